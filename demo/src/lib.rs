@@ -1,0 +1,1 @@
+//! Internal to sqlhop: a stand-in server, and workloads for any server.

@@ -1,0 +1,1 @@
+//! Internal to sqlhop: the relay, its TLS and the emulated link.

@@ -1,0 +1,1 @@
+//! Internal to sqlhop: the TDS protocol in both directions.
