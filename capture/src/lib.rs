@@ -1,1 +1,12 @@
-//! Internal to sqlhop: what happened on the wire, and the file that holds it.
+//! What happened on the wire, and the file that holds it.
+//!
+//! This crate is internal to sqlhop: its items change without notice.
+
+pub mod compare;
+pub mod import;
+pub mod loops;
+pub mod patterns;
+mod printable;
+pub mod record;
+
+pub use printable::{is_unprintable, printable};

@@ -1,1 +1,7 @@
-//! Internal to sqlhop: the relay, its TLS and the emulated link.
+//! The wire: the relay, its TLS and the emulated link.
+//!
+//! This crate is internal to sqlhop: its items change without notice.
+
+pub mod client;
+pub mod control;
+pub mod settings;

@@ -1,1 +1,5 @@
-//! Internal to sqlhop: the plan of a capture, simulated or run on a server.
+//! What would happen: the plan of a capture, simulated or run on a server.
+//!
+//! This crate is internal to sqlhop: its items change without notice.
+
+pub mod live;

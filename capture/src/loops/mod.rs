@@ -1,0 +1,1 @@
+//! Finds row-by-row work.

@@ -1,0 +1,316 @@
+//! The records of an exchange: a begin, the request's fragments and an end.
+
+use std::fmt;
+
+use bytes::Bytes;
+use smallvec::SmallVec;
+
+use super::{ConnId, Nanos, Text};
+
+/// A request's first byte arrived. Its fragments and its end have the same `conn` and `seq`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Begin {
+    pub conn: ConnId,
+    /// Counts a connection's exchanges from 0, across its streams.
+    pub seq: u64,
+    /// The MARS session, or 0.
+    pub stream: u16,
+    pub at: Nanos,
+    pub kind: RequestKind,
+    pub reset: Reset,
+}
+
+/// A piece of a request's body: the message's payload, without packet headers.
+#[derive(Clone, Default, PartialEq)]
+pub struct Fragment {
+    pub conn: ConnId,
+    pub seq: u64,
+    pub at: Nanos,
+    pub data: Bytes,
+}
+
+impl fmt::Debug for Fragment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Fragment({:?}, {}, {} bytes)", self.conn, self.seq, self.data.len())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum RequestKind {
+    /// A client message of another type, or one whose type was not seen.
+    #[default]
+    Other,
+    Batch,
+    Rpc,
+    Transaction,
+    Bulk,
+    /// An attention sent while nothing was running: a round trip, but not a request.
+    Attention,
+    /// A turn of an encrypted connection.
+    Encrypted,
+    /// A response whose request was not seen. It is not a request, and its request times are
+    /// those of the response's first byte.
+    ResponseOnly,
+}
+
+impl RequestKind {
+    /// Whether this counts towards "requests".
+    pub fn is_request(self) -> bool {
+        !matches!(self, Self::Attention | Self::ResponseOnly)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Other => "other",
+            Self::Batch => "batch",
+            Self::Rpc => "rpc",
+            Self::Transaction => "transaction",
+            Self::Bulk => "bulk",
+            Self::Attention => "attention",
+            Self::Encrypted => "encrypted",
+            Self::ResponseOnly => "response_only",
+        }
+    }
+}
+
+/// The reset bits of a request's first packet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reset {
+    #[default]
+    No,
+    Connection,
+    KeepTransaction,
+}
+
+/// When an exchange crossed one edge of the proxy. The times never decrease in field order,
+/// except that a server may start to answer before the request has ended. Where a step never
+/// happened, it has the time of the one before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Edge {
+    pub request_start: Nanos,
+    pub request_end: Nanos,
+    pub response_start: Nanos,
+    pub response_end: Nanos,
+}
+
+/// One direction of an exchange. Bytes include TDS and SMP headers, and TLS framing only where
+/// the connection is opaque.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flow {
+    pub bytes: u64,
+    /// TDS packets, or TLS records where opaque.
+    pub packets: u64,
+}
+
+/// One request and its whole response.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Exchange {
+    pub conn: ConnId,
+    pub seq: u64,
+    pub stream: u16,
+    pub kind: RequestKind,
+    pub reset: Reset,
+    /// The request arriving from the client, and the response leaving for it.
+    pub client: Edge,
+    /// The request leaving for the server, and the response arriving from it.
+    pub server: Edge,
+    /// Time in which the response waited because the client was not reading.
+    pub blocked: Nanos,
+    pub request: Flow,
+    pub response: Flow,
+    pub outcome: Outcome,
+    /// Attentions sent during this exchange, and when the first arrived. The response then
+    /// runs to their acknowledgement.
+    pub attentions: u32,
+    pub attention_at: Nanos,
+    /// Whether a transaction was open before and after.
+    pub in_transaction: bool,
+    pub in_transaction_after: bool,
+    /// The descriptor of the last transaction that the response began, or 0.
+    pub descriptor_issued: u64,
+    /// Commits after a write, and successful writes outside a transaction.
+    pub commits: u32,
+    /// Calls that may hide commits: procedures, dynamic SQL and server-side loops.
+    pub possible_commits: u32,
+    /// Totals over all calls, listed or not. `rows` are rows returned.
+    pub rows: u64,
+    pub rows_affected: u64,
+    pub errors: u32,
+    pub fidelity: Fidelity,
+    /// Every exchange has at least one.
+    pub calls: SmallVec<[Call; 1]>,
+}
+
+impl Exchange {
+    /// How long the client waited, as seen at its edge.
+    pub fn duration(&self) -> Nanos {
+        self.client.response_end.saturating_sub(self.client.request_start)
+    }
+
+    /// The first call's pattern.
+    pub fn pattern(&self) -> Text {
+        self.calls.first().map(|c| c.pattern.clone()).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Outcome {
+    #[default]
+    Complete,
+    /// The client sent an attention, or withdrew a half-sent request.
+    Cancelled,
+    /// The connection or the recording ended, or the next request began, before the response did.
+    Unfinished,
+}
+
+/// What an exchange lacks. With no flag set it was decoded, and its request is stored whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Fidelity(pub(crate) u32);
+
+impl Fidelity {
+    /// Its bounds come from changes of direction; it has times and sizes only.
+    pub const INFERRED: Self = Self(1);
+    /// The request is not stored whole: it was over the size limit, or bytes were missing.
+    pub const TRUNCATED: Self = Self(1 << 1);
+    /// A password in it was masked.
+    pub const MASKED: Self = Self(1 << 2);
+    pub const REDACTED: Self = Self(1 << 3);
+    /// The request could not be parsed to its end, so calls may be missing.
+    pub const REQUEST_UNDECODED: Self = Self(1 << 4);
+    /// The response could not be parsed to its end, so its counts are lower bounds.
+    pub const RESPONSE_UNDECODED: Self = Self(1 << 5);
+
+    /// Whether any of `flags` is set.
+    pub fn has(self, flags: Self) -> bool {
+        self.0 & flags.0 != 0
+    }
+
+    /// Whether the fragments are the request as it was sent.
+    pub fn has_request(self) -> bool {
+        !self.has(Self::INFERRED | Self::TRUNCATED | Self::MASKED | Self::REDACTED)
+    }
+
+    /// The gravest flag, as a word.
+    pub fn name(self) -> &'static str {
+        [
+            (Self::INFERRED, "inferred"),
+            (Self::TRUNCATED, "truncated"),
+            (Self::REQUEST_UNDECODED | Self::RESPONSE_UNDECODED, "undecoded"),
+            (Self::REDACTED, "redacted"),
+            (Self::MASKED, "masked"),
+        ]
+        .into_iter()
+        .find(|(flag, _)| self.has(*flag))
+        .map_or("decoded", |(_, name)| name)
+    }
+}
+
+impl std::ops::BitOr for Fidelity {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl std::ops::BitOrAssign for Fidelity {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+/// One statement batch or procedure call, and what came of it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Call {
+    pub kind: CallKind,
+    /// The statement that ran, with `?` for each literal, whether it came as a batch, through
+    /// `sp_executesql` or by a handle. A call that runs no text of its own has its name in angle
+    /// brackets: `<sp_unprepare>`, `<sp_cursorfetch>`, `<my_procedure>`, `<commit>`, `<encrypted>`.
+    pub pattern: Text,
+    /// For a prepare, unprepare, cursor operation, describe or bulk load: the pattern of the
+    /// statement that it serves, if that was seen.
+    pub subject: Text,
+    pub access: Access,
+    /// The first table that it writes, or else the first that it reads, as written.
+    pub table: Text,
+    /// A hash of its literals and parameter values, handles aside. 0 if masked or redacted.
+    pub values: u64,
+    /// Its share of the request's body.
+    pub request_bytes: u64,
+    pub rows: u64,
+    pub rows_affected: u64,
+    pub result_sets: u32,
+    /// Output parameters returned, handles aside.
+    pub outputs: u32,
+    pub errors: u32,
+    /// The first of them.
+    pub error: Option<ServerError>,
+    /// Handles passed in, and handles that the server gave back.
+    pub uses: Handles,
+    pub issued: Handles,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum CallKind {
+    #[default]
+    Unknown,
+    /// SQL text in a batch.
+    Batch,
+    /// `sp_executesql`.
+    ExecuteSql,
+    /// `sp_prepare` and `sp_cursorprepare`: nothing runs.
+    Prepare,
+    /// `sp_prepexec` and `sp_prepexecrpc`.
+    PrepareExecute,
+    /// `sp_execute`.
+    Execute,
+    /// `sp_unprepare` and `sp_cursorunprepare`, also as a batch that does nothing else.
+    Unprepare,
+    /// `sp_cursoropen`, `sp_cursorexecute` and `sp_cursorprepexec`.
+    CursorOpen,
+    CursorFetch,
+    /// `sp_cursor` and `sp_cursoroption`.
+    CursorOperation,
+    CursorClose,
+    /// A driver's look-up: `sp_describe_undeclared_parameters`, `sp_datatype_info` and the like.
+    Metadata,
+    /// Any other procedure, called by name.
+    Procedure,
+    /// Transaction control, as a transaction-manager request or a batch that does nothing else.
+    Begin,
+    Commit,
+    Rollback,
+    /// A batch of `SET` options or `USE`, and nothing else.
+    Settings,
+    /// The data of a bulk load. The `INSERT BULK` before it is a batch.
+    Bulk,
+    Attention,
+}
+
+/// What a call may do to a database, from least to most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Access {
+    /// It only reads, or changes its own session.
+    Read,
+    /// It writes to temporary tables or table variables at most.
+    TempWrite,
+    /// A procedure, dynamic SQL, or text that was not seen: it must be taken to write.
+    #[default]
+    Unknown,
+    Write,
+}
+
+/// A prepared-statement handle and a cursor handle. 0 is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Handles {
+    pub prepared: i32,
+    pub cursor: i32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ServerError {
+    pub number: i32,
+    pub class: u8,
+    /// Empty if redacted.
+    pub message: Text,
+}

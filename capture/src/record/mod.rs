@@ -1,0 +1,223 @@
+//! What a capture holds. `docs/capture-format.md` gives the encoding.
+
+mod connection;
+mod exchange;
+mod text;
+
+pub use connection::{
+    Auth, CloseCause, Closed, Encryption, Flight, Login, LoginOptions, LoginOutcome, Opened, Path,
+};
+pub use exchange::{
+    Access, Begin, Call, CallKind, Edge, Exchange, Fidelity, Flow, Fragment, Handles, Outcome,
+    RequestKind, Reset, ServerError,
+};
+pub use text::Text;
+
+/// Nanoseconds: a duration, or a monotonic time counted from the capture's start.
+pub type Nanos = u64;
+
+/// Nanoseconds as seconds, for output.
+pub fn seconds(nanos: Nanos) -> f64 {
+    nanos as f64 / 1e9
+}
+
+/// Names a connection within a capture.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ConnId(pub u64);
+
+impl ConnId {
+    const SOURCE_SHIFT: u32 = 48;
+
+    /// Which of the captures being read together this connection came from.
+    pub fn source(self) -> usize {
+        (self.0 >> Self::SOURCE_SHIFT) as usize
+    }
+
+    pub(crate) fn in_source(self, source: u16) -> Self {
+        Self(self.0 & ((1 << Self::SOURCE_SHIFT) - 1) | u64::from(source) << Self::SOURCE_SHIFT)
+    }
+}
+
+/// The way that bytes travel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Direction {
+    #[default]
+    ToServer = 0,
+    ToClient = 1,
+}
+
+impl Direction {
+    pub fn reverse(self) -> Self {
+        match self {
+            Self::ToServer => Self::ToClient,
+            Self::ToClient => Self::ToServer,
+        }
+    }
+}
+
+/// What made a capture.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    #[default]
+    Proxy,
+    /// Packets seen at one point, so both edges of every exchange are the same.
+    Import,
+    LiveReplay,
+}
+
+/// Opens every capture file, and every part of a rotated one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Header {
+    /// Shared by the parts of one capture.
+    pub id: u128,
+    /// Counts from 0.
+    pub part: u32,
+    /// The wall-clock time of `at == 0`, in nanoseconds since the Unix epoch.
+    pub start_unix: u64,
+    pub origin: Origin,
+    pub redacted: bool,
+    /// The version of sqlhop that wrote it.
+    pub writer: Text,
+}
+
+/// An emulated hop. Every figure is added to the real path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LinkSettings {
+    /// A whole round trip, half each way.
+    pub rtt: Nanos,
+    pub jitter: Nanos,
+    /// Bits a second in each direction, shared by all connections.
+    pub bandwidth: Option<u64>,
+    /// Bytes in flight per connection and direction.
+    pub window: Option<u64>,
+    pub slow_start: bool,
+    pub commit_latency: Nanos,
+    pub seed: u64,
+}
+
+impl Default for LinkSettings {
+    /// No link at all.
+    fn default() -> Self {
+        Self {
+            rtt: 0,
+            jitter: 0,
+            bandwidth: None,
+            window: None,
+            slow_start: true,
+            commit_latency: 0,
+            seed: 0,
+        }
+    }
+}
+
+/// The link in force from `at` on. There is none before the first of these.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LinkChange {
+    /// Set by the reader, as [`ConnId::source`].
+    pub source: usize,
+    pub at: Nanos,
+    pub link: LinkSettings,
+}
+
+/// How well the link kept time since the previous such record.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Timekeeping {
+    pub at: Nanos,
+    /// Delayed writes, in either direction.
+    pub deliveries: u64,
+    /// The delay that they were due, summed.
+    pub asked: Nanos,
+    /// How long after their due time they left, summed.
+    pub late: Nanos,
+    pub late_p99: Nanos,
+    pub late_max: Nanos,
+}
+
+/// A name that a user put on a moment.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Mark {
+    pub at: Nanos,
+    pub name: Text,
+}
+
+/// A stretch in which traffic flowed and was not recorded. It is never a client's pause.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Gap {
+    /// Set by the reader, as [`ConnId::source`].
+    pub source: usize,
+    pub from: Nanos,
+    pub to: Nanos,
+    pub cause: GapCause,
+    /// Exchanges lost, or 0 where that is not known.
+    pub exchanges: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GapCause {
+    #[default]
+    Unknown,
+    WriterBehind,
+    WriteFailed,
+    /// The reader skipped a damaged chunk.
+    Damaged,
+    /// A part of a rotated capture is not there.
+    MissingPart,
+}
+
+/// A handle that was issued before this part of the capture began.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OpenHandle {
+    pub conn: ConnId,
+    pub at: Nanos,
+    pub handles: Handles,
+    pub pattern: Text,
+}
+
+/// One entry of a capture.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record {
+    Opened(Box<Opened>),
+    Login(Box<Login>),
+    Begin(Begin),
+    Fragment(Fragment),
+    /// The end of an exchange, with all that is known of it but the request's bytes.
+    End(Box<Exchange>),
+    Closed(Closed),
+    Link(LinkChange),
+    Timekeeping(Timekeeping),
+    Mark(Mark),
+    Gap(Gap),
+    OpenHandle(OpenHandle),
+}
+
+impl Record {
+    /// The time that records are ordered by: for a login or an exchange, when it ended.
+    pub fn at(&self) -> Nanos {
+        match self {
+            Self::Opened(r) => r.at,
+            Self::Login(r) => r.end,
+            Self::Begin(r) => r.at,
+            Self::Fragment(r) => r.at,
+            Self::End(r) => r.client.response_end,
+            Self::Closed(r) => r.at,
+            Self::Link(r) => r.at,
+            Self::Timekeeping(r) => r.at,
+            Self::Mark(r) => r.at,
+            Self::Gap(r) => r.from,
+            Self::OpenHandle(r) => r.at,
+        }
+    }
+
+    pub fn conn(&self) -> Option<ConnId> {
+        match self {
+            Self::Opened(r) => Some(r.conn),
+            Self::Login(r) => Some(r.conn),
+            Self::Begin(r) => Some(r.conn),
+            Self::Fragment(r) => Some(r.conn),
+            Self::End(r) => Some(r.conn),
+            Self::Closed(r) => Some(r.conn),
+            Self::OpenHandle(r) => Some(r.conn),
+            Self::Link(_) | Self::Timekeeping(_) | Self::Mark(_) | Self::Gap(_) => None,
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Measures a server and the path to it.

@@ -1,0 +1,1 @@
+//! Jobs that drive any server through tiberius.

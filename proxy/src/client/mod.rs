@@ -1,0 +1,1 @@
+//! A client's login, for live replay.

@@ -1,0 +1,1 @@
+//! What users type: units, connection strings and hops.

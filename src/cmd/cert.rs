@@ -1,0 +1,10 @@
+//! `sqlhop cert`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`sqlhop cert` is not built yet")
+}

@@ -1,0 +1,10 @@
+//! `sqlhop control`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`sqlhop control` is not built yet")
+}

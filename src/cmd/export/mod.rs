@@ -1,0 +1,10 @@
+//! `sqlhop export`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`sqlhop export` is not built yet")
+}

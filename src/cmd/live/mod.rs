@@ -1,0 +1,1 @@
+//! The half of `sqlhop replay` that runs on a server.

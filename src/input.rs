@@ -1,0 +1,1 @@
+//! Opens the captures that a command was given.
