@@ -4,4 +4,5 @@
 
 pub mod client;
 pub mod control;
+pub mod link;
 pub mod settings;
