@@ -2,9 +2,28 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use clap::CommandFactory;
+use clap_complete::Shell;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`sqlhop completions` is not built yet")
+use crate::text;
+
+const EXAMPLES: &str = "\
+Examples:
+  sqlhop completions bash > ~/.local/share/bash-completion/completions/sqlhop
+  sqlhop completions powershell | Out-String | Invoke-Expression";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The shell to complete in
+    #[arg(ignore_case = true)]
+    shell: Shell,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    // Not straight to stdout: the generator panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut super::Cli::command(), "sqlhop", &mut script);
+    text::print(&String::from_utf8(script)?)?;
+    Ok(ExitCode::SUCCESS)
 }

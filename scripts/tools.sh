@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: moves to the repository's root and installs tools outside it.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+tools=${SQLHOP_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/sqlhop-tools}
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+# Puts conda-forge packages first on PATH. Each list gets its own folder, so a changed pin takes effect.
+use_conda_forge() {
+    local prefix
+    prefix=$tools/conda-$(cksum <<<"$*" | cut -d' ' -f1)
+    if [[ ! -e $prefix/.complete ]]; then
+        rm -rf "$prefix"
+        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$@" >&2
+        touch "$prefix/.complete"
+    fi
+    PATH=$prefix/bin:$PATH
+}
