@@ -146,6 +146,8 @@ async fn cold(folder: &Path, address: SocketAddr) -> Result<()> {
     let request = Request::Scan(wire::Table::WIDE_5MB);
     request.response_size();
     let connector = Tls::in_folder(folder)?.connector;
+    // A process's first handshake also seeds its random generator, which takes tens of milliseconds.
+    Connection::log_in(address, Some(connector.clone())).await?;
     let start = Instant::now();
     let mut plain = Connection::log_in(address, None).await?;
     let login = start.elapsed();
