@@ -231,6 +231,8 @@ pub struct Call {
     /// statement that it serves, if that was seen.
     pub subject: Text,
     pub access: Access,
+    /// A batch of nothing but INSERT, UPDATE, DELETE and MERGE, which can be joined to another.
+    pub plain_dml: bool,
     /// The first table that it writes, or else the first that it reads, as written.
     pub table: Text,
     /// A hash of its literals and parameter values, handles aside. 0 if masked or redacted.

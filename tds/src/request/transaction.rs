@@ -1,0 +1,50 @@
+//! Transaction manager request (2.2.6.9).
+
+use super::Headers;
+use crate::cursor::Cursor;
+use crate::{Dialect, Error, Utf16};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransactionOp {
+    Begin,
+    Commit,
+    Rollback,
+    Save,
+    /// Getting the DTC's address, or propagating or promoting a transaction, by its number.
+    Distributed(u16),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transaction<'a> {
+    pub headers: Headers,
+    pub op: TransactionOp,
+    /// Of the transaction or the savepoint.
+    pub name: Utf16<'a>,
+    /// A commit or rollback that begins the next transaction too.
+    pub begins_next: bool,
+}
+
+impl<'a> Transaction<'a> {
+    pub fn parse(payload: &'a [u8], dialect: Dialect) -> Result<Self, Error> {
+        let headers = Headers::parse(payload, dialect)?;
+        let mut c = Cursor::starting(payload, headers.len);
+        let op = match c.u16()? {
+            5 => TransactionOp::Begin,
+            7 => TransactionOp::Commit,
+            8 => TransactionOp::Rollback,
+            9 => TransactionOp::Save,
+            number @ (0 | 1 | 6) => TransactionOp::Distributed(number),
+            _ => return Err(c.invalid("the transaction request's type")),
+        };
+        if op == TransactionOp::Begin {
+            let _isolation = c.u8()?;
+        }
+        let name = match op {
+            TransactionOp::Distributed(_) => &[],
+            _ => c.b_varbyte()?,
+        };
+        let ends = matches!(op, TransactionOp::Commit | TransactionOp::Rollback);
+        let begins_next = ends && c.peek().is_some_and(|flags| flags & 1 != 0);
+        Ok(Self { headers, op, name: Utf16(name), begins_next })
+    }
+}

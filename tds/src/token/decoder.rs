@@ -1,0 +1,266 @@
+//! The incremental decoder: bytes in any pieces go in, and tokens come out.
+
+use super::parse::{self, Parsed};
+use super::row::{Skipper, whole_row};
+use super::{Token, id};
+use crate::cursor::Cursor;
+use crate::table::Context;
+use crate::types::Framing;
+use crate::{Dialect, Error, feature};
+
+/// The most that is held of one token. Rows and large values are never held, whatever their size.
+pub const MAX_TOKEN_LEN: usize = 2 << 20;
+/// A token with no length of its own is parsed again as it grows. This bounds that work for a
+/// token that arrives a byte at a time.
+const MAX_REPARSED: usize = 256 << 20;
+/// COMPUTE clauses described for one result set.
+const MAX_ALT_COLUMN_SETS: usize = 256;
+/// Enough that most tokens are whole after one copy, and little of what follows is copied.
+const MIN_TOP_UP: usize = 32;
+
+/// What is needed to skip a result set's rows. A server may describe them only once for a cursor
+/// or a prepared statement, so whoever knows of handles keeps these for it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Columns(Vec<Framing>);
+
+#[derive(Clone, Copy, Default)]
+enum Skipping {
+    #[default]
+    Nothing,
+    Row,
+    AltRow(usize),
+    Value(u16, Framing),
+    Token(u8),
+}
+
+/// Decodes one stream's messages, one after another.
+#[derive(Default)]
+pub struct Decoder {
+    dialect: Dialect,
+    bulk: bool,
+    columns: Columns,
+    alt_columns: Vec<(u16, Columns)>,
+    scratch: Vec<Framing>,
+    skipping: Skipping,
+    skipper: Skipper,
+    /// The start of a token that the input ended in, and the least that it can be.
+    pending: Vec<u8>,
+    needed: usize,
+    reparsed: usize,
+    /// Bytes of this message before the current input.
+    offset: u64,
+    failed: Option<Error>,
+}
+
+impl Decoder {
+    /// For responses. A LOGINACK or FEATUREEXTACK in them updates the dialect.
+    pub fn new(dialect: Dialect) -> Self {
+        Self { dialect, ..Self::default() }
+    }
+
+    /// For the bodies of bulk loads.
+    pub fn bulk(dialect: Dialect) -> Self {
+        Self { bulk: true, ..Self::new(dialect) }
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
+    pub fn set_dialect(&mut self, dialect: Dialect) {
+        self.dialect = dialect;
+    }
+
+    /// The columns of the latest result set.
+    pub fn columns(&self) -> &Columns {
+        &self.columns
+    }
+
+    /// Gives the columns to assume if the next result set comes undescribed.
+    pub fn set_columns(&mut self, columns: &Columns) {
+        self.columns.0.clone_from(&columns.0);
+    }
+
+    /// Decodes the next piece of a message's payload. After an error, it does nothing but give
+    /// that error until [`Self::end_message`].
+    pub fn feed(&mut self, input: &[u8], mut each: impl FnMut(Token<'_>)) -> Result<(), Error> {
+        if self.failed.is_none() {
+            self.failed = self.decode(input, &mut each).err();
+            self.offset += input.len() as u64;
+        }
+        self.failed.map_or(Ok(()), Err)
+    }
+
+    /// Says whether the message decoded to its end, and makes ready for the next.
+    pub fn end_message(&mut self) -> Result<(), Error> {
+        let whole = self.pending.is_empty() && matches!(self.skipping, Skipping::Nothing);
+        let short = Error::Short { needed: (self.offset as usize).saturating_add(1) };
+        let error = self.failed.take().or((!whole).then_some(short));
+        (self.pending, self.skipping, self.offset) = (Vec::new(), Skipping::Nothing, 0);
+        error.map_or(Ok(()), Err)
+    }
+
+    fn decode(&mut self, mut input: &[u8], each: &mut impl FnMut(Token<'_>)) -> Result<(), Error> {
+        let end = self.offset + input.len() as u64;
+        while self.skip(&mut input, each)
+            && let Some(&first) = input.first()
+        {
+            let offset = end - input.len() as u64;
+            if !self.pending.is_empty() {
+                self.resume(&mut input, offset, each)?;
+            } else if matches!(first, id::ROW | id::NBCROW) {
+                self.rows(&mut input, offset, each)?;
+            } else {
+                match self.token(input, offset, each) {
+                    Ok(len) => input = &input[len..],
+                    Err(Error::Short { needed }) => {
+                        self.reparsed = 0;
+                        self.wait_for(needed)?;
+                        self.pending.extend(std::mem::take(&mut input));
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn rows(
+        &mut self,
+        input: &mut &[u8],
+        offset: u64,
+        each: &mut impl FnMut(Token<'_>),
+    ) -> Result<(), Error> {
+        let columns = self.columns.0.as_slice();
+        if columns.is_empty() {
+            return Err(Error::Invalid { what: "a row without columns", offset: offset as usize });
+        }
+        let mut rest = *input;
+        while let Some(&first @ (id::ROW | id::NBCROW)) = rest.first() {
+            let Some(len) = whole_row(rest, columns) else {
+                self.skipper.start(if first == id::ROW { 0 } else { columns.len().div_ceil(8) }, 0);
+                self.skipping = Skipping::Row;
+                rest = &rest[1..];
+                break;
+            };
+            rest = &rest[len..];
+            each(Token::Row);
+        }
+        *input = rest;
+        Ok(())
+    }
+
+    /// Goes on with what is being skipped. False if the input ran out first.
+    fn skip(&mut self, input: &mut &[u8], each: &mut impl FnMut(Token<'_>)) -> bool {
+        let (columns, token): (&[Framing], _) = match &self.skipping {
+            Skipping::Nothing => return true,
+            Skipping::Row => (&self.columns.0, Token::Row),
+            Skipping::AltRow(set) => (&self.alt_columns[*set].1.0, Token::Row),
+            Skipping::Value(ordinal, framing) => (
+                std::slice::from_ref(framing),
+                Token::ReturnValue { ordinal: *ordinal, integer: None },
+            ),
+            Skipping::Token(token) => (&[], Token::Other(*token)),
+        };
+        let ended = self.skipper.advance(input, columns);
+        if ended {
+            self.skipping = Skipping::Nothing;
+            each(token);
+        }
+        ended
+    }
+
+    /// Adds to the pending token, and tries it again.
+    fn resume(
+        &mut self,
+        input: &mut &[u8],
+        offset: u64,
+        each: &mut impl FnMut(Token<'_>),
+    ) -> Result<(), Error> {
+        let held = self.pending.len();
+        let top_up = self.needed.saturating_sub(held).max(held).max(MIN_TOP_UP).min(input.len());
+        let mut pending = std::mem::take(&mut self.pending);
+        pending.extend(&input[..top_up]);
+        if pending.len() >= self.needed {
+            self.reparsed += pending.len();
+            match self.token(&pending, offset - held as u64, each) {
+                Ok(len) => {
+                    *input = &input[len - held..];
+                    return Ok(());
+                }
+                Err(Error::Short { needed }) => self.wait_for(needed)?,
+                Err(error) => return Err(error),
+            }
+        }
+        *input = &input[top_up..];
+        self.pending = pending;
+        Ok(())
+    }
+
+    fn wait_for(&mut self, needed: usize) -> Result<(), Error> {
+        if needed > MAX_TOKEN_LEN || self.reparsed > MAX_REPARSED {
+            return Err(Error::TooLarge { what: "a token", limit: MAX_TOKEN_LEN });
+        }
+        self.needed = needed;
+        Ok(())
+    }
+
+    /// Acts on the token that `bytes` starts with, only if it is whole, and gives its length.
+    fn token(
+        &mut self,
+        bytes: &[u8],
+        offset: u64,
+        each: &mut impl FnMut(Token<'_>),
+    ) -> Result<usize, Error> {
+        let mut c = Cursor::new(bytes);
+        let context = if self.bulk { Context::Bulk } else { Context::Result };
+        match parse::token(&mut c, self.dialect, context, offset, &mut self.scratch)? {
+            Parsed::Token(token) => {
+                if let Token::LoginAck(ack) = &token {
+                    self.dialect.version = ack.version;
+                }
+                each(token);
+            }
+            Parsed::Columns => {
+                std::mem::swap(&mut self.columns.0, &mut self.scratch);
+                self.alt_columns.clear();
+                each(Token::Columns { described: true });
+            }
+            Parsed::AltColumns { .. } if self.alt_columns.len() == MAX_ALT_COLUMN_SETS => {
+                return Err(Error::TooLarge {
+                    what: "COMPUTE clauses",
+                    limit: MAX_ALT_COLUMN_SETS,
+                });
+            }
+            Parsed::AltColumns { id } => {
+                self.alt_columns.push((id, Columns(self.scratch.clone())));
+                each(Token::Other(id::ALTMETADATA));
+            }
+            Parsed::AltRow { id } => {
+                let set = self.alt_columns.iter().position(|set| set.0 == id);
+                self.start_skipping(Skipping::AltRow(set.ok_or(c.invalid("ALTROW's id"))?), 0);
+            }
+            Parsed::Features(features) => {
+                for (id, data) in features {
+                    let version = data.first().copied().unwrap_or(0);
+                    match id {
+                        feature::COLUMN_ENCRYPTION => self.dialect.column_encryption = version,
+                        feature::DATA_CLASSIFICATION => self.dialect.data_classification = version,
+                        _ => {}
+                    }
+                    each(Token::FeatureAck(id));
+                }
+            }
+            Parsed::LargeValue { ordinal, framing } => {
+                self.start_skipping(Skipping::Value(ordinal, framing), 0);
+            }
+            Parsed::Skip { token, len } => self.start_skipping(Skipping::Token(token), len.into()),
+        }
+        Ok(c.at())
+    }
+
+    fn start_skipping(&mut self, what: Skipping, bytes: u64) {
+        self.skipping = what;
+        self.skipper.start(0, bytes);
+    }
+}

@@ -1,0 +1,110 @@
+//! The token stream of a response (2.2.7) or a bulk load.
+
+mod decoder;
+mod env_change;
+mod parse;
+mod row;
+pub mod write;
+
+use std::ops::Range;
+
+pub use decoder::{Columns, Decoder, MAX_TOKEN_LEN};
+pub use env_change::{EnvChange, Routing};
+
+use crate::{Utf16, Version};
+
+/// The first byte of a token.
+pub mod id {
+    pub const OFFSET: u8 = 0x78;
+    pub const RETURNSTATUS: u8 = 0x79;
+    pub const COLMETADATA: u8 = 0x81;
+    pub const ALTMETADATA: u8 = 0x88;
+    pub const DATACLASSIFICATION: u8 = 0xA3;
+    pub const TABNAME: u8 = 0xA4;
+    pub const COLINFO: u8 = 0xA5;
+    pub const ORDER: u8 = 0xA9;
+    pub const ERROR: u8 = 0xAA;
+    pub const INFO: u8 = 0xAB;
+    pub const RETURNVALUE: u8 = 0xAC;
+    pub const LOGINACK: u8 = 0xAD;
+    pub const FEATUREEXTACK: u8 = 0xAE;
+    pub const ROW: u8 = 0xD1;
+    pub const NBCROW: u8 = 0xD2;
+    pub const ALTROW: u8 = 0xD3;
+    pub const ENVCHANGE: u8 = 0xE3;
+    pub const SESSIONSTATE: u8 = 0xE4;
+    pub const SSPI: u8 = 0xED;
+    pub const FEDAUTHINFO: u8 = 0xEE;
+    pub const DONE: u8 = 0xFD;
+    pub const DONEPROC: u8 = 0xFE;
+    pub const DONEINPROC: u8 = 0xFF;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Token<'a> {
+    /// A result set starts. `described` is false where the server left its columns out, because
+    /// the client has them already.
+    Columns {
+        described: bool,
+    },
+    /// ROW, NBCROW or ALTROW, once its last byte has passed.
+    Row,
+    Done(Done),
+    Error(Message<'a>),
+    Info(Message<'a>),
+    /// With the whole token's place in the message's payload.
+    EnvChange(EnvChange<'a>, Range<u64>),
+    LoginAck(LoginAck<'a>),
+    /// One for each entry of FEATUREEXTACK.
+    FeatureAck(u8),
+    ReturnStatus(i32),
+    /// Only an integer's value is kept: handles are integers.
+    ReturnValue {
+        ordinal: u16,
+        integer: Option<i64>,
+    },
+    /// A token that was only skipped, by its [`id`].
+    Other(u8),
+}
+
+/// DONE, DONEPROC or DONEINPROC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Done {
+    /// Which of the three, by its [`id`].
+    pub token: u8,
+    pub status: u16,
+    pub command: u16,
+    pub count: u64,
+}
+
+impl Done {
+    pub const MORE: u16 = 0x01;
+    pub const ERROR: u16 = 0x02;
+    /// `count` is valid.
+    pub const COUNT: u16 = 0x10;
+    pub const ATTENTION: u16 = 0x20;
+    pub const RPC_IN_BATCH: u16 = 0x80;
+    /// The `command` of a SELECT, whose count is of rows returned or assigned from.
+    pub const SELECT: u16 = 0xC1;
+
+    pub fn has(&self, bit: u16) -> bool {
+        self.status & bit != 0
+    }
+}
+
+/// ERROR or INFO.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Message<'a> {
+    pub number: i32,
+    pub state: u8,
+    pub class: u8,
+    pub text: Utf16<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LoginAck<'a> {
+    pub version: Version,
+    pub program: Utf16<'a>,
+    /// Major, minor, and the build's high and low bytes.
+    pub program_version: [u8; 4],
+}

@@ -1,0 +1,142 @@
+//! Finds where a row ends without copying or holding its values.
+
+use super::id;
+use crate::types::{Framing, LONG_NULL, PLP_NULL, SHORT_NULL};
+
+/// The length of the ROW or NBCROW that `bytes` starts with, if all of it is there. Nearly every
+/// row takes this path; [`Skipper`] takes those that straddle a packet or a read.
+#[inline]
+pub(super) fn whole_row(bytes: &[u8], columns: &[Framing]) -> Option<usize> {
+    let mut at = 1;
+    if *bytes.first()? == id::ROW {
+        for &framing in columns {
+            at = value_end(bytes, at, framing)?;
+        }
+    } else {
+        at += columns.len().div_ceil(8);
+        let nulls = bytes.get(1..at)?;
+        for (index, &framing) in columns.iter().enumerate() {
+            if !is_null(nulls, index) {
+                at = value_end(bytes, at, framing)?;
+            }
+        }
+    }
+    (at <= bytes.len()).then_some(at)
+}
+
+#[inline]
+fn value_end(bytes: &[u8], at: usize, framing: Framing) -> Option<usize> {
+    let rest = bytes.get(at..)?;
+    match framing {
+        Framing::Fixed(len) => Some(at + usize::from(len)),
+        Framing::Byte => Some(at + 1 + usize::from(*rest.first()?)),
+        Framing::Short => match u16::from_le_bytes(*rest.first_chunk()?) {
+            SHORT_NULL => Some(at + 2),
+            len => Some(at + 2 + usize::from(len)),
+        },
+        Framing::Long | Framing::Pointer | Framing::Chunked => None,
+    }
+}
+
+fn is_null(nulls: &[u8], index: usize) -> bool {
+    nulls.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 != 0)
+}
+
+/// The length prefix that is read next.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Prefix {
+    /// None: the next column starts.
+    #[default]
+    NextColumn,
+    Byte,
+    Short,
+    Long,
+    Pointer,
+    Total,
+    Chunk,
+}
+
+/// Skips a row's values across any number of reads.
+#[derive(Default)]
+pub(super) struct Skipper {
+    column: usize,
+    nulls: Vec<u8>,
+    nulls_len: usize,
+    skip: u64,
+    prefix: Prefix,
+    /// The part of the prefix read so far.
+    value: u64,
+    have: u32,
+}
+
+impl Skipper {
+    /// Starts a row with `nulls_len` bytes of null bitmap, then `skip` bytes, before its values.
+    pub fn start(&mut self, nulls_len: usize, skip: u64) {
+        let mut nulls = std::mem::take(&mut self.nulls);
+        nulls.clear();
+        *self = Self { nulls, nulls_len, skip, ..Self::default() };
+    }
+
+    /// Takes what belongs to the row from `input`, and says whether the row has ended.
+    pub fn advance(&mut self, input: &mut &[u8], columns: &[Framing]) -> bool {
+        let (nulls, rest) = input.split_at((self.nulls_len - self.nulls.len()).min(input.len()));
+        self.nulls.extend(nulls);
+        *input = rest;
+        if self.nulls.len() < self.nulls_len {
+            return false;
+        }
+        loop {
+            let skipped = self.skip.min(input.len() as u64);
+            *input = &input[skipped as usize..];
+            self.skip -= skipped;
+            if self.skip > 0 {
+                return false;
+            }
+            if self.prefix != Prefix::NextColumn {
+                if !self.read_prefix(input) {
+                    return false;
+                }
+                continue;
+            }
+            let Some(&framing) = columns.get(self.column) else { return true };
+            if !is_null(&self.nulls, self.column) {
+                (self.prefix, self.skip) = match framing {
+                    Framing::Fixed(len) => (Prefix::NextColumn, len.into()),
+                    Framing::Byte => (Prefix::Byte, 0),
+                    Framing::Short => (Prefix::Short, 0),
+                    Framing::Long => (Prefix::Long, 0),
+                    Framing::Pointer => (Prefix::Pointer, 0),
+                    Framing::Chunked => (Prefix::Total, 0),
+                };
+            }
+            self.column += 1;
+        }
+    }
+
+    fn read_prefix(&mut self, input: &mut &[u8]) -> bool {
+        const TIMESTAMP_LEN: u64 = 8;
+        let width = match self.prefix {
+            Prefix::NextColumn | Prefix::Byte | Prefix::Pointer => 1,
+            Prefix::Short => 2,
+            Prefix::Long | Prefix::Chunk => 4,
+            Prefix::Total => 8,
+        };
+        while self.have < width {
+            let Some(&byte) = input.split_off_first() else { return false };
+            self.value |= u64::from(byte) << (8 * self.have);
+            self.have += 1;
+        }
+        let len = std::mem::take(&mut self.value);
+        self.have = 0;
+        (self.prefix, self.skip) = match self.prefix {
+            Prefix::Short if len == SHORT_NULL.into() => (Prefix::NextColumn, 0),
+            Prefix::Long if len == LONG_NULL.into() => (Prefix::NextColumn, 0),
+            Prefix::Total if len == PLP_NULL => (Prefix::NextColumn, 0),
+            Prefix::Total => (Prefix::Chunk, 0),
+            Prefix::Chunk if len > 0 => (Prefix::Chunk, len),
+            Prefix::Pointer if len > 0 => (Prefix::Long, len + TIMESTAMP_LEN),
+            _ => (Prefix::NextColumn, len),
+        };
+        true
+    }
+}

@@ -1,0 +1,58 @@
+//! The protocol's little-endian UTF-16 strings.
+
+use std::fmt::{self, Write};
+
+/// A string as it is on the wire, decoded only when asked. Lone surrogates become U+FFFD.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Utf16<'a>(pub &'a [u8]);
+
+impl Utf16<'_> {
+    pub fn is_empty(self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn chars(self) -> impl Iterator<Item = char> {
+        let units = self.0.as_chunks::<2>().0.iter().map(|pair| u16::from_le_bytes(*pair));
+        char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER))
+    }
+
+    pub fn append_to(self, out: &mut String) {
+        let pairs = self.0.as_chunks::<2>().0;
+        if pairs.iter().fold(0, |all, pair| all | u16::from_le_bytes(*pair)) < 0x80 {
+            out.extend(pairs.iter().map(|pair| char::from(pair[0] & 0x7F)));
+        } else {
+            out.extend(self.chars());
+        }
+    }
+}
+
+impl fmt::Display for Utf16<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.chars().try_for_each(|c| f.write_char(c))
+    }
+}
+
+impl fmt::Debug for Utf16<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<{} characters>", self.0.len() / 2)
+    }
+}
+
+/// Appends `text` with no length before it.
+pub fn put_utf16(out: &mut Vec<u8>, text: &str) {
+    out.extend(text.encode_utf16().flat_map(u16::to_le_bytes));
+}
+
+/// Appends a B_VARCHAR, cut to the 255 units that it can hold.
+pub(crate) fn put_b_varchar(out: &mut Vec<u8>, text: &str) {
+    let units = text.encode_utf16().take(u8::MAX.into());
+    out.push(units.clone().count() as u8);
+    out.extend(units.flat_map(u16::to_le_bytes));
+}
+
+/// Appends a US_VARCHAR, cut to `max` units.
+pub(crate) fn put_us_varchar(out: &mut Vec<u8>, text: &str, max: u16) {
+    let units = text.encode_utf16().take(max.into());
+    out.extend((units.clone().count() as u16).to_le_bytes());
+    out.extend(units.flat_map(u16::to_le_bytes));
+}
