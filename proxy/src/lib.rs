@@ -2,7 +2,10 @@
 //!
 //! This crate is internal to sqlhop: its items change without notice.
 
+pub mod address;
 pub mod client;
 pub mod control;
 pub mod link;
+pub mod platform;
 pub mod settings;
+pub mod tls;

@@ -1,0 +1,217 @@
+//! A server's address as SQL Server users type it, and the way from there to a socket.
+
+mod browser;
+mod dial;
+
+use std::fmt;
+use std::io;
+use std::net::{IpAddr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs};
+use std::str::FromStr;
+use std::time::Duration;
+
+pub const DEFAULT_PORT: u16 = 1433;
+/// The most that DNS allows.
+const MAX_HOST: usize = 253;
+
+/// `host`, `host,1433`, `tcp:host:1433`, `host\instance`, `[::1],1433`, `.` or `(local)`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Address {
+    /// A name or an IP address, without brackets.
+    pub host: String,
+    /// With a port as well, the port wins, as it does in drivers.
+    pub instance: Option<String>,
+    pub port: Option<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AddressError {
+    #[error("that is not a host name; write HOST, HOST,PORT or HOST\\INSTANCE")]
+    Host,
+    #[error("the port must be a number from 1 to 65535, as in HOST,1433")]
+    Port,
+    #[error("an instance name has 1 to 32 bytes and no spaces, as in HOST\\SQLEXPRESS")]
+    Instance,
+    #[error("sqlhop speaks only TCP; enable TCP/IP on the server and write HOST,PORT")]
+    NotTcp,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DialError {
+    #[error("cannot resolve {host} ({cause}); check the name")]
+    Resolve { host: String, cause: io::Error },
+    #[error(
+        "SQL Browser (UDP 1434) gave no TCP port for {0}; start that service and enable TCP/IP \
+         for the instance, or give the port as HOST,PORT"
+    )]
+    Browser(Address),
+    #[error("cannot reach {address} ({cause}); {}", connect_remedy(.cause))]
+    Connect { address: Address, cause: io::Error },
+}
+
+fn connect_remedy(cause: &io::Error) -> &'static str {
+    if crate::platform::is_out_of_files(cause) {
+        "raise the limit on open files (ulimit -n)"
+    } else {
+        "check the port, the firewall, and that the server is running with TCP/IP enabled"
+    }
+}
+
+impl Address {
+    /// Looks the name up afresh, and asks SQL Browser for an instance's port. It blocks.
+    pub fn resolve(&self) -> Result<Vec<SocketAddr>, DialError> {
+        let mut found: Vec<SocketAddr> = (self.host.as_str(), self.port.unwrap_or(DEFAULT_PORT))
+            .to_socket_addrs()
+            .map_err(|cause| DialError::Resolve { host: self.host.clone(), cause })?
+            .collect();
+        if let (None, Some(instance)) = (self.port, self.named_instance()) {
+            let port = browser::port_of(&found, browser::PORT, instance)
+                .ok_or_else(|| DialError::Browser(self.clone()))?;
+            found.iter_mut().for_each(|address| address.set_port(port));
+        }
+        Ok(found)
+    }
+
+    /// A blocking socket to whichever of the host's addresses answers first, with `TCP_NODELAY`
+    /// and keep-alive on.
+    pub fn connect(&self, timeout: Duration) -> Result<TcpStream, DialError> {
+        dial::first(&self.resolve()?, timeout)
+            .map_err(|cause| DialError::Connect { address: self.clone(), cause })
+    }
+
+    /// What a driver would put in LOGIN7.
+    pub fn login_name(&self) -> String {
+        match &self.instance {
+            Some(instance) => format!("{}\\{instance}", self.host),
+            None => self.host.clone(),
+        }
+    }
+
+    /// Whether this is one of Azure's gateways, which route on the name in SNI and LOGIN7.
+    pub fn is_azure(&self) -> bool {
+        let host = self.host.trim_end_matches('.').to_ascii_lowercase();
+        [
+            ".database.windows.net",
+            ".database.usgovcloudapi.net",
+            ".database.chinacloudapi.cn",
+            ".azuresynapse.net",
+            ".fabric.microsoft.com",
+        ]
+        .iter()
+        .any(|suffix| host.ends_with(suffix))
+    }
+
+    fn named_instance(&self) -> Option<&str> {
+        self.instance.as_deref().filter(|name| !name.eq_ignore_ascii_case("MSSQLSERVER"))
+    }
+}
+
+impl From<SocketAddr> for Address {
+    fn from(address: SocketAddr) -> Self {
+        Self { host: address.ip().to_string(), instance: None, port: Some(address.port()) }
+    }
+}
+
+impl FromStr for Address {
+    type Err = AddressError;
+
+    fn from_str(text: &str) -> Result<Self, AddressError> {
+        let text = text.trim();
+        let after = |prefix: &str| {
+            let (head, rest) = text.split_at_checked(prefix.len())?;
+            (head.eq_ignore_ascii_case(prefix) && rest.parse::<u16>().is_err()).then_some(rest)
+        };
+        if ["np:", "lpc:", "via:", "\\\\", "(localdb)"].iter().any(|p| after(p).is_some()) {
+            return Err(AddressError::NotTcp);
+        }
+        let text = after("tcp:").unwrap_or(text).trim();
+        let bare_ipv6 = |text: &str| {
+            text.split(['%', '\\']).next().is_some_and(|ip| ip.parse::<Ipv6Addr>().is_ok())
+        };
+        let (rest, port) = match (text.rsplit_once(','), text.rsplit_once(':')) {
+            (Some((rest, port)), _) => (rest, Some(port)),
+            (_, Some((rest, port))) if !bare_ipv6(text) && !port.contains(']') => {
+                (rest, Some(port))
+            }
+            _ => (text, None),
+        };
+        let port = port
+            .map(|port| port.trim().parse().ok().filter(|&n| n > 0).ok_or(AddressError::Port))
+            .transpose()?;
+        let (host, instance) = match rest.split_once('\\') {
+            Some((host, instance)) => (host.trim(), Some(instance.trim())),
+            None => (rest.trim(), None),
+        };
+        let odd = |c: char| c.is_whitespace() || sqlhop_capture::is_unprintable(c) || c == ';';
+        if instance.is_some_and(|name| !(1..=32).contains(&name.len()) || name.contains(odd)) {
+            return Err(AddressError::Instance);
+        }
+        let host = host.strip_prefix('[').and_then(|h| h.strip_suffix(']')).unwrap_or(host);
+        let host = match host {
+            "." => "localhost",
+            local if local.eq_ignore_ascii_case("(local)") => "localhost",
+            host => host,
+        };
+        let name = host.chars().all(|c| c.is_alphanumeric() || "-._".contains(c));
+        if !(1..=MAX_HOST).contains(&host.len()) || host.contains(odd) || !(name || bare_ipv6(host))
+        {
+            return Err(AddressError::Host);
+        }
+        Ok(Self { host: host.into(), instance: instance.map(Into::into), port })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.host.parse() {
+            Ok(IpAddr::V6(_)) => write!(f, "[{}]", self.host)?,
+            _ => f.write_str(&self.host)?,
+        }
+        if let Some(instance) = &self.instance {
+            write!(f, "\\{instance}")?;
+        }
+        match (self.port, &self.instance) {
+            (None, Some(_)) => Ok(()),
+            (port, _) => write!(f, ",{}", port.unwrap_or(DEFAULT_PORT)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_taken_as_users_type_them() {
+        for (typed, meant) in [
+            ("db", "db,1433"),
+            ("db:14330", "db,14330"),
+            (" TCP:db.example , 1444 ", "db.example,1444"),
+            ("tcp:1444", "tcp,1444"),
+            (".", "localhost,1433"),
+            ("(Local)\\SQLEXPRESS", "localhost\\SQLEXPRESS"),
+            ("db\\a,50", "db\\a,50"),
+            ("::1", "[::1],1433"),
+            ("::1,1500", "[::1],1500"),
+            ("tcp:[::1]:1500", "[::1],1500"),
+            ("[2001:db8::5]", "[2001:db8::5],1433"),
+            ("2001:db8::5\\a", "[2001:db8::5]\\a"),
+        ] {
+            assert_eq!(typed.parse::<Address>().map(|a| a.to_string()), Ok(meant.into()));
+        }
+    }
+
+    #[test]
+    fn a_wrong_address_says_what_is_wrong() {
+        for (typed, error) in [
+            ("", AddressError::Host),
+            ("Server=db;User=a", AddressError::Host),
+            ("db,0", AddressError::Port),
+            ("db:70000", AddressError::Port),
+            ("db\\", AddressError::Instance),
+            ("np:db", AddressError::NotTcp),
+            ("(localdb)\\MSSQLLocalDB", AddressError::NotTcp),
+        ] {
+            assert_eq!(typed.parse::<Address>(), Err(error), "{typed}");
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Waits for sockets or for a deadline, to within microseconds.
+//!
+//! A sleeping thread wakes late, by an amount that depends on the machine. So it wakes early by
+//! what it has seen that amount to be, and polls without sleeping for the rest.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use mio::{Events, Poll, Registry, Token};
+
+use super::system::Alarm;
+
+const MIN_LEAD: Duration = Duration::from_micros(10);
+
+pub struct Poller {
+    poll: Poll,
+    alarm: Alarm,
+    /// How long before a deadline to wake. It settles where one wake-up in ten is later.
+    lead: Duration,
+}
+
+impl Poller {
+    /// The poller's own token. Pass over an event that has it.
+    pub const TOKEN: Token = Token(usize::MAX);
+
+    /// Make it on the thread that will wait.
+    pub fn new() -> io::Result<Self> {
+        let poll = Poll::new()?;
+        let alarm = Alarm::new(poll.registry(), Self::TOKEN)?;
+        Ok(Self { poll, alarm, lead: Alarm::MAX_LEAD / 4 })
+    }
+
+    pub fn registry(&self) -> &Registry {
+        self.poll.registry()
+    }
+
+    /// Returns when a socket has an event or `deadline` has come, and not before.
+    pub fn wait(&mut self, events: &mut Events, deadline: Option<Instant>) -> io::Result<()> {
+        let Some(deadline) = deadline else { return self.doze(events, None) };
+        let mut now = Instant::now();
+        loop {
+            let wake = deadline.checked_sub(self.lead).filter(|&wake| wake > now + MIN_LEAD);
+            let timeout = match wake {
+                Some(wake) => self.alarm.set(wake, now)?,
+                None => Some(Duration::ZERO),
+            };
+            self.doze(events, timeout)?;
+            if events.iter().any(|event| event.token() != Self::TOKEN) {
+                return Ok(());
+            }
+            now = Instant::now();
+            if let Some(late) = wake.and_then(|wake| now.checked_duration_since(wake)) {
+                let lead = if late > self.lead { self.lead * 9 / 8 } else { self.lead * 77 / 78 };
+                self.lead = lead.clamp(MIN_LEAD, Alarm::MAX_LEAD);
+            }
+            if now >= deadline {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Waits for an event, or for about `timeout`. It may return early, and never spins.
+    pub fn doze(&mut self, events: &mut Events, timeout: Option<Duration>) -> io::Result<()> {
+        match self.poll.poll(events, timeout) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
+            result => result,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_never_returns_before_the_deadline() {
+        let (mut poller, mut events) = (Poller::new().unwrap(), Events::with_capacity(4));
+        for micros in [0, 5, 80, 700, 3000] {
+            let deadline = Instant::now() + Duration::from_micros(micros);
+            poller.wait(&mut events, Some(deadline)).unwrap();
+            assert!(Instant::now() >= deadline);
+        }
+    }
+}

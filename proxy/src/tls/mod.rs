@@ -1,0 +1,97 @@
+//! TLS as TDS uses it: the channel, the proxy's certificate, and how a server's is checked.
+
+mod channel;
+mod identity;
+mod store;
+#[cfg(test)]
+mod tests;
+mod trust;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{DEFAULT_VERSIONS, SupportedProtocolVersion};
+
+pub use channel::{Channel, Framing, is_record};
+pub use identity::Identity;
+pub use store::Store;
+pub use trust::{Fingerprint, Trust, Untrusted, is_too_old};
+
+/// Room for a bundle of every public root, several times over.
+const MAX_FILE: u64 = 4 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("cannot read {} ({cause}); check the path", path.display())]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("cannot write {} ({cause}); set SQLHOP_HOME to a folder that can be written", path.display())]
+    Write { path: PathBuf, cause: io::Error },
+    #[error("{} holds no certificate; give a PEM or DER file (openssl pkcs12 converts a .pfx)", .0.display())]
+    NoCertificate(PathBuf),
+    #[error("{} holds no private key; give an unencrypted PEM or DER key", .0.display())]
+    NoKey(PathBuf),
+    #[error("{} is damaged; `sqlhop cert --renew` replaces it", .0.display())]
+    Damaged(PathBuf),
+    #[error(
+        "cannot use that certificate and key ({0}); give a pair, with an EC key or RSA of 2048 bits or more"
+    )]
+    Unusable(rustls::Error),
+    #[error("`{}` is not a host name or an IP address", sqlhop_capture::printable(.0))]
+    Name(String),
+    #[error("cannot make a certificate ({0})")]
+    Generate(rcgen::Error),
+    #[error("a pin is a certificate's SHA-256 fingerprint (64 hex digits) or its file")]
+    Pin,
+}
+
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
+}
+
+impl Framing {
+    /// TLS 1.3 sends its last flight after the handshake is over, which PRELOGIN cannot carry.
+    fn versions(self) -> &'static [&'static SupportedProtocolVersion] {
+        static ONLY_1_2: &[&SupportedProtocolVersion] = &[&rustls::version::TLS12];
+        match self {
+            Self::Prelogin => ONLY_1_2,
+            Self::Strict => DEFAULT_VERSIONS,
+        }
+    }
+
+    fn alpn(self) -> Vec<Vec<u8>> {
+        match self {
+            Self::Prelogin => Vec::new(),
+            Self::Strict => vec![b"tds/8.0".to_vec()],
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, TlsError> {
+    use io::Read;
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE).read_to_end(&mut bytes))
+        .map_err(|cause| TlsError::Read { path: path.into(), cause })?;
+    // Windows tools save PEM with a byte-order mark, or as UTF-16.
+    Ok(match bytes.as_slice() {
+        [0xEF, 0xBB, 0xBF, rest @ ..] => rest.to_vec(),
+        [0xFF, 0xFE, rest @ ..] => rest.iter().step_by(2).copied().collect(),
+        _ => bytes,
+    })
+}
+
+/// The certificates of a PEM file, or the one of a DER file. There is at least one.
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+    let bytes = read(path)?;
+    let found: Vec<_> = CertificateDer::pem_slice_iter(&bytes).map_while(Result::ok).collect();
+    match bytes.as_slice() {
+        _ if !found.is_empty() => Ok(found),
+        // A sequence that opens with a sequence. Keys and PKCS #12 open with an integer.
+        [0x30, 0x82, _, _, 0x30, ..] => Ok(vec![bytes.into()]),
+        _ => Err(TlsError::NoCertificate(path.into())),
+    }
+}
