@@ -3,3 +3,4 @@
 //! This crate is internal to sqlhop: its items change without notice.
 
 pub mod live;
+pub mod plan;

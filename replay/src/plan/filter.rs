@@ -1,0 +1,72 @@
+//! Which steps are reported. Filters act after planning, so what they leave out still takes time.
+
+use sqlhop_capture::record::{Mark, Nanos};
+
+use super::Peer;
+
+/// A list chooses any of its names, whatever their case, and `*` stands for any run of characters.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub applications: Vec<String>,
+    pub databases: Vec<String>,
+    pub logins: Vec<String>,
+    /// The client's address, or the host name in its login.
+    pub hosts: Vec<String>,
+    /// Bounds on a step's start, on the capture's clock.
+    pub from: Option<Nanos>,
+    pub to: Option<Nanos>,
+    /// From a mark of this name to the next mark.
+    pub marks: Vec<String>,
+}
+
+impl Filter {
+    pub fn is_empty(&self) -> bool {
+        let lists = [&self.applications, &self.databases, &self.logins, &self.hosts, &self.marks];
+        lists.iter().all(|list| list.is_empty()) && self.from.is_none() && self.to.is_none()
+    }
+
+    pub(super) fn chooses_peer(&self, peer: &Peer) -> bool {
+        let login = peer.login.as_ref();
+        let options = login.and_then(|login| login.options.as_ref());
+        chooses(&self.applications, &peer.application)
+            && chooses(&self.databases, login.map_or("", |login| &login.database))
+            && chooses(&self.logins, options.map_or("", |options| &options.user))
+            && (chooses(&self.hosts, peer.opened.client_host().trim_matches(['[', ']']))
+                || chooses(&self.hosts, options.map_or("", |options| &options.host)))
+    }
+
+    /// `marks` are in order of time.
+    pub(super) fn chooses_time(&self, start: Nanos, marks: &[Mark]) -> bool {
+        let marked = || {
+            let passed = &marks[..marks.partition_point(|mark| mark.at <= start)];
+            passed.last().is_some_and(|mark| chooses(&self.marks, &mark.name))
+        };
+        self.from.is_none_or(|from| start >= from)
+            && self.to.is_none_or(|to| start < to)
+            && (self.marks.is_empty() || marked())
+    }
+}
+
+fn chooses(wanted: &[String], name: &str) -> bool {
+    wanted.is_empty() || wanted.iter().any(|w| matches(&w.to_lowercase(), &name.to_lowercase()))
+}
+
+fn matches(wanted: &str, name: &str) -> bool {
+    let mut parts = wanted.split('*');
+    let Some(rest) = parts.next().and_then(|first| name.strip_prefix(first)) else { return false };
+    let Some(last) = parts.next_back() else { return rest.is_empty() };
+    let rest = parts.try_fold(rest, |rest, part| rest.split_once(part).map(|split| split.1));
+    rest.is_some_and(|rest| rest.ends_with(last))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_match_whole_in_any_case_or_by_wildcard() {
+        let chosen = |wanted: &str| chooses(&[wanted.into()], "Month-End Close");
+        assert!(["month-end close", "month*", "*END*", "m*d*e"].into_iter().all(chosen));
+        assert!(!["month", "*end", "close*", ""].into_iter().any(chosen));
+    }
+}

@@ -1,0 +1,163 @@
+//! The plan: a capture as steps, each with its pause and the steps that it waits for.
+//!
+//! Simulated and live replay execute the same plan. It is made a window at a time, so its memory
+//! does not grow with the capture. `docs/model.md` explains how the waits are inferred.
+
+mod batch;
+mod filter;
+mod intake;
+mod step;
+mod threads;
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+use sqlhop_capture::loops::{Cycle, Finder, InLoop};
+use sqlhop_capture::record::{Nanos, Record};
+
+pub use filter::Filter;
+use intake::Intake;
+pub use intake::{Events, MAX_EVENTS};
+pub use step::{Cue, Cut, Doubt, Fate, HORIZON, Lead, Peer, Rewrite, Step, StepId, StepKind, Wait};
+use threads::Inference;
+pub use threads::Threads;
+
+/// Steps are settled this many at a time,
+const WINDOW: usize = 8192;
+/// with this many more in view.
+const LOOKAHEAD: usize = 1024;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub threads: Threads,
+    pub filter: Filter,
+    /// The most requests of a loop to send as one. 1 leaves them as they were.
+    pub batch: u32,
+    /// The commits of a loop to make as one.
+    pub commit_every: u32,
+    /// Multiplies every pause, idle time included.
+    pub pause_scale: f64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let (threads, filter) = Default::default();
+        Self { threads, filter, batch: 1, commit_every: 1, pause_scale: 1.0 }
+    }
+}
+
+/// Steps in order of their recorded start. One that outlasts a whole window comes late.
+pub struct Plan<I> {
+    records: Option<I>,
+    options: Options,
+    intake: Intake,
+    inference: Inference,
+    finder: Finder,
+    /// Where each thread stood in a loop at the end of the last window.
+    looping: HashMap<u64, InLoop>,
+    steps: VecDeque<Step>,
+    /// How many of `steps` are settled.
+    ready: usize,
+    next_id: StepId,
+}
+
+impl<I: Iterator<Item = Record>> Plan<I> {
+    /// `records` come in the order of a capture.
+    pub fn new(records: I, options: Options) -> Self {
+        Self {
+            records: Some(records),
+            intake: Intake::new(options.filter.clone()),
+            inference: Inference::new(options.threads),
+            options,
+            finder: Finder::default(),
+            looping: HashMap::default(),
+            steps: VecDeque::new(),
+            ready: 0,
+            next_id: 0,
+        }
+    }
+
+    /// The loops met so far, by [`InLoop::id`].
+    pub fn cycles(&self) -> &[Cycle] {
+        self.finder.cycles()
+    }
+
+    pub fn events(&self) -> &Events {
+        &self.intake.events
+    }
+
+    fn settle(&mut self) {
+        while let Some(records) = &mut self.records
+            && self.steps.len() < WINDOW + LOOKAHEAD
+        {
+            match records.next() {
+                Some(record) => self.intake.take(record, &mut self.steps),
+                None => {
+                    self.records = None;
+                    self.intake.finish(&mut self.steps);
+                }
+            }
+        }
+        let steps = self.steps.make_contiguous();
+        if !steps.is_sorted_by_key(|step| step.start) {
+            steps.sort_by_cached_key(|step| step.start);
+        }
+        self.ready = if steps.len() < WINDOW + LOOKAHEAD { steps.len() } else { WINDOW };
+        for (step, id) in steps.iter_mut().zip(self.next_id..) {
+            step.id = id;
+        }
+        self.next_id += self.ready as u64;
+        self.inference.settle(steps, self.ready, &self.intake.events.gaps);
+
+        let steps = &mut steps[..self.ready];
+        find_loops(&mut self.finder, &mut self.looping, steps);
+        let Options { batch, commit_every, pause_scale, .. } = self.options;
+        if batch > 1 || commit_every > 1 {
+            batch::rewrite(steps, batch, commit_every);
+        }
+        if pause_scale != 1.0 {
+            steps.iter_mut().for_each(|step| scale_pauses(step, pause_scale));
+        }
+    }
+}
+
+impl<I: Iterator<Item = Record>> Iterator for Plan<I> {
+    type Item = Step;
+
+    fn next(&mut self) -> Option<Step> {
+        if self.ready == 0 {
+            self.settle();
+        }
+        self.ready = self.ready.checked_sub(1)?;
+        self.steps.pop_front()
+    }
+}
+
+fn find_loops(finder: &mut Finder, looping: &mut HashMap<u64, InLoop>, steps: &mut [Step]) {
+    let requests = steps.iter().enumerate().filter(|(_, step)| step.exchange().is_some());
+    let mut order: Vec<(u64, usize)> = requests.map(|(at, step)| (step.thread, at)).collect();
+    order.sort_unstable();
+    let before = std::mem::take(looping);
+    let (mut places, mut requests) = (Vec::with_capacity(order.len()), Vec::new());
+    for thread in order.chunk_by(|a, b| a.0 == b.0) {
+        requests.clear();
+        requests.extend(thread.iter().filter_map(|&(_, at)| steps[at].exchange()));
+        finder.scan(&requests, before.get(&thread[0].0).copied(), &mut places);
+        if let Some(&Some(last)) = places.last() {
+            looping.insert(thread[0].0, last);
+        }
+    }
+    for ((_, at), place) in order.into_iter().zip(places) {
+        steps[at].looped = place;
+    }
+}
+
+fn scale_pauses(step: &mut Step, scale: f64) {
+    let scale = |pause: &mut Nanos| *pause = (*pause as f64 * scale) as Nanos;
+    scale(&mut step.wait.pause);
+    scale(&mut step.reading);
+    if let Some(doubt) = &mut step.doubt {
+        scale(&mut doubt.loosest.pause);
+        scale(&mut doubt.strictest.pause);
+    }
+}

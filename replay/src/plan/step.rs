@@ -1,0 +1,224 @@
+//! One step of a plan, and what it waits for.
+
+use std::fmt;
+use std::sync::Arc;
+
+use sqlhop_capture::loops::InLoop;
+use sqlhop_capture::patterns::Split;
+use sqlhop_capture::record::{ConnId, Exchange, LinkSettings, Login, Nanos, Opened, Text};
+
+/// Counts a plan's steps from 0, in the order that they come out.
+pub type StepId = u64;
+
+/// A step refers only to steps whose id is less than this far below its own.
+pub const HORIZON: u64 = 1 << 15;
+
+/// Something that the client did and then waited for.
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub id: StepId,
+    pub peer: Arc<Peer>,
+    /// The MARS session, or 0.
+    pub stream: u16,
+    pub kind: StepKind,
+    /// When it began and ended in the recording, at the client's edge.
+    pub start: Nanos,
+    pub end: Nanos,
+    /// The link that it was recorded under.
+    pub link: Arc<LinkSettings>,
+    pub split: Split,
+    pub wait: Wait,
+    /// The other readings, where the wire cannot tell what it waited for.
+    pub doubt: Option<Box<Doubt>>,
+    /// Whether a later step may name this one in its [`Wait`].
+    pub awaited: bool,
+    /// Whether the filters choose it.
+    pub selected: bool,
+    /// The chain of steps that it belongs to: a thread of the client, as far as can be seen.
+    pub thread: u64,
+    /// How many such chains its application had under way.
+    pub parallel: u32,
+    pub lead: Lead,
+    /// The client's pause after it, if that may be time spent reading its result.
+    pub reading: Nanos,
+    pub looped: Option<InLoop>,
+    pub rewrite: Rewrite,
+}
+
+#[derive(Clone, Debug)]
+pub enum StepKind {
+    /// TCP's handshake and the login. It takes no time if the connection was already open.
+    Connect,
+    Request(Box<Exchange>),
+    /// It follows the last step of every stream of its connection. Nothing waits for it.
+    Close,
+}
+
+/// What is known of a connection.
+#[derive(Clone, Debug, Default)]
+pub struct Peer {
+    pub opened: Opened,
+    pub login: Option<Login>,
+    /// The name that the client gave, or empty.
+    pub application: Text,
+    /// Numbers the client's machine within its capture, and the application on that machine.
+    pub host: u32,
+    pub client: u32,
+}
+
+/// When a step is due: `pause` after its cue, and not before any of `joins` has ended. It also
+/// follows the previous step of its stream.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Wait {
+    pub cue: Cue,
+    pub pause: Nanos,
+    pub joins: Box<[StepId]>,
+    /// If its stream were busy, the application would take another connection or skip a turn.
+    /// Only a simulation can do as much.
+    pub overtakes: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Cue {
+    /// The end of the previous step of the same connection and stream.
+    #[default]
+    Own,
+    /// The end of another step.
+    End(StepId),
+    /// The moment at which another step was due, however late it ran: a timer, an independent
+    /// arrival, or a sibling thread.
+    Due(StepId),
+    /// The start of the run.
+    Start,
+}
+
+/// What a step waits for if the client is as parallel, or as serial, as the wire allows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Doubt {
+    pub loosest: Wait,
+    pub strictest: Wait,
+}
+
+/// What the time before a step was.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Lead {
+    /// The client working between two steps of one action.
+    #[default]
+    Work,
+    /// Idle time or a user's thinking: an action begins here.
+    Idle,
+    /// An action begins here by the clock, whatever came before.
+    Arrival,
+    /// A timer fired.
+    Timer,
+}
+
+/// How batching changes a step. The default leaves it as it was recorded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rewrite {
+    pub fate: Fate,
+    /// Begin a transaction first, in a round trip of its own.
+    pub begin_before: bool,
+    /// Commit that transaction afterwards, in a round trip of its own.
+    pub commit_after: bool,
+    /// Why this request of a loop ends a batch that is not full.
+    pub cut: Option<Cut>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fate {
+    /// It goes out, behind the requests that its stream holds.
+    #[default]
+    Sent,
+    /// Its pause is spent, and it then waits to go out with its stream's next `Sent` request.
+    Held,
+    /// A commit or a begin that grouping has made needless. Its pause is spent.
+    Dropped,
+}
+
+/// Why a batch ends early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Cut {
+    Reset,
+    Transaction,
+    Cancel,
+    Error,
+    Handle,
+    NotPlain,
+    OtherKind,
+    OtherConnection,
+}
+
+impl Wait {
+    pub(super) fn new(cue: Cue, pause: Nanos) -> Self {
+        Self { cue, pause, ..Self::default() }
+    }
+
+    /// The steps that it names.
+    pub fn steps(&self) -> impl Iterator<Item = StepId> {
+        let cue = match self.cue {
+            Cue::End(id) | Cue::Due(id) => Some(id),
+            Cue::Own | Cue::Start => None,
+        };
+        cue.into_iter().chain(self.joins.iter().copied())
+    }
+}
+
+impl fmt::Display for Cut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Reset => "the next request resets the connection",
+            Self::Transaction => "a transaction begins or ends",
+            Self::Cancel => "a request was cancelled",
+            Self::Error => "a request failed in the recording",
+            Self::Handle => "the next request uses a handle that this batch issues",
+            Self::NotPlain => "the request is not plain DML or a procedure call",
+            Self::OtherKind => "SQL batches and procedure calls cannot share a request",
+            Self::OtherConnection => "the loop goes on over another connection",
+        })
+    }
+}
+
+impl Step {
+    pub(super) fn new(
+        peer: Arc<Peer>,
+        kind: StepKind,
+        (start, end): (Nanos, Nanos),
+        link: Arc<LinkSettings>,
+        split: Split,
+        selected: bool,
+    ) -> Self {
+        let stream = if let StepKind::Request(exchange) = &kind { exchange.stream } else { 0 };
+        Self {
+            id: 0,
+            peer,
+            stream,
+            kind,
+            start,
+            end,
+            link,
+            split,
+            wait: Wait::default(),
+            doubt: None,
+            awaited: false,
+            selected,
+            thread: 0,
+            parallel: 1,
+            lead: Lead::Work,
+            reading: 0,
+            looped: None,
+            rewrite: Rewrite::default(),
+        }
+    }
+
+    pub fn conn(&self) -> ConnId {
+        self.peer.opened.conn
+    }
+
+    pub fn exchange(&self) -> Option<&Exchange> {
+        match &self.kind {
+            StepKind::Request(exchange) => Some(exchange),
+            _ => None,
+        }
+    }
+}

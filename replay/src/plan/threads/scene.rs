@@ -1,0 +1,184 @@
+//! A window of steps, reduced to what the inference looks at.
+
+use foldhash::HashMap;
+use sqlhop_capture::loops::main_call;
+use sqlhop_capture::patterns::reading_time;
+use sqlhop_capture::record::{Access, ConnId, Nanos, Reset};
+use sqlhop_proxy::link::INITIAL_WINDOW;
+
+use crate::plan::{Step, StepId, StepKind};
+
+/// A connection, or one MARS session of it: it carries one step at a time.
+pub(super) type LineKey = (ConnId, u16);
+
+/// The last step of each open line in the windows before.
+#[derive(Default)]
+pub(super) struct Lines(HashMap<ConnId, Vec<(u16, Earlier)>>);
+
+/// The previous step of a line.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Earlier {
+    pub id: StepId,
+    pub end: Nanos,
+    pub connect: bool,
+    /// How much of the pause after it may be spent reading its result.
+    pub reading: Nanos,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Connect,
+    Request,
+    Close,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Node {
+    pub start: Nanos,
+    pub end: Nanos,
+    pub own: Option<Earlier>,
+    /// The next step of its line, as a place in the window. A close is not one.
+    pub next: Option<u32>,
+    /// Indexes [`Scene::lines`].
+    pub line: u32,
+    pub client: u32,
+    pub host: u32,
+    pub kind: Kind,
+    pub pattern: u64,
+    pub values: u64,
+    pub reads: bool,
+    pub reset: bool,
+    pub in_transaction: bool,
+}
+
+pub(super) struct Line {
+    pub key: LineKey,
+    /// Places in the window, closes aside.
+    pub nodes: Vec<u32>,
+    last: Option<Earlier>,
+}
+
+pub(super) struct Scene {
+    pub first_id: StepId,
+    pub nodes: Vec<Node>,
+    pub lines: Vec<Line>,
+    /// The places of each application's steps, closes aside.
+    pub clients: Vec<Vec<u32>>,
+}
+
+impl Node {
+    /// The time since the previous step of its line ended.
+    pub fn pause(&self) -> Option<Nanos> {
+        self.own.map(|own| self.start.saturating_sub(own.end))
+    }
+
+    pub fn duration(&self) -> Nanos {
+        self.end - self.start
+    }
+}
+
+impl Earlier {
+    fn of(step: &Step) -> Self {
+        let bytes = step.exchange().map_or(0, |exchange| exchange.response.bytes);
+        let reading = if bytes > INITIAL_WINDOW { reading_time(bytes) } else { 0 };
+        Self {
+            id: step.id,
+            end: step.end,
+            connect: matches!(step.kind, StepKind::Connect),
+            reading,
+        }
+    }
+}
+
+impl Lines {
+    fn last(&self, (conn, stream): LineKey) -> Option<Earlier> {
+        self.0.get(&conn)?.iter().find(|line| line.0 == stream).map(|line| line.1)
+    }
+
+    /// Moves past `settled`, the first steps of `scene`.
+    pub fn advance(&mut self, scene: &Scene, settled: &[Step]) {
+        for (step, node) in settled.iter().zip(&scene.nodes) {
+            if node.kind == Kind::Close {
+                self.0.remove(&step.conn());
+            } else if node.next.is_none_or(|next| next as usize >= settled.len()) {
+                let streams = self.0.entry(step.conn()).or_default();
+                streams.retain(|line| line.0 != step.stream);
+                streams.push((step.stream, Earlier::of(step)));
+            }
+        }
+    }
+}
+
+impl Scene {
+    pub fn new(before: &Lines, steps: &[Step]) -> Self {
+        let first_id = steps.first().map_or(0, |step| step.id);
+        let nodes = Vec::with_capacity(steps.len());
+        let mut scene = Self { first_id, nodes, lines: Vec::new(), clients: Vec::new() };
+        let mut lines: HashMap<LineKey, usize> = HashMap::default();
+        let mut clients: HashMap<u32, usize> = HashMap::default();
+        let mut client_of_line = Vec::new();
+        for (step, at) in steps.iter().zip(0..) {
+            let key = (step.conn(), step.stream);
+            let index = *lines.entry(key).or_insert_with(|| {
+                scene.lines.push(Line { key, nodes: Vec::new(), last: before.last(key) });
+                client_of_line.push(*clients.entry(step.peer.client).or_insert_with(|| {
+                    scene.clients.push(Vec::new());
+                    scene.clients.len() - 1
+                }));
+                scene.lines.len() - 1
+            });
+            let line = &mut scene.lines[index];
+            let node = node(step, index as u32, line.last);
+            if node.kind != Kind::Close {
+                if let Some(&previous) = line.nodes.last() {
+                    scene.nodes[previous as usize].next = Some(at);
+                }
+                line.nodes.push(at);
+                line.last = Some(Earlier::of(step));
+                scene.clients[client_of_line[index]].push(at);
+            }
+            scene.nodes.push(node);
+        }
+        scene
+    }
+
+    pub fn node(&self, at: u32) -> &Node {
+        &self.nodes[at as usize]
+    }
+
+    /// The place of a step, if it is in this window.
+    pub fn place(&self, id: StepId) -> Option<u32> {
+        id.checked_sub(self.first_id).map(|at| at as u32)
+    }
+
+    /// The pause after a large result, if the client may have spent it reading that result.
+    pub fn reading(&self, at: usize) -> Nanos {
+        let next = self.nodes[at].next.map(|next| self.node(next));
+        let pause = next.and_then(|next| next.pause().zip(next.own));
+        pause.map_or(0, |(pause, own)| if pause <= own.reading { pause } else { 0 })
+    }
+}
+
+fn node(step: &Step, line: u32, own: Option<Earlier>) -> Node {
+    let exchange = step.exchange();
+    let call = exchange.and_then(main_call);
+    Node {
+        start: step.start,
+        end: step.end,
+        own,
+        next: None,
+        line,
+        client: step.peer.client,
+        host: step.peer.host,
+        kind: match step.kind {
+            StepKind::Connect => Kind::Connect,
+            StepKind::Request(_) => Kind::Request,
+            StepKind::Close => Kind::Close,
+        },
+        pattern: call.map_or(0, |call| call.pattern.id()),
+        values: call.map_or(0, |call| call.values),
+        reads: call.is_some_and(|call| call.access == Access::Read),
+        reset: exchange.is_some_and(|exchange| exchange.reset != Reset::No),
+        in_transaction: exchange.is_some_and(|exchange| exchange.in_transaction),
+    }
+}

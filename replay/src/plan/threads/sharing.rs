@@ -1,0 +1,241 @@
+//! Whether each connection has a thread of its own, or fewer threads share them.
+//!
+//! Independent connections overlap by chance. Where they overlap far less than they should, or
+//! never above some number, that number of threads is taking turns on them.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use sqlhop_capture::record::Nanos;
+
+use super::scene::{Kind, Node, Scene};
+use super::stats::{Spread, chance_of_at_least, levels, median, share};
+use super::{Judge, MS, Part, Role};
+
+/// A busy machine may stall a thread for this long.
+const STALL: Nanos = 250 * MS;
+/// The number of threads is judged from about this many hand-overs on either side.
+const NEIGHBOURS: usize = 32;
+
+pub(super) fn cast_connects(scene: &Scene, members: &[u32], parts: &mut [Part]) {
+    for &at in members.iter().filter(|&&at| scene.node(at).own.is_none()) {
+        parts[at as usize].role = Role::Takes;
+    }
+}
+
+/// One application's steps, as seen together.
+struct View<'a> {
+    scene: &'a Scene,
+    members: &'a [u32],
+    /// By member: how many steps were in flight as it started, itself included.
+    flying: Vec<u32>,
+    /// By member: the time since the latest end among those before it.
+    quiet: Vec<Nanos>,
+}
+
+impl View<'_> {
+    fn node(&self, i: usize) -> &Node {
+        self.scene.node(self.members[i])
+    }
+
+    /// Whether the application used another connection since it last used this one.
+    fn switches(&self, i: usize) -> bool {
+        i > 0 && self.node(i).own.is_some() && self.node(i - 1).line != self.node(i).line
+    }
+}
+
+pub(super) fn cast(scene: &Scene, members: &[u32], parts: &mut [Part], judge: &mut Judge) {
+    let nodes = || members.iter().map(|&at| scene.node(at));
+    if nodes().zip(nodes().skip(1)).all(|(a, b)| a.line == b.line || b.own.is_none()) {
+        return;
+    }
+    let mut latest = 0;
+    let quiet = |node: &Node| {
+        let quiet = node.start.saturating_sub(latest);
+        latest = node.end.max(latest);
+        quiet
+    };
+    let flying = levels(nodes().map(|node| (node.start, node.end)));
+    let view = View { scene, members, flying, quiet: nodes().map(quiet).collect() };
+    wakes(&view, parts);
+    one_thread(&view, parts, judge);
+    fewer_threads(&view, parts, judge);
+}
+
+/// A connection that lay unused while others worked, as a set-up connection does, is not a thread.
+fn wakes(view: &View, parts: &mut [Part]) {
+    let scene = view.scene;
+    let mut overlaps = vec![0; scene.lines.len()];
+    for i in 0..view.members.len() {
+        let next_overlaps = i + 1 < view.members.len() && view.node(i + 1).start < view.node(i).end;
+        overlaps[view.node(i).line as usize] += usize::from(view.flying[i] > 1 || next_overlaps);
+    }
+    let mut usual: Vec<Option<f64>> = vec![None; scene.lines.len()];
+    for i in (0..view.members.len()).filter(|&i| view.switches(i)) {
+        let (at, node) = (view.members[i], view.node(i));
+        let (Some(own), Some(pause)) = (node.own, node.pause()) else { continue };
+        let others_worked = view.node(i - 1).start >= own.end && pause / 2 > view.quiet[i];
+        if !others_worked || parts[at as usize].role != Role::Follows {
+            continue;
+        }
+        let line = &scene.lines[node.line as usize].nodes;
+        let usual = *usual[node.line as usize].get_or_insert_with(|| {
+            let pauses = line.iter().take(64).filter_map(|&at| scene.node(at).pause());
+            median(&mut pauses.map(|pause| pause as f64).collect::<Vec<_>>())
+        });
+        if !own.connect && line.len() > 4 && (pause as f64) < 8.0 * usual {
+            continue;
+        }
+        // A worker that was merely stalled goes on with what it was doing.
+        let worker = share(overlaps[node.line as usize], line.len()) >= 0.1;
+        let recent = line[..line.partition_point(|&earlier| earlier < at)].iter().rev().take(8);
+        let same_work =
+            own.connect || recent.into_iter().any(|&at| scene.node(at).pattern == node.pattern);
+        if !worker || pause >= STALL || (!same_work && view.flying[i] == 1) {
+            parts[at as usize].role = Role::Wakes;
+        }
+    }
+}
+
+/// Finds stretches in which connections take turns and never overlap.
+fn one_thread(view: &View, parts: &mut [Part], judge: &mut Judge) {
+    let n = view.members.len();
+    let requests = (0..n).filter(|&i| view.node(i).kind == Kind::Request);
+    let overlaps_elsewhere = share(requests.filter(|&i| view.flying[i] > 1).count(), n) > 0.02;
+    let mut from = 0;
+    while from < n {
+        let to = (from + 1..n).find(|&i| view.flying[i] > 1).unwrap_or(n);
+        let stretch = std::mem::replace(&mut from, to)..to;
+        let least = if overlaps_elsewhere { NEIGHBOURS } else { 2 };
+        if stretch.len() <= least {
+            continue;
+        }
+        let follows = |i: usize| parts[view.members[i] as usize].role == Role::Follows;
+        let turns: Vec<usize> =
+            stretch.skip(1).filter(|&i| view.switches(i) && follows(i)).collect();
+        if turns.len() < least {
+            continue;
+        }
+        // Had each connection a thread of its own, this many turns would have begun too early.
+        let busy = |&i: &usize| {
+            let length = view.node(i - 1).duration() as f64;
+            length / (length + view.quiet[i] as f64).max(1.0)
+        };
+        let missing = turns.iter().map(busy).sum::<f64>() / 2.0;
+        let since_any = Spread::of(turns.iter().map(|&i| view.quiet[i] as f64));
+        let since_own = Spread::of(turns.iter().map(|&i| view.node(i).pause().unwrap_or(0) as f64));
+        let paced = turns.len() >= 8 && since_any.deviation <= since_own.deviation * 0.8;
+        let self_paced = turns.len() >= 8 && since_own.deviation < since_any.deviation / 2.0;
+        let likely = !self_paced && (missing >= 2.0 || paced);
+        if judge.serial(likely, self_paced || missing >= 8.0) {
+            for part in turns.into_iter().map(|i| view.members[i] as usize) {
+                (parts[part].role, parts[part].sure) = (Role::Takes, true);
+            }
+        }
+    }
+}
+
+/// Finds several threads on a pool that has more connections than that.
+fn fewer_threads(view: &View, parts: &mut [Part], judge: &mut Judge) {
+    let alive = chains(view.scene, view.members, parts);
+    let shared =
+        || (0..alive.len()).filter(|&i| alive[i] > 1 && view.node(i).kind == Kind::Request);
+    let most = view.flying.iter().copied().max().unwrap_or(1);
+    let lines = Spread::of(shared().map(|i| f64::from(alive[i]))).median as u32;
+    if most < 2 || lines <= most {
+        return;
+    }
+    let count = shared().count();
+    let others: f64 = shared().map(|i| f64::from(view.flying[i] - 1)).sum();
+    let busy = others / count as f64 / f64::from(lines - 1);
+    let missing = count as f64 * chance_of_at_least(most, lines - 1, busy);
+    let at_most = share(shared().filter(|&i| view.flying[i] == most).count(), count);
+    let resets = share(shared().filter(|&i| view.node(i).reset).count(), count) > 0.1;
+    let likely = missing >= 5.0 && (at_most >= 0.05 || resets);
+    let sure = if likely { at_most >= 0.5 } else { missing < 1.0 && at_most < 0.05 };
+    if !judge.serial(likely, sure) {
+        return;
+    }
+    for i in (0..alive.len()).filter(|&i| view.switches(i) && !view.node(i).in_transaction) {
+        let part = &mut parts[view.members[i] as usize];
+        if matches!(part.role, Role::Follows | Role::Wakes) {
+            (part.role, part.sure) = (Role::Takes, true);
+        }
+    }
+}
+
+/// Marks the steps that free their thread, and returns how many threads are busy as each starts.
+/// A thread is busy through the pauses on a connection that it keeps.
+fn chains(scene: &Scene, members: &[u32], parts: &mut [Part]) -> Vec<u32> {
+    for &at in members {
+        let next =
+            scene.node(at).next.filter(|next| members.last().is_some_and(|last| next <= last));
+        let follows = |next: u32| parts[next as usize].role == Role::Follows;
+        // A timer's connection is no member past its connect.
+        let member = |next: u32| {
+            scene.node(at).kind != Kind::Connect || members.binary_search(&next).is_ok()
+        };
+        parts[at as usize].frees = !next.is_some_and(|next| follows(next) && member(next));
+    }
+    let mut alive = 0u32;
+    for &at in members {
+        match parts[at as usize].role {
+            Role::After(before) if parts[before as usize].frees => {
+                parts[before as usize].frees = false
+            }
+            Role::After(_) => alive += 1,
+            Role::Follows
+                if scene.node(at).own.is_some_and(|own| scene.place(own.id).is_none()) =>
+            {
+                alive += 1
+            }
+            _ => {}
+        }
+    }
+    let mut releases = BinaryHeap::new();
+    let level = |&at: &u32| {
+        let (node, part) = (scene.node(at), parts[at as usize]);
+        while releases.peek().is_some_and(|&Reverse(end)| end <= node.start) {
+            releases.pop();
+            alive = alive.saturating_sub(1);
+        }
+        alive += u32::from(!matches!(part.role, Role::Follows | Role::After(_)));
+        if part.frees {
+            releases.push(Reverse(node.end));
+        }
+        alive.max(1)
+    };
+    members.iter().map(level).collect()
+}
+
+/// The threads that exist at a hand-over are the most that were busy, both before and after it.
+pub(super) fn count_threads(scene: &Scene, members: &[u32], parts: &mut [Part]) {
+    let levels = chains(scene, members, parts);
+    let mut handovers = Vec::new();
+    for (&at, level) in members.iter().zip(levels) {
+        let part = &mut parts[at as usize];
+        part.level = level;
+        if matches!(part.role, Role::Takes | Role::Wakes) {
+            handovers.push((at as usize, level));
+        }
+    }
+    let before = recent_peaks(handovers.iter().map(|h| h.1));
+    let after = recent_peaks(handovers.iter().rev().map(|h| h.1));
+    for ((at, _), (before, after)) in
+        handovers.iter().zip(before.into_iter().zip(after.into_iter().rev()))
+    {
+        parts[*at].width = before.min(after);
+    }
+}
+
+fn recent_peaks(levels: impl Iterator<Item = u32>) -> Vec<u32> {
+    let (mut earlier, mut current) = (0, 0);
+    let peak = |(i, level): (usize, u32)| {
+        if i % NEIGHBOURS == 0 {
+            earlier = std::mem::take(&mut current);
+        }
+        current = level.max(current);
+        current.max(earlier)
+    };
+    levels.enumerate().map(peak).collect()
+}

@@ -1,0 +1,113 @@
+//! The few statistics that the inference needs. They are medians, since a busy machine stalls.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use sqlhop_capture::record::Nanos;
+
+use super::MS;
+
+/// The middle of some values, and their median distance from it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Spread {
+    pub median: f64,
+    pub deviation: f64,
+}
+
+impl Spread {
+    pub fn of(values: impl IntoIterator<Item = f64>) -> Self {
+        let mut values: Vec<f64> = values.into_iter().collect();
+        let middle = median(&mut values);
+        values.iter_mut().for_each(|value| *value = (*value - middle).abs());
+        Self { median: middle, deviation: median(&mut values) }
+    }
+
+    /// 0 for a constant, and about 0.7 for the times between independent events.
+    pub fn relative(self) -> f64 {
+        if self.deviation > 0.0 { self.deviation / self.median } else { 0.0 }
+    }
+}
+
+pub(super) fn median(values: &mut [f64]) -> f64 {
+    match values.len() {
+        0 => 0.0,
+        n => *values.select_nth_unstable_by((n - 1) / 2, f64::total_cmp).1,
+    }
+}
+
+pub(super) fn share(part: usize, whole: usize) -> f64 {
+    part as f64 / whole.max(1) as f64
+}
+
+/// For intervals in order of start: how many are under way as each starts, itself included.
+pub(super) fn levels(intervals: impl Iterator<Item = (Nanos, Nanos)>) -> Vec<u32> {
+    let mut ends = BinaryHeap::new();
+    let level = |(start, end)| {
+        while ends.peek().is_some_and(|&Reverse(first)| first <= start) {
+            ends.pop();
+        }
+        ends.push(Reverse(end));
+        ends.len() as u32
+    };
+    intervals.map(level).collect()
+}
+
+/// The chance that at least `least` of `others` independent lines are busy, if each is busy for
+/// a share `busy` of the time.
+pub(super) fn chance_of_at_least(least: u32, others: u32, busy: f64) -> f64 {
+    if least > others {
+        return 0.0;
+    }
+    let busy = busy.clamp(1e-9, 1.0 - 1e-9);
+    // In logarithms, since the first terms underflow when there are thousands of lines.
+    let mut term = f64::from(others) * (-busy).ln_1p();
+    let mut fewer = 0.0;
+    for k in 0..least {
+        fewer += term.exp();
+        term += (f64::from(others - k) / f64::from(k + 1) * busy / (1.0 - busy)).ln();
+    }
+    (1.0 - fewer).max(0.0)
+}
+
+/// Whether `starts` keep to a round period, whatever the `length` of the work after each.
+///
+/// A loop that sleeps for a round time cannot: its period is longer by the work, and drifts.
+pub(super) fn keeps_round_period(starts: &[Nanos], length: f64) -> bool {
+    const GRID: f64 = 5.0 * MS as f64;
+    let over = |n: usize| {
+        Spread::of(starts.iter().zip(&starts[n..]).map(|(a, b)| (b - a) as f64 / n as f64))
+    };
+    if starts.len() < 5 {
+        return false;
+    }
+    let period = over(starts.len() / 2);
+    let round = (period.median / GRID).round() * GRID;
+    let error = (period.median - round).abs();
+    // The two clocks may differ by a hundred parts in a million.
+    let noise = (3.0 * period.deviation).max(round * 1e-4);
+    round >= 2.0 * GRID
+        && over(1).relative() < 0.1
+        && error <= noise
+        && error.max(period.deviation) < length / 2.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_chance_of_overlap_is_binomial() {
+        assert!((chance_of_at_least(1, 3, 0.5) - 0.875).abs() < 1e-9);
+        assert!((chance_of_at_least(3, 3, 0.5) - 0.125).abs() < 1e-9);
+        assert_eq!(chance_of_at_least(4, 3, 0.5), 0.0);
+        assert!((chance_of_at_least(2500, 5000, 0.5) - 0.5).abs() < 0.01);
+    }
+
+    #[test]
+    fn a_sleeping_loop_is_not_a_timer() {
+        let every =
+            |period: Nanos| (0..20).map(|i| i * period + i % 3 * 20_000).collect::<Vec<_>>();
+        assert!(keeps_round_period(&every(100 * MS), 300e3));
+        assert!(!keeps_round_period(&every(100 * MS + 300_000), 300e3));
+    }
+}
