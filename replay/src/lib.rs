@@ -2,5 +2,8 @@
 //!
 //! This crate is internal to sqlhop: its items change without notice.
 
+pub mod advice;
+pub mod forecast;
 pub mod live;
 pub mod plan;
+mod simulate;

@@ -1,0 +1,288 @@
+//! Actions: bursts of exchanges that someone waits for as one.
+
+use foldhash::HashMap;
+use serde::Serialize;
+use smallvec::SmallVec;
+use sqlhop_capture::loops::{is_statement, main_call};
+use sqlhop_capture::patterns::{Latencies, shortened};
+use sqlhop_capture::record::{Nanos, Text, seconds};
+
+use super::question::{FOCUS, RECORDED};
+use crate::plan::{Lead, Step, StepId};
+use crate::simulate::Timing;
+
+/// An action is over when this many steps have passed without one of its own.
+const PATIENCE: u64 = 8192;
+/// Kinds of action, and statements of one action, that are told apart.
+const MAX_KINDS: usize = 1024;
+const MAX_STATEMENTS: usize = 8;
+/// Fewer actions than this make a job.
+const MIN_ACTIONS: u64 = 5;
+
+/// What each action waits longer than it did. A negative figure is a shorter wait.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Gain {
+    pub p50_s: f64,
+    pub p95_s: f64,
+    pub worst_s: f64,
+}
+
+/// The actions that begin with one statement.
+#[derive(Clone, Debug, Serialize)]
+pub struct ActionKind {
+    pub application: Text,
+    pub count: u64,
+    pub mean_requests: f64,
+    pub most_requests: u64,
+    pub mean_recorded_s: f64,
+    pub mean_gain_s: f64,
+    /// Those of the chattiest of them, in order of first use.
+    pub statements: Vec<StatementCount>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StatementCount {
+    pub text: Text,
+    pub count: u64,
+}
+
+/// Gains of either sign.
+#[derive(Clone, Default)]
+pub(super) struct Gains {
+    longer: (Latencies, u64),
+    shorter: (Latencies, u64),
+    worst: Option<f64>,
+}
+
+impl Gains {
+    fn record(&mut self, gain: f64) {
+        let side = if gain >= 0.0 { &mut self.longer } else { &mut self.shorter };
+        side.0.record(gain.abs() as Nanos);
+        side.1 += 1;
+        self.worst = Some(self.worst.map_or(gain, |worst| worst.max(gain)));
+    }
+
+    pub fn summary(&self) -> Gain {
+        let (shorter, longer) = (self.shorter.1 as f64, self.longer.1 as f64);
+        let worst_s = self.worst.unwrap_or(0.0) / 1e9;
+        let at = |share: f64| match share * (shorter + longer) - shorter {
+            rank if rank > 0.0 => seconds(self.longer.0.quantile(rank / longer)),
+            rank => 0.0 - seconds(self.shorter.0.quantile(-rank / shorter.max(1.0))),
+        };
+        Gain { p50_s: at(0.5).min(worst_s), p95_s: at(0.95).min(worst_s), worst_s }
+    }
+}
+
+/// The actions of one application, or of all.
+#[derive(Clone, Default)]
+pub(super) struct Tally {
+    pub count: u64,
+    /// Requests in all threads, and in the longest of them.
+    requests: u64,
+    most: u64,
+    /// Requests in actions that a user or an arrival began.
+    by_users: u64,
+    /// By scenario.
+    pub gains: Vec<Gains>,
+}
+
+impl Tally {
+    /// Whether people wait for its actions one by one, rather than for the end of it all.
+    pub fn is_interactive(&self) -> bool {
+        self.count >= MIN_ACTIONS
+            && self.most * 2 < self.requests
+            && self.by_users * 2 > self.requests
+    }
+
+    fn add(&mut self, action: &Action, gains: impl Iterator<Item = f64>) {
+        self.requests += action.requests;
+        self.most = self.most.max(action.requests);
+        if !matches!(action.lead, Lead::Idle | Lead::Arrival) {
+            return;
+        }
+        self.count += 1;
+        self.by_users += action.requests;
+        for (i, gain) in gains.enumerate() {
+            if self.gains.len() <= i {
+                self.gains.push(Gains::default());
+            }
+            self.gains[i].record(gain);
+        }
+    }
+
+    /// `scenario` is one of those that actions are timed under.
+    pub fn gain(&self, scenario: usize) -> Option<Gain> {
+        self.gains.get(scenario - FOCUS).map(Gains::summary)
+    }
+}
+
+struct Action {
+    lead: Lead,
+    application: usize,
+    name: Text,
+    requests: u64,
+    last_step: StepId,
+    /// By scenario, its start and its end.
+    times: SmallVec<[[f64; 2]; 3]>,
+    statements: SmallVec<[(Text, u64); 2]>,
+}
+
+pub(super) struct Actions {
+    scenarios: usize,
+    open: Vec<Action>,
+    /// By thread, indexes `open`; and the entry that was used last.
+    index: HashMap<u64, usize>,
+    threads: Vec<u64>,
+    latest: Option<(u64, usize)>,
+    next_sweep: StepId,
+    pub all: Tally,
+    pub by_application: Vec<Tally>,
+    kinds: HashMap<(usize, u64), ActionKind>,
+    /// The most threads at work at once, as recorded and in the focus.
+    pub peak: [u64; 2],
+}
+
+impl Actions {
+    pub fn new(scenarios: usize) -> Self {
+        let (open, index, threads, all, by_application, kinds) = Default::default();
+        Self {
+            scenarios,
+            open,
+            index,
+            threads,
+            latest: None,
+            next_sweep: PATIENCE,
+            all,
+            by_application,
+            kinds,
+            peak: [0; 2],
+        }
+    }
+
+    pub fn add(&mut self, step: &Step, timings: &[Timing], application: usize) {
+        if step.id >= self.next_sweep {
+            self.next_sweep = step.id + PATIENCE;
+            self.sweep(step.id - PATIENCE);
+        }
+        let timings = &timings[..self.scenarios];
+        let at = match self.latest {
+            Some((thread, at)) if thread == step.thread => at,
+            _ => *self.index.entry(step.thread).or_insert_with(|| {
+                self.threads.push(step.thread);
+                self.open.push(Action {
+                    lead: step.lead,
+                    application,
+                    name: step.peer.application.clone(),
+                    requests: 0,
+                    last_step: step.id,
+                    times: timings.iter().map(|timing| [timing.start, timing.end]).collect(),
+                    statements: SmallVec::new(),
+                });
+                self.open.len() - 1
+            }),
+        };
+        self.latest = Some((step.thread, at));
+        let action = &mut self.open[at];
+        action.last_step = step.id;
+        action.times.iter_mut().zip(timings).for_each(|(times, timing)| times[1] = timing.end);
+        let Some(call) = step.exchange().and_then(main_call) else { return };
+        action.requests += 1;
+        if is_statement(call.kind) {
+            let statements = &mut action.statements;
+            match statements.iter().position(|known| known.0.id() == call.pattern.id()) {
+                Some(at) => statements[at].1 += 1,
+                None if statements.len() < MAX_STATEMENTS => {
+                    statements.push((call.pattern.clone(), 1))
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// Ends the actions that have had no step since `since`.
+    pub fn sweep(&mut self, since: StepId) {
+        for (peak, scenario) in self.peak.iter_mut().zip([RECORDED, FOCUS]) {
+            *peak = most_at_once(self.open.iter().map(|action| action.times[scenario])).max(*peak);
+        }
+        self.index.clear();
+        self.latest = None;
+        let threads = std::mem::take(&mut self.threads);
+        for (action, thread) in std::mem::take(&mut self.open).into_iter().zip(threads) {
+            if action.last_step >= since {
+                self.index.insert(thread, self.open.len());
+                self.threads.push(thread);
+                self.open.push(action);
+            } else if action.requests > 0 {
+                self.end(&action);
+            }
+        }
+    }
+
+    fn end(&mut self, action: &Action) {
+        let length = |times: &[f64; 2]| times[1] - times[0];
+        let recorded = length(&action.times[RECORDED]);
+        let gains = || action.times[FOCUS..].iter().map(|times| length(times) - recorded);
+        self.all.add(action, gains());
+        if self.by_application.len() <= action.application {
+            self.by_application.resize_with(action.application + 1, Tally::default);
+        }
+        self.by_application[action.application].add(action, gains().take(1));
+
+        let Some(first) = action.statements.first() else { return };
+        let key = (action.application, first.0.id());
+        if !matches!(action.lead, Lead::Idle | Lead::Arrival) {
+            return;
+        }
+        if self.kinds.len() >= MAX_KINDS && !self.kinds.contains_key(&key) {
+            let mut most: Vec<u64> = self.kinds.values().map(|kind| kind.most_requests).collect();
+            let middle = *most.select_nth_unstable(MAX_KINDS / 2).1;
+            self.kinds.retain(|_, kind| kind.most_requests > middle);
+        }
+        let kind = self.kinds.entry(key).or_insert_with(|| ActionKind {
+            application: action.name.clone(),
+            count: 0,
+            mean_requests: 0.0,
+            most_requests: 0,
+            mean_recorded_s: 0.0,
+            mean_gain_s: 0.0,
+            statements: Vec::new(),
+        });
+        kind.count += 1;
+        let n = kind.count as f64;
+        kind.mean_requests += (action.requests as f64 - kind.mean_requests) / n;
+        kind.mean_recorded_s += (recorded / 1e9 - kind.mean_recorded_s) / n;
+        kind.mean_gain_s += (gains().next().unwrap_or(0.0) / 1e9 - kind.mean_gain_s) / n;
+        if action.requests > kind.most_requests {
+            kind.most_requests = action.requests;
+            let counted = |(text, count): &(Text, u64)| StatementCount {
+                text: shortened(text),
+                count: *count,
+            };
+            kind.statements = action.statements.iter().map(counted).collect();
+        }
+    }
+
+    /// The `n` kinds with the most requests to an action.
+    pub fn chattiest(&self, n: usize) -> Vec<ActionKind> {
+        let mut kinds: Vec<_> = self.kinds.iter().collect();
+        kinds.sort_by(|a, b| {
+            b.1.mean_requests
+                .total_cmp(&a.1.mean_requests)
+                .then((b.1.count, b.0).cmp(&(a.1.count, a.0)))
+        });
+        kinds.into_iter().take(n).map(|kind| kind.1.clone()).collect()
+    }
+}
+
+fn most_at_once(intervals: impl Iterator<Item = [f64; 2]>) -> u64 {
+    let (mut starts, mut ends): (Vec<u64>, Vec<u64>) =
+        intervals.map(|[start, end]| (start as u64, end as u64)).unzip();
+    starts.sort_unstable();
+    ends.sort_unstable();
+    let mut ended = 0;
+    let running = |(started, start): (usize, &u64)| {
+        ended += ends[ended..].iter().take_while(|end| *end <= start).count();
+        (started + 1).saturating_sub(ended) as u64
+    };
+    starts.iter().enumerate().map(running).max().unwrap_or(0)
+}

@@ -1,0 +1,160 @@
+//! What a forecast says. Times are seconds.
+
+use serde::Serialize;
+use sqlhop_capture::patterns::Summary;
+use sqlhop_capture::record::{LinkSettings, Text};
+
+use super::{ActionKind, Bucket, Coverage, ErrorCount, Gain, KnockOn, Timeline};
+use crate::advice::Diagnosis;
+use crate::plan::Events;
+
+#[derive(Clone, Debug, Default)]
+pub struct Forecast {
+    pub summary: Summary,
+    /// As recorded: the span less idle gaps, and the time of all actions, summed.
+    pub active_s: f64,
+    pub action_s: f64,
+    pub round_trips: u64,
+    /// People wait for its actions one by one, rather than for the end of it all.
+    pub interactive: bool,
+    pub actions: u64,
+    /// One for each link asked.
+    pub runs: Vec<Run>,
+    /// The run that the rest is about: the last one asked, or else an example.
+    pub focus: Run,
+    pub focus_is_example: bool,
+    /// By rising round-trip time. It is as fine as [`super::Depth`] asks.
+    pub curve: Vec<Run>,
+    /// Today's log flush, from the flag or from explicit commits.
+    pub flush_s: Option<f64>,
+    pub concurrency: Concurrency,
+    pub applications: Vec<Application>,
+    pub chattiest: Vec<ActionKind>,
+    pub knock_on: KnockOn,
+    pub diagnosis: Diagnosis,
+    pub coverage: Coverage,
+    pub errors: Vec<ErrorCount>,
+    pub histogram: Vec<Bucket>,
+    pub timeline: Timeline,
+    pub events: Events,
+}
+
+/// The workload over one link.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Run {
+    /// What the link adds to the real path. It is negative for a hop that is nearer than today's.
+    pub rtt_ms: f64,
+    pub baseline_rtt_ms: f64,
+    pub total_rtt_ms: f64,
+    /// What it adds to each commit.
+    pub commit_latency_ms: f64,
+    pub hop: Option<String>,
+    pub predicted_s: f64,
+    pub low_s: f64,
+    pub high_s: f64,
+    pub active_s: f64,
+    pub wait_s: f64,
+    pub slowdown: f64,
+    pub slowdown_low: f64,
+    pub slowdown_high: f64,
+    /// The time of all actions, summed, and that over the recorded one.
+    pub action_s: f64,
+    pub action_slowdown: f64,
+    /// `None` unless the workload is interactive.
+    pub action_gain: Option<Gain>,
+    pub measured_s: Option<f64>,
+    pub requests_sent: Option<u64>,
+    pub diverged: Option<u64>,
+    /// What a real link must add to today's path to be this one.
+    #[serde(skip)]
+    pub link: LinkSettings,
+    /// No link was asked, so this is the one that the capture was recorded under.
+    #[serde(skip)]
+    pub as_recorded: bool,
+}
+
+/// Who was found to wait for whom.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Concurrency {
+    /// The most threads that one application had under way.
+    pub threads: u32,
+    /// Steps that began by the clock.
+    pub arrivals: u64,
+    pub timer_ticks: u64,
+    /// Steps whose cause the wire leaves open.
+    pub unsure_steps: u64,
+    /// The chain of steps that sets the finish, and the first of its connections.
+    pub chain_requests: u64,
+    pub chain_logins: u64,
+    pub chain_handovers: u64,
+    pub chain_connections: Vec<u64>,
+    pub chain_has_more_connections: bool,
+}
+
+/// One application over the focus's link.
+#[derive(Clone, Debug, Serialize)]
+pub struct Application {
+    pub name: Text,
+    pub driver: Text,
+    pub connections: u64,
+    pub requests: u64,
+    pub interactive: bool,
+    pub actions: u64,
+    pub span_s: f64,
+    pub predicted_s: f64,
+    pub low_s: f64,
+    pub high_s: f64,
+    pub slowdown: f64,
+    pub action_gain: Option<Gain>,
+}
+
+impl Run {
+    /// The time that people wait for: the finish of a job, or the sum of interactive actions.
+    pub fn time_s(&self, interactive: bool) -> f64 {
+        if interactive { self.action_s } else { self.predicted_s }
+    }
+}
+
+/// How much longer the workload may take.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Budget {
+    /// 0.2 is 20% more, on the time that `slowdown` is taken on.
+    Growth(f64),
+    /// Seconds: for the whole of a job, or for what 95% of actions may gain.
+    Time(f64),
+}
+
+/// The most round trip that a budget allows to be added.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Allowance {
+    /// It is exceeded even with none.
+    Nothing,
+    Millis(f64),
+    /// It holds at this much, the most that was tried.
+    AtLeast(f64),
+}
+
+impl Forecast {
+    pub fn allowance(&self, budget: Budget) -> Allowance {
+        let (limit, figure): (f64, &dyn Fn(&Run) -> f64) = match budget {
+            Budget::Growth(growth) if self.interactive => {
+                (1.0 + growth, &|run| run.action_slowdown)
+            }
+            Budget::Growth(growth) => (1.0 + growth, &|run| run.slowdown),
+            Budget::Time(time) if self.interactive => {
+                (time, &|run| run.action_gain.map_or(0.0, |gain| gain.p95_s))
+            }
+            Budget::Time(time) => (time, &|run| run.predicted_s),
+        };
+        // Time grows ever faster with the round trip, so a line between two points errs on the safe side.
+        match self.curve.iter().position(|run| figure(run) > limit) {
+            None => Allowance::AtLeast(self.curve.last().map_or(0.0, |run| run.rtt_ms)),
+            Some(0) => Allowance::Nothing,
+            Some(at) => {
+                let (under, over) = (&self.curve[at - 1], &self.curve[at]);
+                let part = (limit - figure(under)) / (figure(over) - figure(under));
+                Allowance::Millis(under.rtt_ms + part * (over.rtt_ms - under.rtt_ms))
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! How long a set of steps lasts under one scenario.
+
+use crate::simulate::Timing;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Extent {
+    first: f64,
+    last: f64,
+    /// The span less the time in which no step ran and no client worked towards one.
+    pub active: f64,
+    /// Summed over steps: their own time, and that with the work before them.
+    pub wait: f64,
+    pub busy: f64,
+}
+
+impl Default for Extent {
+    fn default() -> Self {
+        Self { first: f64::INFINITY, last: f64::NEG_INFINITY, active: 0.0, wait: 0.0, busy: 0.0 }
+    }
+}
+
+impl Extent {
+    #[inline]
+    pub fn add(&mut self, timing: &Timing) {
+        let Timing { pause, start, end } = *timing;
+        // Comparisons, because `f64::max` also has to think of NaN, and this is the hottest loop.
+        let from = if start - pause > self.last { start - pause } else { self.last };
+        if end > self.last {
+            self.active += end - from;
+            self.last = end;
+        }
+        if start < self.first {
+            self.first = start;
+        }
+        self.wait += end - start;
+        self.busy += end - start + pause;
+    }
+
+    pub fn span(&self) -> f64 {
+        (self.last - self.first).max(0.0)
+    }
+
+    pub fn active(&self) -> f64 {
+        self.active.clamp(0.0, self.span())
+    }
+}
+
+/// `after` over `before`, or 1 where there was nothing before.
+pub(super) fn ratio(after: f64, before: f64) -> f64 {
+    if before > 0.0 { after / before } else { 1.0 }
+}

@@ -1,0 +1,153 @@
+//! What else a hop changes: how long transactions stay open, and which requests time out.
+
+use foldhash::HashMap;
+use serde::Serialize;
+use smallvec::SmallVec;
+use sqlhop_capture::loops::main_call;
+use sqlhop_capture::patterns::shortened;
+use sqlhop_capture::record::{Access, CallKind, ConnId, Exchange, Text};
+
+use super::question::{FOCUS, RECORDED};
+use crate::plan::{Fate, Step};
+use crate::simulate::Timing;
+
+/// Most drivers' default time-out for a command.
+pub const TIMEOUT_S: f64 = 30.0;
+/// Tables and slow patterns that are told apart, and tables of one transaction.
+const MAX_NAMES: usize = 1024;
+const MAX_TABLES: usize = 16;
+const LISTED: usize = 10;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct KnockOn {
+    /// Transactions that wrote, each from its first write to its end. `table` is empty.
+    pub transactions: Held,
+    /// The same by table written, the largest growth first.
+    pub tables: Vec<Held>,
+    /// The most connections in use at once.
+    pub connections_recorded: u64,
+    pub connections_needed: u64,
+    /// Requests that would pass [`TIMEOUT_S`] and did not.
+    pub timeouts: u64,
+    pub timeout_patterns: Vec<Slow>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Held {
+    pub table: Text,
+    pub count: u64,
+    pub mean_recorded_s: f64,
+    pub mean_predicted_s: f64,
+    pub longest_recorded_s: f64,
+    pub longest_predicted_s: f64,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Slow {
+    pub text: Text,
+    pub count: u64,
+    pub longest_predicted_s: f64,
+}
+
+struct Transaction {
+    /// As recorded and in the focus.
+    start: [f64; 2],
+    tables: SmallVec<[Text; 2]>,
+}
+
+#[derive(Default)]
+pub(super) struct Watch {
+    open: HashMap<ConnId, Transaction>,
+    all: Held,
+    tables: HashMap<Text, Held>,
+    timeouts: u64,
+    slow: HashMap<u64, Slow>,
+}
+
+impl Held {
+    fn add(&mut self, [recorded, predicted]: [f64; 2]) {
+        self.count += 1;
+        self.mean_recorded_s += (recorded - self.mean_recorded_s) / self.count as f64;
+        self.mean_predicted_s += (predicted - self.mean_predicted_s) / self.count as f64;
+        self.longest_recorded_s = self.longest_recorded_s.max(recorded);
+        self.longest_predicted_s = self.longest_predicted_s.max(predicted);
+    }
+
+    fn growth(&self) -> f64 {
+        (self.mean_predicted_s - self.mean_recorded_s) * self.count as f64
+    }
+}
+
+impl Watch {
+    pub fn add(&mut self, step: &Step, exchange: &Exchange, timings: &[Timing]) {
+        let both = [timings[RECORDED], timings[FOCUS]];
+        let [was, will_be] = both.map(|timing| (timing.end - timing.start) / 1e9);
+        if will_be >= TIMEOUT_S && was < TIMEOUT_S {
+            self.timeout(&exchange.pattern(), will_be);
+        }
+        if !exchange.in_transaction && !exchange.in_transaction_after {
+            return;
+        }
+        let writes = exchange.calls.iter().filter(|call| match call.kind {
+            CallKind::Procedure | CallKind::Bulk => true,
+            _ => call.access == Access::Write,
+        });
+        for call in writes {
+            let begin =
+                || Transaction { start: both.map(|timing| timing.start), tables: SmallVec::new() };
+            let tables = &mut self.open.entry(exchange.conn).or_insert_with(begin).tables;
+            if !call.table.is_empty() && tables.len() < MAX_TABLES && !tables.contains(&call.table)
+            {
+                tables.push(call.table.clone());
+            }
+        }
+        let rollback = main_call(exchange).is_some_and(|call| call.kind == CallKind::Rollback);
+        let ends = !exchange.in_transaction_after || exchange.commits > 0 || rollback;
+        if ends
+            && step.rewrite.fate != Fate::Dropped
+            && let Some(transaction) = self.open.remove(&exchange.conn)
+        {
+            let lengths = [0, 1].map(|i| (both[i].end - transaction.start[i]) / 1e9);
+            self.all.add(lengths);
+            for table in transaction.tables {
+                if self.tables.len() < MAX_NAMES || self.tables.contains_key(&table) {
+                    let new = || Held { table: shortened(&table), ..Held::default() };
+                    self.tables.entry(table.clone()).or_insert_with(new).add(lengths);
+                }
+            }
+        }
+    }
+
+    pub fn close(&mut self, conn: ConnId) {
+        self.open.remove(&conn);
+    }
+
+    fn timeout(&mut self, pattern: &Text, time: f64) {
+        self.timeouts += 1;
+        if self.slow.len() < MAX_NAMES || self.slow.contains_key(&pattern.id()) {
+            let new = || Slow { text: shortened(pattern), ..Slow::default() };
+            let slow = self.slow.entry(pattern.id()).or_insert_with(new);
+            slow.count += 1;
+            slow.longest_predicted_s = slow.longest_predicted_s.max(time);
+        }
+    }
+
+    pub fn finish(self, [connections_recorded, connections_needed]: [u64; 2]) -> KnockOn {
+        let mut tables: Vec<Held> = self.tables.into_values().collect();
+        tables
+            .sort_by(|a, b| b.growth().total_cmp(&a.growth()).then_with(|| a.table.cmp(&b.table)));
+        tables.truncate(LISTED);
+        let mut timeout_patterns: Vec<Slow> = self.slow.into_values().collect();
+        timeout_patterns.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.text.cmp(&b.text)));
+        timeout_patterns.truncate(LISTED);
+        let (transactions, timeouts) = (self.all, self.timeouts);
+        KnockOn {
+            transactions,
+            tables,
+            connections_recorded,
+            connections_needed,
+            timeouts,
+            timeout_patterns,
+        }
+    }
+}

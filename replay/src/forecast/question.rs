@@ -1,0 +1,207 @@
+//! What a forecast is asked, and the scenarios that answer it.
+
+use sqlhop_capture::loops::main_call;
+use sqlhop_capture::record::{CallKind, LinkSettings, Nanos, Record};
+use sqlhop_proxy::settings::{AskedLink, Delay};
+
+use crate::plan;
+use crate::simulate::{Edge, Scenario, Today};
+
+const MS: f64 = 1e6;
+/// With no link asked, the diagnosis is made for this much added round trip.
+pub const EXAMPLE_RTT: Nanos = 10_000_000;
+const COARSE_MS: [f64; 8] = [0.0, 0.25, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0];
+const FINE_MS: [f64; 24] = [
+    0.0, 0.1, 0.25, 0.5, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0, 12.0, 15.0, 20.0, 25.0, 30.0,
+    40.0, 50.0, 60.0, 80.0, 100.0, 150.0, 300.0,
+];
+
+#[derive(Clone, Debug)]
+pub struct Question {
+    /// A run for each. An empty one keeps the recorded link.
+    pub links: Vec<AskedLink>,
+    pub plan: plan::Options,
+    /// 2 is twice as fast as in the recording.
+    pub server_speed: Option<f64>,
+    pub client_speed: Option<f64>,
+    pub packet_size: Option<u32>,
+    pub depth: Depth,
+    /// Forecast what live replay does, which reads a result at once and then pauses.
+    pub live: bool,
+}
+
+/// How much to work out besides the runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    #[default]
+    Runs,
+    /// The diagnosis, and enough other round-trip times to find a budget's.
+    Diagnosis,
+    /// Also a curve fine enough to draw, with its range.
+    Curve,
+}
+
+impl Default for Question {
+    fn default() -> Self {
+        Self {
+            links: vec![AskedLink::default()],
+            plan: plan::Options::default(),
+            server_speed: None,
+            client_speed: None,
+            packet_size: None,
+            depth: Depth::Runs,
+            live: false,
+        }
+    }
+}
+
+/// A link, and where its scenarios are in [`Layout::scenarios`].
+#[derive(Clone, Debug)]
+pub(super) struct Point {
+    pub asked: AskedLink,
+    pub likely: usize,
+    /// The low and the high scenario.
+    pub range: Option<[usize; 2]>,
+}
+
+/// The first scenario is the recording, and the second is the one that is diagnosed.
+pub(super) struct Layout {
+    pub scenarios: Vec<Scenario>,
+    pub runs: Vec<Point>,
+    pub focus: Point,
+    /// No link was asked, so the focus is [`EXAMPLE_RTT`].
+    pub example: bool,
+    pub curve: Vec<Point>,
+    /// The application beside the database, on the same log.
+    pub beside: Option<usize>,
+    /// Actions are timed under the scenarios below this one.
+    pub detailed: usize,
+}
+
+pub(super) const RECORDED: usize = 0;
+pub(super) const FOCUS: usize = 1;
+
+impl Layout {
+    pub fn new(question: &Question, today: Today) -> Self {
+        let last = question.links.last().cloned().unwrap_or_default();
+        let example = question.depth > Depth::Runs && last.is_empty() && !question.has_what_if();
+        let at = |rtt| AskedLink { rtt: Some(rtt), ..last.clone() };
+        let focus = if example { at(Delay::Added(EXAMPLE_RTT)) } else { last.clone() };
+        let grid: &[f64] = match question.depth {
+            Depth::Runs => &[],
+            Depth::Diagnosis => &COARSE_MS,
+            Depth::Curve => &FINE_MS,
+        };
+        let curve: Vec<AskedLink> =
+            grid.iter().map(|ms| at(Delay::Added((ms * MS) as Nanos))).collect();
+
+        let mut wanted: Vec<&AskedLink> = Vec::new();
+        let mut ranged = 0;
+        for (i, link) in [&focus].into_iter().chain(&question.links).chain(&curve).enumerate() {
+            if !wanted.contains(&link) {
+                wanted.push(link);
+            }
+            if i <= question.links.len() || question.depth == Depth::Curve {
+                ranged = wanted.len();
+            }
+        }
+        let mut scenarios = vec![Scenario { recorded: true, ..Scenario::default() }];
+        scenarios.extend(wanted.iter().map(|link| question.scenario(link, today)));
+        let ranges = scenarios.len();
+        for i in 1..=ranged {
+            scenarios.extend([Edge::Low, Edge::High].map(|edge| scenarios[i].at_edge(edge)));
+        }
+        let beside = (question.depth > Depth::Runs).then(|| {
+            let near = AskedLink {
+                commit_latency: last.commit_latency,
+                rtt: Some(Delay::Total(0)),
+                server_speed: last.server_speed,
+                ..AskedLink::default()
+            };
+            scenarios.push(question.scenario(&near, today));
+            scenarios.len() - 1
+        });
+        let point = |asked: &AskedLink| {
+            let i = wanted.iter().position(|link| *link == asked).unwrap_or(0);
+            let range = (i < ranged).then_some([ranges + 2 * i, ranges + 2 * i + 1]);
+            Point { asked: asked.clone(), likely: 1 + i, range }
+        };
+        Self {
+            runs: question.links.iter().map(point).collect(),
+            focus: point(&focus),
+            curve: curve.iter().map(point).collect(),
+            scenarios,
+            example,
+            beside,
+            detailed: 1 + ranged,
+        }
+    }
+}
+
+impl Question {
+    fn has_what_if(&self) -> bool {
+        let speeds =
+            [self.server_speed, self.client_speed, self.links.last().and_then(|l| l.server_speed)];
+        speeds.iter().any(Option::is_some) || self.packet_size.is_some()
+    }
+
+    pub(super) fn scenario(&self, asked: &AskedLink, today: Today) -> Scenario {
+        let figure = |delay: Option<Delay>| delay.map_or(0, |delay| delay.total(0));
+        let is_total = |delay| matches!(delay, Some(Delay::Total(_)));
+        let link = LinkSettings {
+            rtt: figure(asked.rtt),
+            commit_latency: figure(asked.commit_latency),
+            ..asked.settings(Default::default())
+        };
+        Scenario {
+            link: (!asked.is_empty()).then_some(link),
+            replaces_path: is_total(asked.rtt),
+            replaces_flush: if is_total(asked.commit_latency) { today.flush } else { 0.0 },
+            server_time: 1.0 / self.server_speed.or(asked.server_speed).unwrap_or(1.0),
+            client_time: 1.0 / self.client_speed.unwrap_or(1.0),
+            packet_size: self.packet_size,
+            ..Scenario::default()
+        }
+    }
+
+    /// Today's path and log, from the flags or from a capture's first records, and the log's
+    /// flush if it is known.
+    pub(super) fn today(&self, first: &[Record]) -> (Today, Option<f64>) {
+        let (mut commits, mut others) = (Vec::new(), Vec::new());
+        let mut paths = foldhash::HashMap::default();
+        for record in first {
+            match record {
+                Record::Opened(opened) => drop(paths.insert(opened.conn, opened.path.server_rtt)),
+                Record::End(e) if e.response.bytes > 0 && e.kind.is_request() => {
+                    let path = paths.get(&e.conn).copied().flatten().unwrap_or(0);
+                    let time = e
+                        .server
+                        .response_start
+                        .saturating_sub(e.server.request_end)
+                        .saturating_sub(path);
+                    let explicit = main_call(e).is_some_and(|call| call.kind == CallKind::Commit);
+                    if explicit && e.commits == 1 { &mut commits } else { &mut others }.push(time);
+                }
+                _ => {}
+            }
+        }
+        commits.sort_unstable();
+        // The quickest request of all does next to nothing but arrive and be answered.
+        let dispatch = others.iter().chain(&commits).copied().min().unwrap_or(0);
+        let estimate =
+            commits.get(commits.len().saturating_sub(1) / 2).map(|median| median - dispatch);
+        let asked = self.links.last().cloned().unwrap_or_default();
+        let flush = asked.baseline_commit_latency.or(estimate).map(|flush| flush as f64);
+        let today = Today {
+            rtt: asked.baseline_rtt,
+            flush: flush.unwrap_or(0.0),
+            // One statement repeated says nothing of what is the statement's and what the request's.
+            dispatch: (dispatch as f64).min(MAX_DISPATCH),
+            reads_ahead: !self.live,
+        };
+        (today, flush)
+    }
+}
+
+/// No server is taken to need longer than this just to take a request and answer it.
+const MAX_DISPATCH: f64 = 0.1 * MS;

@@ -1,0 +1,120 @@
+//! An exchange crossing the link, for when its size or the link's shape matters.
+
+use sqlhop_capture::record::{Direction, LinkSettings, Login, Nanos};
+use sqlhop_proxy::link::{Connection, Link};
+
+use super::{Cost, Edge, Scenario};
+
+/// A MARS session may have this many packets unacknowledged (MC-SMP 3.1.3.1).
+pub(super) const MARS_WINDOW: u64 = 4;
+const HEADER: u64 = 8;
+
+/// One direction of an exchange.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Message {
+    pub bytes: u64,
+    pub packets: u64,
+    /// How long its sender took to produce it,
+    pub spread: f64,
+    /// and how much longer that may have been, where the recorded network set the pace.
+    pub unsure: f64,
+}
+
+impl Message {
+    pub(super) fn append(&mut self, other: Self) {
+        let size = (self.bytes / self.packets.max(1)).max(4096);
+        self.bytes = self.bytes.saturating_add(other.bytes.saturating_sub(HEADER));
+        self.packets = self.bytes.div_ceil(size);
+        self.spread += other.spread;
+    }
+
+    pub(super) fn repack(&mut self, size: u32) {
+        let payload = self.bytes.saturating_sub(self.packets.saturating_mul(HEADER));
+        self.packets = payload.div_ceil(u64::from(size).max(2 * HEADER) - HEADER).max(1);
+        self.bytes = payload.saturating_add(self.packets.saturating_mul(HEADER));
+    }
+}
+
+/// SqlClient acknowledges every third packet, so only three move in a round trip. Acknowledging
+/// every second, as MC-SMP describes, moves the whole window.
+pub(super) fn packets_per_ack(login: &Login) -> u64 {
+    let library = login.options.as_ref().map_or("", |options| &options.library);
+    if library.contains("SqlClient") || library.contains(".Net") { 3 } else { MARS_WINDOW }
+}
+
+pub(super) fn mars_rounds(packets: u64, per_round: u64) -> f64 {
+    packets.saturating_sub(MARS_WINDOW).div_ceil(per_round) as f64
+}
+
+/// One scenario's view of one exchange.
+pub(super) struct Crossing<'a> {
+    pub link: &'a mut Link,
+    pub connection: &'a mut Connection,
+    pub scenario: &'a Scenario,
+    pub settings: LinkSettings,
+}
+
+impl Crossing<'_> {
+    /// When the last byte reaches the client, and when the client is done with it if it reads
+    /// for another `reading` after that in the recording. `server` includes commits.
+    pub fn run(mut self, cost: &Cost, start: f64, server: f64, reading: f64) -> (f64, f64) {
+        let Scenario { edge, client_time, server_time, .. } = *self.scenario;
+        self.link.set(self.settings);
+        let spread = |message: Message| {
+            message.spread + if edge == Edge::High { message.unsure } else { 0.0 }
+        };
+        let mars = cost.mars.filter(|_| !self.scenario.relief.mars_off);
+        let per_ack = mars.map(|per_ack| if edge == Edge::Low { MARS_WINDOW } else { per_ack });
+
+        let sending = spread(cost.request) * client_time;
+        let asked =
+            self.send(Direction::ToServer, cost.request, start, sending, mars.map(|_| MARS_WINDOW));
+        let streaming = spread(cost.response) * server_time;
+        let (first, last) =
+            self.send(Direction::ToClient, cost.response, asked.1 + server, streaming, per_ack);
+
+        // A slow reader works on the first bytes while the rest are on their way. The high end of
+        // the range has it wait for them all.
+        let blocked = cost.client * client_time;
+        if edge == Edge::High || blocked < 0.0 {
+            return (last + blocked, last + blocked + reading);
+        }
+        let window = sqlhop_proxy::link::INITIAL_WINDOW as f64;
+        let done = |work: f64| {
+            // It runs dry until slow start has caught up with its pace.
+            let rtt = self.settings.rtt as f64;
+            let per_round = cost.response.bytes as f64 * rtt / work.max(1.0);
+            let starved = ((per_round / window).log2() - 1.0).max(0.0) * rtt;
+            last.max(first + work + starved.min(last - first - streaming).max(0.0))
+        };
+        let end = if blocked > 0.0 { done(streaming + blocked) } else { last };
+        (end, if reading > 0.0 { done(streaming + blocked + reading).max(end) } else { end })
+    }
+
+    /// When the first and last bytes arrive.
+    fn send(
+        &mut self,
+        direction: Direction,
+        message: Message,
+        at: f64,
+        spread: f64,
+        mars: Option<u64>,
+    ) -> (f64, f64) {
+        let (link, connection) = (&mut *self.link, &mut *self.connection);
+        let Some(per_round) = mars.filter(|_| message.packets > MARS_WINDOW) else {
+            let delivery = link.send_spread(
+                connection,
+                direction,
+                message.bytes,
+                at as Nanos,
+                (at + spread) as Nanos,
+            );
+            return (delivery.first as f64, delivery.last as f64);
+        };
+        let window = message.bytes / message.packets * MARS_WINDOW;
+        let head = link.send(connection, direction, window, at as Nanos);
+        let tail = link.send(connection, direction, message.bytes - window, at as Nanos);
+        let stalls = mars_rounds(message.packets, per_round) * self.settings.rtt as f64;
+        (head.first as f64, (head.last as f64 + stalls + spread).max(tail.last as f64))
+    }
+}
