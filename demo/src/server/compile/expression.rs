@@ -62,7 +62,16 @@ impl Compiler<'_> {
                 Ok(Term::sql(format!("row_number() OVER ({order})"), Type::BIGINT))
             }
             Expr::Subquery(query) => {
-                self.one_column(query).map(|(sql, ty)| Term::sql(format!("({sql})"), ty))
+                let (sql, ty) = self.one_column(query)?;
+                let found =
+                    vec![Term::sql("count(*)".into(), Type::INT), Term::sql("c0".into(), ty)];
+                let only = self.per_row(found, ty, |found| match found[0] {
+                    Value::Int(2..) => {
+                        Err(SqlError::new(512, "Subquery returned more than 1 value."))
+                    }
+                    _ => Ok(found[1].clone()),
+                });
+                Ok(Term::sql(format!("(SELECT {} FROM ({sql}))", self.render(only)), ty))
             }
             Expr::Exists(query) => {
                 Ok(Term::sql(format!("EXISTS ({})", self.inner_query(query)?.0), Type::Bit))

@@ -99,6 +99,7 @@ impl Compiler<'_> {
             ("ltrim", 1) => |s, _| Some(Value::text(s.trim_start_matches(' '))),
             ("rtrim", 1) => |s, _| Some(Value::text(s.trim_end_matches(' '))),
             ("trim", 1) => |s, _| Some(Value::text(s.trim_matches(' '))),
+            ("quotename", 1) => |s, _| Some(Value::text(format!("[{}]", s.replace(']', "]]")))),
             ("like", 2) => |s, v| Some(Value::truth(like(s, v[0].str()?))),
             ("left", 2) => |s, v| slice(s, 0, count(&v[0])?),
             ("right", 2) => {
@@ -120,15 +121,19 @@ impl Compiler<'_> {
             }?);
         }
         let Type::Text { wide, len, .. } = converted[0].ty else { return Ok(None) };
-        let repeats = name == "replicate";
+        let (repeats, matches) = (name == "replicate", name == "like");
         let ty = match (name, len) {
             ("like", _) => Type::Bit,
+            ("quotename", _) => Type::varchar(true, 258),
             ("len", None) => Type::BIGINT,
             ("len", _) => Type::INT,
             ("replicate", Some(_)) => Type::varchar(wide, MAX_SHORT >> u8::from(wide)),
             _ => Type::Text { wide, fixed: false, len },
         };
         let term = self.apply(converted, ty, move |v| {
+            if matches && v[1].str().is_some_and(|pattern| pattern.contains('[')) {
+                return Err(SqlError::lacks("character classes in LIKE"));
+            }
             if repeats {
                 check_size(v[0].heap_size().saturating_mul(count(&v[1]).unwrap_or(0)))?;
             }

@@ -16,7 +16,7 @@ pub(super) use query::Plan;
 
 use super::engine::Session;
 use super::error::Result;
-use super::sql::ast::Expr;
+use super::sql::ast::{Column, Expr};
 use super::store::{Program, Table, lock};
 use super::value::{Type, Value, cast};
 
@@ -52,6 +52,8 @@ pub(super) struct Compiler<'a> {
     /// What each enclosing `SELECT` reads, innermost last.
     scopes: Vec<query::Scope>,
     relations: usize,
+    /// A row in hand, whose columns need no query.
+    row: (&'a [Column], &'a [Value]),
     tables: Vec<Arc<Table>>,
     /// Only types are wanted, as for a `CASE` arm not taken, so a value that fails is null.
     types_only: bool,
@@ -60,7 +62,19 @@ pub(super) struct Compiler<'a> {
 impl<'a> Compiler<'a> {
     pub fn new(session: &'a Session) -> Self {
         let (program, types_only) = (Program::default(), session.options.format_only);
-        Self { session, program, scopes: Vec::new(), relations: 0, tables: Vec::new(), types_only }
+        Self {
+            session,
+            program,
+            scopes: Vec::new(),
+            relations: 0,
+            row: (&[], &[]),
+            tables: Vec::new(),
+            types_only,
+        }
+    }
+
+    pub fn on_row(self, columns: &'a [Column], values: &'a [Value]) -> Self {
+        Self { row: (columns, values), ..self }
     }
 
     pub fn evaluate(mut self, expr: &Expr) -> Result<(Value, Type)> {

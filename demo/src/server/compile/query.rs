@@ -325,7 +325,7 @@ impl Compiler<'_> {
     }
 
     fn scope(&mut self) -> Result<&mut Scope> {
-        self.scopes.last_mut().ok_or_else(|| SqlError::new(147, "An aggregate needs a query."))
+        self.scopes.last_mut().ok_or_else(|| SqlError::lacks("an aggregate in this place"))
     }
 
     pub(super) fn needs_all_rows(&mut self) -> Result<()> {
@@ -333,7 +333,14 @@ impl Compiler<'_> {
     }
 
     pub(super) fn column(&self, table: Option<&str>, name: &str) -> Result<Term> {
-        self.find(table, name).map(|(relation, i)| relation.term(i))
+        self.find(table, name).map(|(relation, i)| relation.term(i)).or_else(|unknown| {
+            let in_hand = self.row.0.iter().zip(self.row.1);
+            let mut found = in_hand.filter(|(column, _)| column.name.eq_ignore_ascii_case(name));
+            match (found.next(), found.next()) {
+                (Some((column, value)), None) => Ok(Term::known(value.clone(), column.ty)),
+                _ => Err(unknown),
+            }
+        })
     }
 
     fn find(&self, table: Option<&str>, name: &str) -> Result<(&Relation, usize)> {

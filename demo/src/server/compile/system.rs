@@ -4,7 +4,7 @@ use super::{Compiler, Term};
 use crate::server::error::{Result, SqlError};
 use crate::server::sql::ast::{Column, Expr, Name};
 use crate::server::store::lock;
-use crate::server::value::{Type, Value, now};
+use crate::server::value::{SYSTEM_TYPES, Type, Value, now};
 use crate::server::{COLLATION_NAME, NAME, sql};
 
 /// Drivers choose their features by this, so it is that of the SQL Server whose TDS is spoken.
@@ -48,6 +48,10 @@ impl Compiler<'_> {
             }),
             ("rand", 0, _) => Term::known(Value::Float(fastrand::f64()), Type::Float(8)),
             ("db_name", 0, _) => name(&session.database),
+            ("type_name", 1, _) => self.apply(arguments.to_vec(), Type::NAME, |id| {
+                let known = SYSTEM_TYPES.iter().find(|known| id[0].int() == Some(known.1.into()));
+                Ok(known.map_or(Value::Null, |known| Value::text(known.0)))
+            })?,
             ("db_id", 0, _) => int(5),
             ("schema_name" | "user_name", 0, _) => name("dbo"),
             ("suser_name" | "suser_sname", 0, _) => name(&session.who.user),
@@ -101,19 +105,24 @@ impl Compiler<'_> {
                 "name sysname, object_id int, type char(2)",
                 tables().iter().map(|t| vec![text(&t.name), int(t.id as i32), text("U")]).collect(),
             ),
-            "columns" => {
+            "columns" | "all_columns" => {
                 let mut rows = Vec::new();
                 for table in tables().iter().chain(session.temporary.values()) {
                     rows.extend(table.columns.iter().zip(1..).map(|(column, number)| {
                         let collation = column.ty.is_text().then(|| text(COLLATION_NAME));
-                        let ids = [int(table.id as i32), int(number), text(&column.name)];
+                        let ids = [
+                            int(table.id as i32),
+                            int(number),
+                            text(&column.name),
+                            int(column.ty.system_id().into()),
+                        ];
                         let flags = [column.nullable, column.identity.is_some(), false];
                         let flags = flags.map(|flag| int(flag.into()));
                         [&ids[..], &flags, &[collation.unwrap_or(Expr::NULL)]].concat()
                     }));
                 }
-                let columns = "object_id int, column_id int, name sysname, is_nullable bit, \
-                    is_identity bit, is_computed bit, collation_name sysname";
+                let columns = "object_id int, column_id int, name sysname, system_type_id tinyint, \
+                    is_nullable bit, is_identity bit, is_computed bit, collation_name sysname";
                 (columns, rows)
             }
             "system_views" => ("name sysname", Vec::new()),

@@ -80,7 +80,7 @@ impl Session {
     }
 
     fn use_cursor(&mut self, proc: Proc, mut arguments: Arguments, out: &mut Reply) -> Flow {
-        if matches!(proc, Proc::Cursor | Proc::PrepExecRpc) {
+        if proc == Proc::PrepExecRpc {
             return Err(SqlError::lacks(proc.name()).into());
         }
         let handle = arguments.int(0).unwrap_or(0);
@@ -94,6 +94,23 @@ impl Session {
         }
         if proc == Proc::CursorOption {
             return Ok(());
+        }
+        if proc == Proc::Cursor {
+            const REFRESH_ROW: i32 = 0x08;
+            const SET_POSITION: i32 = 0x20;
+            let operation = arguments.int(1).unwrap_or(0) & !SET_POSITION;
+            let rows = match arguments.int(2).unwrap_or(0).into() {
+                0 => 0..cursor.fetched,
+                row if (1..=cursor.fetched).contains(&row) => row - 1..row,
+                _ => return Err(SqlError::new(16930, "The row is not in the fetch buffer.").into()),
+            };
+            return match operation {
+                0 => Ok(()),
+                REFRESH_ROW => {
+                    cursor.send(rows, out).and_then(|n| self.counted(command::SELECT, n, out))
+                }
+                _ => Err(SqlError::new(16929, "The cursor is READ ONLY.").into()),
+            };
         }
         let total = cursor.rows.len() as i64;
         let number = i64::from(arguments.int(2).unwrap_or(0));
@@ -118,13 +135,19 @@ impl Session {
         };
         cursor.first = first.clamp(0, total + 1);
         cursor.fetched = if cursor.first == 0 { 0 } else { wanted.min(total + 1 - cursor.first) };
-        describe(&cursor.columns, out);
-        let fetched = Value::Int(1);
-        for row in &cursor.rows[(cursor.first - 1).max(0) as usize..][..cursor.fetched as usize] {
-            out.row(&cursor.columns, row.iter().chain([&fetched]))?;
-        }
-        let count = cursor.fetched as u64;
+        let count = cursor.send(0..cursor.fetched, out)?;
         self.counted(command::SELECT, count, out)
+    }
+}
+
+impl Cursor {
+    /// Sends some of the last fetch's rows, and counts them.
+    fn send(&self, rows: std::ops::Range<i64>, out: &mut Reply) -> Flow<u64> {
+        describe(&self.columns, out);
+        let (fetched, skipped) = (Value::Int(1), (self.first - 1).max(0) as usize);
+        let rows = &self.rows[skipped..][rows.start as usize..rows.end as usize];
+        rows.iter().try_for_each(|row| out.row(&self.columns, row.iter().chain([&fetched])))?;
+        Ok(rows.len() as u64)
     }
 }
 

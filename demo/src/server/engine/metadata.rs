@@ -110,31 +110,26 @@ fn parameter(ordinal: i32, name: &str, ty: Type) -> Vec<Value> {
     let digits = ty.exact().unwrap_or((0, 0));
     let time = |size: i32, digits: u8, scale: u8| {
         let size = size + i32::from(scale > 2) + i32::from(scale > 4);
-        (info[0], size, (digits + scale + u8::from(scale > 0), scale))
+        (size, (digits + scale + u8::from(scale > 0), scale))
     };
-    let (system_type, size, (precision, scale)) = match ty {
+    let (size, (precision, scale)) = match ty {
         Type::Text { wide, len, .. } => {
-            (info[0], len.map_or(-1, |n| i32::from(n) << u8::from(wide)), digits)
+            (len.map_or(-1, |n| i32::from(n) << u8::from(wide)), digits)
         }
-        Type::Binary { len, .. } => (info[0], len.map_or(-1, i32::from), digits),
-        Type::Int(size) => ([48, 52, 56, 127][size.ilog2() as usize], size.into(), digits),
-        Type::Float(4) => (59, 4, (24, 0)),
-        Type::Float(_) => (62, 8, (53, 0)),
-        Type::Money(4) => (122, 4, (10, 4)),
-        Type::Money(_) => (60, 8, digits),
-        Type::DateTime(4) => (58, 4, (16, 0)),
-        Type::DateTime(_) => (61, 8, (23, 3)),
+        Type::Binary { len, .. } => (len.map_or(-1, i32::from), digits),
+        Type::Float(4) => (4, (24, 0)),
+        Type::Float(_) => (8, (53, 0)),
+        Type::DateTime(4) => (4, (16, 0)),
+        Type::DateTime(_) => (8, (23, 3)),
         Type::Date => time(3, 10, 0),
         Type::Time(scale) => time(3, 8, scale),
         Type::DateTime2(scale) => time(6, 19, scale),
         Type::DateTimeOffset(scale) => time(8, 26, scale),
-        Type::Variant => (info[0], 8016, digits),
-        Type::Null | Type::Bit | Type::Guid | Type::Decimal { .. } => {
-            (info[0], info[1].into(), digits)
-        }
+        Type::Variant => (8016, digits),
+        _ => (info[1].into(), digits),
     };
     let mut row =
-        vec![int(ordinal), Value::text(name), int(system_type), Value::text(ty.to_string())];
+        vec![int(ordinal), Value::text(name), int(ty.system_id()), Value::text(ty.to_string())];
     row.extend([int(size), int(precision), int(scale)]);
     row.resize(16, Value::Null);
     row.extend([0, 0, 0, 1, 0].map(int));

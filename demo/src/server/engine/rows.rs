@@ -154,6 +154,9 @@ impl Session {
             let count = self.atomically(out, |session, _| session.select_into(query, name))?;
             return self.counted(command::INSERT, count, out);
         }
+        if query.select.accumulates {
+            return self.accumulate(query);
+        }
         let mut plan = Compiler::new(self).plan(query)?;
         if !plan.tables.is_empty() {
             self.begin_implicitly(out);
@@ -169,6 +172,28 @@ impl Session {
         out.columns(&columns);
         let count = self.run_plan(&mut plan, |_, row| out.row(&columns, row.iter()))?;
         self.counted(command::SELECT, count, out)
+    }
+
+    /// `SELECT @list = @list + name FROM ...`, row by row.
+    fn accumulate(&mut self, query: &Query) -> Flow {
+        let mut source = query.clone();
+        let all = if query.select.from.is_empty() {
+            Item::Value(Expr::NULL, None)
+        } else {
+            Item::All(None)
+        };
+        source.select.items = vec![all];
+        let (columns, rows) = self.collect(&source)?;
+        for (row, item) in
+            rows.iter().flat_map(|row| query.select.items.iter().map(move |i| (row, i)))
+        {
+            if let Item::Assign(name, expr) = item {
+                let (value, ty) = Compiler::new(self).on_row(&columns, row).evaluate(expr)?;
+                self.frame.assign(name, &value, ty)?;
+            }
+        }
+        self.row_count = rows.len() as u64;
+        Ok(())
     }
 
     /// Sends rows that are already in hand as a result set.

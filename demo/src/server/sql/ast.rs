@@ -86,6 +86,8 @@ pub struct Query {
 pub struct Select {
     pub distinct: bool,
     pub items: Vec<Item>,
+    /// Whether the items read a variable that they assign, so that each row sees the last one's.
+    pub accumulates: bool,
     pub into: Option<Name>,
     pub from: Vec<Join>,
     pub filter: Option<Expr>,

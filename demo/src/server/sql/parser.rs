@@ -54,8 +54,16 @@ impl<'a> Parser<'a> {
         self.at -= 1;
     }
 
-    pub fn is_first(&self) -> bool {
-        self.at == 0
+    pub fn position(&self) -> usize {
+        self.at
+    }
+
+    /// How often `word` has occurred since an earlier [`Self::position`].
+    pub fn count_since(&self, start: usize, word: &str) -> usize {
+        self.tokens[start..self.at]
+            .iter()
+            .filter(|(_, text)| text.eq_ignore_ascii_case(word))
+            .count()
     }
 
     pub fn is_at(&self, ahead: usize, word: &str) -> bool {

@@ -84,9 +84,15 @@ impl Parser<'_> {
         self.expect("select")?;
         let distinct = self.eat_any(&["distinct", "all"]) == Some("distinct");
         let top = self.top()?;
+        let (start, items) = (self.position(), self.list(Self::item)?);
+        let compound = || COMPOUND.iter().any(|(symbol, _)| self.count_since(start, symbol) > 0);
+        let accumulates = items.iter().any(|item| {
+            matches!(item, Item::Assign(name, _) if self.count_since(start, name) > 1 || compound())
+        });
         let select = Select {
             distinct,
-            items: self.list(Self::item)?,
+            items,
+            accumulates,
             into: self.after("into", Self::name)?,
             from: self.joins()?,
             filter: self.after("where", Self::expr)?,

@@ -19,7 +19,7 @@ impl Parser<'_> {
                 return Ok(statements);
             }
             // Only a batch's first statement may call a procedure without EXEC.
-            let bare = self.is_first() && self.is_identifier();
+            let bare = self.position() == 0 && self.is_identifier();
             statements.push(if bare { self.execute()? } else { self.statement()? });
         }
     }

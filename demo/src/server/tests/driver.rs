@@ -106,6 +106,8 @@ async fn queries_join_group_and_sort() {
         SELECT delayed_durability_desc FROM sys.databases WHERE database_id = DB_ID() => DISABLED
         DROP INDEX i ON b
         DROP INDEX i ON b => error 3701
+        SELECT (SELECT a FROM b) => error 512
+        SELECT (SELECT a FROM b WHERE a = 9), (SELECT COUNT(*) FROM b WHERE b.a < a.id) FROM a => NULL,4
         SELECT nothing FROM a => error 207
         DROP TABLE IF EXISTS a, c; SELECT * FROM a => error 208
         MERGE b USING b ON 1 = 1 => error 102
@@ -138,6 +140,7 @@ async fn writes_are_checked_and_undone() {
 async fn batches_and_procedures_have_variables_and_flow() {
     script(
         "DECLARE @i int = 0, @s varchar(9) = ''; WHILE 1 = 1 BEGIN SET @i += 1 IF @i = 2 CONTINUE IF @i > 4 BREAK SET @s = CONCAT(@s, @i) END SELECT @s => 134
+        DECLARE @s varchar(9); SELECT @s = COALESCE(@s + '-', '') + v FROM (VALUES ('a'), ('b')) t(v) ORDER BY v DESC; SELECT @s => b-a
         SELECT @i => error 137
         BEGIN TRY SELECT 1 / 0 END TRY BEGIN CATCH SELECT ERROR_NUMBER() END CATCH => 8134
         THROW 50001, 'no', 1 => error 50001

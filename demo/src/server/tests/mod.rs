@@ -1,6 +1,8 @@
 //! The stand-in as its clients meet it.
 
 mod driver;
+mod hostile;
+mod protocol;
 
 use super::{Options, StandIn};
 

@@ -135,6 +135,12 @@ impl Type {
         })
     }
 
+    pub fn system_id(self) -> u8 {
+        let text = self.to_string();
+        let name = text.split('(').next();
+        SYSTEM_TYPES.iter().find(|known| Some(known.0) == name).map_or(0, |known| known.1)
+    }
+
     pub fn is_text(self) -> bool {
         matches!(self, Self::Text { .. })
     }
@@ -184,6 +190,16 @@ impl Type {
         }
     }
 }
+
+/// Each type's name, and its number in `sys.types`.
+#[rustfmt::skip]
+pub(super) const SYSTEM_TYPES: [(&str, u8); 24] = [
+    ("uniqueidentifier", 36), ("date", 40), ("time", 41), ("datetime2", 42), ("datetimeoffset", 43),
+    ("tinyint", 48), ("smallint", 52), ("int", 56), ("smalldatetime", 58), ("real", 59),
+    ("money", 60), ("datetime", 61), ("float", 62), ("sql_variant", 98), ("bit", 104),
+    ("decimal", 106), ("smallmoney", 122), ("bigint", 127), ("varbinary", 165), ("varchar", 167),
+    ("binary", 173), ("char", 175), ("nvarchar", 231), ("nchar", 239),
+];
 
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
