@@ -131,7 +131,7 @@ impl Diagnosis {
             match &fix.target {
                 Target::Loop(id, each) => *relief.loops.entry(*id).or_default() += each,
                 Target::Logins(application, each) => {
-                    drop(relief.logins.insert(application.clone(), *each))
+                    relief.logins.insert(application.clone(), *each);
                 }
                 Target::Mars => relief.mars_off = true,
             }

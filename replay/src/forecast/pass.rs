@@ -19,6 +19,9 @@ use crate::simulate::{Chain, Outcome};
 /// Applications past this many share the last verdict.
 const MAX_APPLICATIONS: usize = 64;
 const CHATTIEST: usize = 10;
+/// No range is narrower than this on either side. Threads share out their work anew in each run.
+const MARGIN: f64 = 0.01;
+const MARGIN_PARALLEL: f64 = 0.04;
 
 pub(super) struct Pass {
     diagnose: bool,
@@ -244,6 +247,7 @@ impl Pass {
         let hidden = lost.sum::<f64>() * (added - per_trip(self.recorded_rtt));
         let hidden = if question.live { 0.0 } else { hidden };
         let predicted = likely.span();
+        let margin = if self.concurrency.threads > 1 { MARGIN_PARALLEL } else { MARGIN };
         Run {
             rtt_ms: added / 1e6,
             baseline_rtt_ms: seconds(baseline.rtt) * 1e3,
@@ -251,8 +255,8 @@ impl Pass {
             commit_latency_ms: commit / 1e6,
             hop: asked.hop.clone(),
             predicted_s: predicted / 1e9,
-            low_s: (low.span() + hidden.min(0.0)).clamp(0.0, predicted) / 1e9,
-            high_s: (high.span().max(predicted) + hidden.max(0.0)) / 1e9,
+            low_s: (low.span().min(predicted * (1.0 - margin)) + hidden.min(0.0)).max(0.0) / 1e9,
+            high_s: (high.span().max(predicted * (1.0 + margin)) + hidden.max(0.0)) / 1e9,
             active_s: likely.active() / 1e9,
             wait_s: likely.wait.max(0.0) / 1e9,
             slowdown: slowdown(likely),

@@ -26,6 +26,8 @@ pub struct Question {
     pub client_speed: Option<f64>,
     pub packet_size: Option<u32>,
     pub depth: Depth,
+    /// A budget will be looked for, which takes a curve.
+    pub budget: bool,
     /// Forecast what live replay does, which reads a result at once and then pauses.
     pub live: bool,
 }
@@ -35,7 +37,7 @@ pub struct Question {
 pub enum Depth {
     #[default]
     Runs,
-    /// The diagnosis, and enough other round-trip times to find a budget's.
+    /// The loops and their fixes.
     Diagnosis,
     /// Also a curve fine enough to draw, with its range.
     Curve,
@@ -50,6 +52,7 @@ impl Default for Question {
             client_speed: None,
             packet_size: None,
             depth: Depth::Runs,
+            budget: false,
             live: false,
         }
     }
@@ -84,13 +87,14 @@ pub(super) const FOCUS: usize = 1;
 impl Layout {
     pub fn new(question: &Question, today: Today) -> Self {
         let last = question.links.last().cloned().unwrap_or_default();
-        let example = question.depth > Depth::Runs && last.is_empty() && !question.has_what_if();
+        let example =
+            question.depth >= Depth::Diagnosis && last.is_empty() && !question.has_what_if();
         let at = |rtt| AskedLink { rtt: Some(rtt), ..last.clone() };
         let focus = if example { at(Delay::Added(EXAMPLE_RTT)) } else { last.clone() };
         let grid: &[f64] = match question.depth {
-            Depth::Runs => &[],
-            Depth::Diagnosis => &COARSE_MS,
             Depth::Curve => &FINE_MS,
+            _ if question.budget => &COARSE_MS,
+            _ => &[],
         };
         let curve: Vec<AskedLink> =
             grid.iter().map(|ms| at(Delay::Added((ms * MS) as Nanos))).collect();
@@ -111,7 +115,7 @@ impl Layout {
         for i in 1..=ranged {
             scenarios.extend([Edge::Low, Edge::High].map(|edge| scenarios[i].at_edge(edge)));
         }
-        let beside = (question.depth > Depth::Runs).then(|| {
+        let beside = (question.depth >= Depth::Diagnosis).then(|| {
             let near = AskedLink {
                 commit_latency: last.commit_latency,
                 rtt: Some(Delay::Total(0)),
@@ -133,7 +137,7 @@ impl Layout {
             scenarios,
             example,
             beside,
-            detailed: 1 + ranged,
+            detailed: ranges,
         }
     }
 }

@@ -23,7 +23,7 @@ use threads::Inference;
 pub use threads::Threads;
 
 /// Steps are settled this many at a time,
-const WINDOW: usize = 8192;
+pub const WINDOW: usize = 8192;
 /// with this many more in view.
 const LOOKAHEAD: usize = 1024;
 

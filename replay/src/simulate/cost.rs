@@ -1,15 +1,13 @@
 //! What a step costs whatever the link: its recorded time, with the recorded link taken out.
 
-use sqlhop_capture::record::{
-    Direction, Exchange, Flow, LinkSettings, Login, Nanos, Path, RequestKind,
-};
+use sqlhop_capture::record::{Direction, Exchange, Flow, LinkSettings, Nanos, Path, RequestKind};
 use sqlhop_proxy::link::{Connection, INITIAL_WINDOW, Link};
 
 use super::transfer::{MARS_WINDOW, Message, mars_rounds, packets_per_ack};
-use crate::plan::{Step, StepKind};
+use crate::plan::{Peer, Step, StepKind};
 
 /// The proxy takes this much from a sender before its link's pace can reach back to it.
-const RELAY_QUEUE: u64 = 4 << 20;
+const RELAY_QUEUE: u64 = 8 << 20;
 
 /// Times are nanoseconds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,7 +39,7 @@ impl Cost {
     pub(super) fn of(step: &Step, path: Path, shadow: &mut Option<Box<Connection>>) -> Self {
         let cost = match (&step.kind, &step.peer.login) {
             (StepKind::Request(exchange), _) => Self::exchange(step, exchange, path, shadow),
-            (StepKind::Connect, Some(login)) if !login.restated => Self::login(step, login, path),
+            (StepKind::Connect, Some(login)) if !login.restated => Self::login(step, path),
             _ => Self::default(),
         };
         Self { path_rtt: path.rtt() as f64, ..cost }
@@ -72,9 +70,8 @@ impl Cost {
         self.response.append(held.response);
     }
 
-    fn login(step: &Step, login: &Login, path: Path) -> Self {
-        let replies = login.flights.iter().filter(|flight| flight.direction == Direction::ToClient);
-        let trips = (replies.count() + usize::from(!step.peer.opened.midway)) as f64;
+    fn login(step: &Step, path: Path) -> Self {
+        let trips = login_trips(&step.peer);
         let whole = (step.end - step.start) as f64;
         let network = (step.split.network as f64).min(whole);
         let server = (step.split.server as f64).min(whole - network);
@@ -83,7 +80,9 @@ impl Cost {
         // A baseline that the user gave may be more than was measured.
         cost.path = (trips * path.rtt() as f64).min((whole - on_link).max(0.0));
         let rest = network - on_link - cost.path;
-        if rest >= 0.0 {
+        if step.link.rtt > 0 && cost.path <= network {
+            cost.late = rest;
+        } else if rest >= 0.0 {
             cost.overhead = rest;
         } else {
             cost.late = (rest + cost.server + cost.client).min(0.0);
@@ -200,4 +199,11 @@ impl Cost {
             }
         }
     }
+}
+
+/// One for each of the server's flights, and one for TCP's handshake.
+pub(super) fn login_trips(peer: &Peer) -> f64 {
+    let flights = peer.login.iter().flat_map(|login| &login.flights);
+    let replies = flights.filter(|flight| flight.direction == Direction::ToClient);
+    (replies.count() + usize::from(!peer.opened.midway)) as f64
 }

@@ -3,9 +3,10 @@
 use sqlhop_capture::record::{ConnId, LinkSettings, Nanos};
 use sqlhop_proxy::link::{Connection, INITIAL_WINDOW, Link};
 
+use super::cost::login_trips;
 use super::transfer::Crossing;
 use super::{Cost, Edge, Scenario};
-use crate::plan::Step;
+use crate::plan::{Lead, Step};
 
 /// Small exchanges keep a connection's window from shrinking. The link need only hear of one
 /// this often.
@@ -45,6 +46,14 @@ impl Lane {
             || (link.jitter > 0 && self.scenario.link.is_some())
             || link.window.is_some_and(|window| window < INITIAL_WINDOW)
             || self.scenario.packet_size.is_some()
+    }
+
+    /// An arrival that finds its connection busy may have to open another.
+    pub fn growing_the_pool(&self, step: &Step) -> f64 {
+        match (self.scenario.edge, step.lead) {
+            (Edge::High, Lead::Arrival) => login_trips(&step.peer) * self.settings(step).rtt as f64,
+            _ => 0.0,
+        }
     }
 
     /// For a step whose messages each cross the link at once.

@@ -136,7 +136,11 @@ impl Simulator {
                 Cue::Start => pause,
             };
             let due = wait.joins.iter().fold(due, |due, &id| due.max(times(id)[1]));
-            let start = if wait.overtakes { due } else { due.max(own) };
+            let start = match wait.overtakes {
+                true if own > due => due + lane.growing_the_pool(step),
+                true => due,
+                false => due.max(own),
+            };
 
             let mut before = None;
             if i == self.traced {

@@ -91,8 +91,7 @@ impl Scenario {
     pub(super) fn wake_up(&self, rtt: f64, was: f64) -> f64 {
         let allowance = |rtt: f64| (rtt / 2.0).min(MAX_WAKE_UP);
         match self.edge {
-            // A link is never early by much, but a measurement of one may be.
-            Edge::Low => (allowance(rtt) - allowance(was)).min(0.0) - rtt / 200.0,
+            Edge::Low => (allowance(rtt) - allowance(was)).min(0.0),
             Edge::Likely => 0.0,
             Edge::High => (allowance(rtt) - allowance(was)).max(allowance(rtt) / 4.0),
         }

@@ -44,9 +44,17 @@ pub(super) fn cast(
     let least = least_rest(scene, members);
     let mut bursts = bursts(scene, members, least);
     if told {
-        arrive(&bursts, parts);
+        arrive(scene, members, &bursts, parts);
         return true;
     }
+    // Filling a pool is the set-up, and not part of the traffic.
+    let filled =
+        bursts.iter().rposition(|b| matches!(parts[b.first as usize].role, Role::After(_)));
+    let leading = bursts.iter().take_while(|b| b.rest.is_none());
+    let bare = leading.clone().take_while(|b| b.requests == 0).count();
+    let filled =
+        filled.filter(|&last| last < leading.count()).map_or(bare, |last| bare.max(last + 1));
+    bursts.drain(..filled);
     set_aside_jobs(&mut bursts);
     let rests = Spread::of(bursts.iter().filter_map(|b| b.rest).map(|rest| rest as f64));
     let busy: f64 = bursts.iter().map(|b| (b.end - b.start) as f64).sum();
@@ -63,17 +71,12 @@ pub(super) fn cast(
     if bursts.len() < MIN_BURSTS {
         return false;
     }
-    if !connecting {
-        // Filling a pool is the set-up, and not part of the traffic.
-        let filling = bursts.iter().take_while(|b| b.rest.is_none() && b.requests < 2).count();
-        bursts.drain(..filling);
-    }
 
     let lines = bursts.iter().map(|b| b.line).collect::<HashSet<_>>().len();
     let starts: Vec<Nanos> = bursts.iter().map(|b| b.start).collect();
     let length = Spread::of(bursts.iter().map(|b| (b.end - b.start) as f64)).median;
     if lines > 1 && keeps_round_period(&starts, length) {
-        arrive(&bursts, parts);
+        arrive(scene, members, &bursts, parts);
         return true;
     }
     if let Some((threads, lag)) = resting_threads(&bursts) {
@@ -85,6 +88,9 @@ pub(super) fn cast(
         return false;
     }
     let overlap = levels(bursts.iter().map(|b| (b.start, b.end)));
+    if is_triggered(&bursts) || is_one_thread(scene, members, &overlap) {
+        return false;
+    }
     let most = overlap.iter().copied().max().unwrap_or(1);
     let span = bursts.iter().map(|b| b.end).max().unwrap_or(0).saturating_sub(starts[0]);
     let duty = busy / span.max(1) as f64 / lines as f64;
@@ -105,12 +111,18 @@ pub(super) fn cast(
             false => random && resting >= 4.0 * busy,
         };
     let checked_out = connecting || (resets || pooled) && deliberate;
-    let likely = checked_out || users && deliberate;
+    // A quiet application's pool has one connection in use, and visits come as they will.
+    let visits = requests.median >= 2.0
+        && rests.median >= THINKING
+        && rests.relative() >= 0.55
+        && bursts.len() >= 20;
+    let likely = checked_out || visits || users && deliberate;
     let sure = checked_out && most > 1 && bursts.len() >= 30;
     let stalls = !likely && !deliberate;
-    let open = !judge.serial(!likely, sure || stalls);
+    let slow_client = !likely && lines == 1 && requests.median < 2.0;
+    let open = !judge.serial(!likely, sure || stalls || slow_client);
     if open {
-        arrive(&bursts, parts);
+        arrive(scene, members, &bursts, parts);
     }
     open
 }
@@ -172,8 +184,32 @@ fn set_aside_jobs(bursts: &mut Vec<Burst>) {
     bursts.retain(|burst| lines.get(&burst.line).is_none_or(|(long, all)| *long <= all / 2.0));
 }
 
-fn arrive(bursts: &[Burst], parts: &mut [Part]) {
-    bursts.iter().for_each(|burst| parts[burst.first as usize].role = Role::Arrives);
+/// An arrival may by chance follow the one before so closely that they look like one burst. A
+/// reset, or a statement that is seldom seen but at the start of a burst, tells them apart.
+fn arrive(scene: &Scene, members: &[u32], bursts: &[Burst], parts: &mut [Part]) {
+    let mut opens: HashMap<u64, (usize, usize)> = HashMap::default();
+    let mut lines = vec![u32::MAX; scene.lines.len()];
+    for burst in bursts {
+        parts[burst.first as usize].role = Role::Arrives;
+        opens.entry(scene.node(burst.first).pattern).or_default().0 += 1;
+        lines[burst.line as usize] = burst.first.min(lines[burst.line as usize]);
+    }
+    let requests = || {
+        let nodes = members.iter().map(|&at| (at, scene.node(at)));
+        nodes.filter(|(at, node)| node.kind == Kind::Request && *at >= lines[node.line as usize])
+    };
+    for (_, node) in requests() {
+        opens.entry(node.pattern).and_modify(|seen| seen.1 += 1);
+    }
+    let resets = requests().filter(|(_, node)| node.reset).count();
+    for (at, node) in requests().filter(|(_, node)| node.own.is_some_and(|own| !own.connect)) {
+        let opens =
+            opens.get(&node.pattern).is_some_and(|&(first, all)| first >= 4 && first * 2 > all);
+        // Some applications go back to the pool for every statement.
+        if (opens || node.reset && resets < 2 * bursts.len()) && !node.in_transaction {
+            parts[at as usize].role = Role::Arrives;
+        }
+    }
 }
 
 fn by_end(bursts: &[Burst]) -> Vec<&Burst> {
@@ -222,6 +258,28 @@ fn take_turns(bursts: &[Burst], threads: usize, lag: Spread, parts: &mut [Part])
             part.role = Role::After(before.last);
         }
     }
+}
+
+/// Whether nearly every burst starts just as another starts or ends, as forks and joins do.
+fn is_triggered(bursts: &[Burst]) -> bool {
+    let mut events: Vec<Nanos> = bursts.iter().flat_map(|b| [b.start, b.end]).collect();
+    events.sort_unstable();
+    let since = |burst: &Burst| {
+        let before = &events[..events.partition_point(|&event| event <= burst.start)];
+        before.iter().nth_back(1).map_or(0, |event| burst.start - event)
+    };
+    // By chance, one start in five would come this soon. Long gaps do not count towards the mean.
+    let gaps = events.windows(2).map(|pair| (pair[1] - pair[0]).min(IDLE));
+    let soon = (gaps.sum::<Nanos>() / events.len() as Nanos / 5).min(5 * MS);
+    share(bursts.iter().filter(|burst| since(burst) <= soon).count(), bursts.len()) >= 0.8
+}
+
+/// Whether bursts overlap while their steps never do: one thread, stalled now and then.
+fn is_one_thread(scene: &Scene, members: &[u32], bursts: &[u32]) -> bool {
+    let overlapping = |levels: &[u32]| levels.iter().filter(|&&level| level > 1).count();
+    let steps = || levels(members.iter().map(|&at| (scene.node(at).start, scene.node(at).end)));
+    share(overlapping(bursts), bursts.len()) >= 0.25
+        && overlapping(&steps()) * 10 < overlapping(bursts)
 }
 
 /// A pool hands out its free connections in a fixed order: the longest free, or the latest.

@@ -13,7 +13,7 @@ use crate::plan::{Cue, HORIZON, Lead, Step, StepId, Wait};
 #[derive(Default)]
 pub(super) struct Forced {
     origin: Option<Nanos>,
-    /// By host, each thread's last step and its end, in order of ending.
+    /// By host, each thread's last step and its end. They take the steps in turn.
     hosts: HashMap<u32, VecDeque<(StepId, Nanos)>>,
 }
 
@@ -34,15 +34,13 @@ impl Forced {
                 Threads::Count(count) if node.kind != Kind::Close => {
                     step.parallel = count;
                     let ends = self.hosts.entry(node.host).or_default();
-                    let own =
-                        ends.iter().position(|last| node.own.is_some_and(|own| own.id == last.0));
+                    let is_own = |id| node.own.is_some_and(|own| own.id == id);
                     let full = ends.len() >= count as usize;
-                    let last = own.or(full.then_some(0)).and_then(|at| ends.remove(at));
-                    ends.insert(
-                        ends.partition_point(|last| last.1 <= node.end),
-                        (step.id, node.end),
-                    );
-                    match last.filter(|last| own.is_none() && step.id - last.0 < HORIZON) {
+                    // Until there are that many threads, each connection keeps its own.
+                    let opener = ends.iter().position(|last| is_own(last.0) && !full);
+                    let last = opener.or(full.then_some(0)).and_then(|at| ends.remove(at));
+                    ends.push_back((step.id, node.end));
+                    match last.filter(|last| !is_own(last.0) && step.id - last.0 < HORIZON) {
                         Some((id, end)) => Wait::new(Cue::End(id), node.start.saturating_sub(end)),
                         None => unaided,
                     }

@@ -38,6 +38,8 @@ struct Client {
     /// The start of the newest thread, and how many steps have begun since.
     sibling: Option<Moment>,
     since_sibling: u32,
+    /// The same, where a connection's first request counts too.
+    at_work: Option<Moment>,
     /// The ends of the last two steps to start.
     latest: [Option<Moment>; 2],
     arrival: Option<Moment>,
@@ -70,7 +72,8 @@ impl Linker {
     /// The steps that later windows may name.
     pub fn remembered(&self) -> impl Iterator<Item = StepId> {
         let clients = self.clients.values().flat_map(|client| {
-            let single = [client.sibling, client.arrival].into_iter().chain(client.latest);
+            let single =
+                [client.sibling, client.at_work, client.arrival].into_iter().chain(client.latest);
             client.free.iter().copied().chain(single.flatten())
         });
         let ticks = self.lines.values().filter_map(|line| line.tick);
@@ -100,8 +103,8 @@ impl Linker {
                     Link { wait: turn.own(), thread: line.thread, lead: Lead::Work }
                 }
                 Role::After(before) => {
-                    let (id, thread) =
-                        (scene.first_id + u64::from(before), threads[before as usize]);
+                    let id = scene.first_id + u64::from(before);
+                    let thread = if part.inherits { threads[before as usize] } else { turn.id };
                     let link = turn.after(Moment { id, at: scene.node(before).end, thread });
                     self.note(&turn, link, line)
                 }
@@ -159,6 +162,9 @@ impl Linker {
         client.since_sibling = client.since_sibling.saturating_add(1);
         if turn.part.role != Role::Follows {
             (client.sibling, client.since_sibling) = (Some(Moment { at: node.start, ..end }), 0);
+        }
+        if turn.part.role != Role::Follows || node.own.is_some_and(|own| own.connect) {
+            client.at_work = Some(Moment { at: node.start, ..end });
         }
         if turn.part.frees {
             client.free.insert(client.free.partition_point(|free| free.at <= end.at), end);
@@ -238,7 +244,8 @@ impl Client {
         let session = turn.node.kind == Kind::Request && turn.node.own.is_none();
         let wait = match latest.filter(|_| self.since_sibling > 8) {
             Some(latest) if judge.serial(session, session) => turn.after(latest).wait,
-            _ => turn.beside(self.sibling),
+            _ if turn.node.kind == Kind::Connect => turn.beside(self.sibling),
+            _ => turn.beside(self.at_work),
         };
         Link { wait, thread: turn.id, lead: if recent { Lead::Work } else { Lead::Idle } }
     }

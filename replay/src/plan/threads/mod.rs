@@ -4,6 +4,7 @@
 //! [`linker`] then turns roles into waits. Wherever the evidence allows more than one answer, a
 //! [`Judge`] says so, and the window is read twice more: as loosely and as strictly as it can be.
 
+mod connects;
 mod crowd;
 mod forced;
 mod linker;
@@ -19,6 +20,8 @@ use linker::Linker;
 use scene::{Lines, Scene};
 
 const MS: Nanos = 1_000_000;
+/// A busy machine may stall a thread for this long.
+const STALL: Nanos = 250 * MS;
 
 /// How a client's connections are driven.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,7 +71,7 @@ enum Role {
     Takes,
     /// As `Takes`, on a connection that lay unused while others worked.
     Wakes,
-    /// The thread that made the step at this place in the window goes on.
+    /// It waits for the step at this place in the window.
     After(u32),
     /// By the clock, like the arrival before it.
     Arrives,
@@ -82,6 +85,8 @@ struct Part {
     role: Role,
     /// Whether its thread is free for another connection when it ends.
     frees: bool,
+    /// Whether, as [`Role::After`], it is that step's thread and not one which that thread started.
+    inherits: bool,
     /// The threads that are busy as it starts, itself included, and the threads that there are.
     level: u32,
     width: u32,
@@ -138,10 +143,11 @@ impl Inference {
         timers::cast(scene, &mut parts, judge);
         for members in &scene.clients {
             let untimed = timers::untimed(scene, members, &parts);
-            sharing::cast_connects(scene, &untimed, &mut parts);
+            let pools = connects::cast(scene, &untimed, &mut parts);
             if !crowd::cast(scene, &untimed, &mut parts, judge, self.threads == Threads::Arrivals) {
                 sharing::cast(scene, &untimed, &mut parts, judge);
             }
+            connects::start_work(scene, &pools, &mut parts);
             sharing::count_threads(scene, &untimed, &mut parts);
         }
         parts

@@ -10,18 +10,10 @@ use sqlhop_capture::record::Nanos;
 
 use super::scene::{Kind, Node, Scene};
 use super::stats::{Spread, chance_of_at_least, levels, median, share};
-use super::{Judge, MS, Part, Role};
+use super::{Judge, Part, Role, STALL};
 
-/// A busy machine may stall a thread for this long.
-const STALL: Nanos = 250 * MS;
 /// The number of threads is judged from about this many hand-overs on either side.
 const NEIGHBOURS: usize = 32;
-
-pub(super) fn cast_connects(scene: &Scene, members: &[u32], parts: &mut [Part]) {
-    for &at in members.iter().filter(|&&at| scene.node(at).own.is_none()) {
-        parts[at as usize].role = Role::Takes;
-    }
-}
 
 /// One application's steps, as seen together.
 struct View<'a> {
@@ -33,7 +25,29 @@ struct View<'a> {
     quiet: Vec<Nanos>,
 }
 
-impl View<'_> {
+impl<'a> View<'a> {
+    fn new(scene: &'a Scene, members: &'a [u32]) -> Self {
+        let nodes = || members.iter().map(|&at| scene.node(at));
+        let mut latest = 0;
+        let quiet = |node: &Node| {
+            let quiet = node.start.saturating_sub(latest);
+            latest = node.end.max(latest);
+            quiet
+        };
+        let flying = levels(nodes().map(|node| (node.start, node.end)));
+        Self { scene, members, flying, quiet: nodes().map(quiet).collect() }
+    }
+
+    /// By line, how many of its steps overlapped another.
+    fn overlaps(&self) -> Vec<usize> {
+        let mut overlaps = vec![0; self.scene.lines.len()];
+        for i in 0..self.members.len() {
+            let by_next = i + 1 < self.members.len() && self.node(i + 1).start < self.node(i).end;
+            overlaps[self.node(i).line as usize] += usize::from(self.flying[i] > 1 || by_next);
+        }
+        overlaps
+    }
+
     fn node(&self, i: usize) -> &Node {
         self.scene.node(self.members[i])
     }
@@ -49,27 +63,25 @@ pub(super) fn cast(scene: &Scene, members: &[u32], parts: &mut [Part], judge: &m
     if nodes().zip(nodes().skip(1)).all(|(a, b)| a.line == b.line || b.own.is_none()) {
         return;
     }
-    let mut latest = 0;
-    let quiet = |node: &Node| {
-        let quiet = node.start.saturating_sub(latest);
-        latest = node.end.max(latest);
-        quiet
-    };
-    let flying = levels(nodes().map(|node| (node.start, node.end)));
-    let view = View { scene, members, flying, quiet: nodes().map(quiet).collect() };
-    wakes(&view, parts);
-    one_thread(&view, parts, judge);
+    let view = View::new(scene, members);
+    let overlaps = view.overlaps();
+    wakes(&view, &overlaps, parts);
+    // A little work in the background must not hide that the main work is one thread's.
+    let background =
+        |line: u32| share(overlaps[line as usize], scene.lines[line as usize].nodes.len()) >= 0.3;
+    let main: Vec<u32> =
+        members.iter().copied().filter(|&at| !background(scene.node(at).line)).collect();
+    if main.len() < members.len() && share(main.len(), members.len()) >= 0.7 {
+        one_thread(&View::new(scene, &main), parts, judge);
+    } else {
+        one_thread(&view, parts, judge);
+    }
     fewer_threads(&view, parts, judge);
 }
 
 /// A connection that lay unused while others worked, as a set-up connection does, is not a thread.
-fn wakes(view: &View, parts: &mut [Part]) {
+fn wakes(view: &View, overlaps: &[usize], parts: &mut [Part]) {
     let scene = view.scene;
-    let mut overlaps = vec![0; scene.lines.len()];
-    for i in 0..view.members.len() {
-        let next_overlaps = i + 1 < view.members.len() && view.node(i + 1).start < view.node(i).end;
-        overlaps[view.node(i).line as usize] += usize::from(view.flying[i] > 1 || next_overlaps);
-    }
     let mut usual: Vec<Option<f64>> = vec![None; scene.lines.len()];
     for i in (0..view.members.len()).filter(|&i| view.switches(i)) {
         let (at, node) = (view.members[i], view.node(i));
@@ -180,10 +192,9 @@ fn chains(scene: &Scene, members: &[u32], parts: &mut [Part]) -> Vec<u32> {
     let mut alive = 0u32;
     for &at in members {
         match parts[at as usize].role {
-            Role::After(before) if parts[before as usize].frees => {
-                parts[before as usize].frees = false
+            Role::After(before) => {
+                parts[at as usize].inherits = std::mem::take(&mut parts[before as usize].frees);
             }
-            Role::After(_) => alive += 1,
             Role::Follows
                 if scene.node(at).own.is_some_and(|own| scene.place(own.id).is_none()) =>
             {
@@ -199,7 +210,7 @@ fn chains(scene: &Scene, members: &[u32], parts: &mut [Part]) -> Vec<u32> {
             releases.pop();
             alive = alive.saturating_sub(1);
         }
-        alive += u32::from(!matches!(part.role, Role::Follows | Role::After(_)));
+        alive += u32::from(part.role != Role::Follows && !part.inherits);
         if part.frees {
             releases.push(Reverse(node.end));
         }

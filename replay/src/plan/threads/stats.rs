@@ -73,20 +73,20 @@ pub(super) fn chance_of_at_least(least: u32, others: u32, busy: f64) -> f64 {
 ///
 /// A loop that sleeps for a round time cannot: its period is longer by the work, and drifts.
 pub(super) fn keeps_round_period(starts: &[Nanos], length: f64) -> bool {
-    const GRID: f64 = 5.0 * MS as f64;
     let over = |n: usize| {
         Spread::of(starts.iter().zip(&starts[n..]).map(|(a, b)| (b - a) as f64 / n as f64))
     };
     if starts.len() < 5 {
         return false;
     }
-    let period = over(starts.len() / 2);
-    let round = (period.median / GRID).round() * GRID;
+    let (single, period) = (over(1), over(starts.len() / 2));
+    let grid = if period.median < 100.0 * MS as f64 { 5.0 } else { 10.0 } * MS as f64;
+    let round = (period.median / grid).round() * grid;
     let error = (period.median - round).abs();
-    // The two clocks may differ by a hundred parts in a million.
-    let noise = (3.0 * period.deviation).max(round * 1e-4);
-    round >= 2.0 * GRID
-        && over(1).relative() < 0.1
+    // A timer's errors do not add up, though two clocks may differ by parts in a million.
+    let noise = (3.0 * single.deviation / (starts.len() / 2) as f64).max(round * 5e-5);
+    round >= 10.0 * MS as f64
+        && single.relative() < 0.05
         && error <= noise
         && error.max(period.deviation) < length / 2.0
 }

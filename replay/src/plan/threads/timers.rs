@@ -28,7 +28,8 @@ struct Rhythm {
 pub(super) fn cast(scene: &Scene, parts: &mut [Part], judge: &mut Judge) {
     let rhythms: Vec<(&Line, Rhythm)> =
         scene.lines.iter().filter_map(|line| Some((line, rhythm(scene, line)?))).collect();
-    let regular: usize = rhythms.iter().map(|(line, _)| line.nodes.len()).sum();
+    let polling = rhythms.iter().filter(|(_, rhythm)| rhythm.polls || rhythm.fixed_rate);
+    let regular: usize = polling.map(|(line, _)| line.nodes.len()).sum();
     let other_work = scene.nodes.iter().filter(|n| n.kind != Kind::Close).count() - regular;
     for (line, rhythm) in &rhythms {
         let beside_a_job = other_work > line.nodes.len() * if rhythm.identical { 1 } else { 5 };
@@ -72,6 +73,12 @@ fn rhythm(scene: &Scene, line: &Line) -> Option<Rhythm> {
     let pauses = || ticks[1..].iter().map(|at| pause(at) as f64);
     let (period, rest) = (Spread::of(periods()), Spread::of(pauses()));
     if ticks.len() < MIN_TICKS || period.relative() > 0.1 || rest.median < period.median / 2.0 {
+        return None;
+    }
+    // A connection that works on between its long pauses was only stalled.
+    let working: Nanos =
+        line.nodes.iter().filter(|&&at| at > ticks[0]).map(pause).filter(|&p| p < least).sum();
+    if working as f64 > pauses().sum::<f64>() / 2.0 {
         return None;
     }
     let length = Spread::of(periods().zip(pauses()).map(|(period, pause)| period - pause)).median;

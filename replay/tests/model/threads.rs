@@ -1,0 +1,311 @@
+//! Who waits for whom.
+
+use sqlhop_capture::record::{Gap, Nanos, Record};
+use sqlhop_replay::plan::{self, Cue, HORIZON, Plan, Threads};
+
+use crate::world::Op::*;
+use crate::world::{MS, Op, Query, S, US, World, query, repeat, run};
+use crate::{answer, ask, check, check_over, rtt, width};
+
+fn inserts(n: usize) -> Vec<Op> {
+    repeat(n, |_| vec![run("INSERT t")])
+}
+
+fn job(name: usize, n: usize) -> Vec<Op> {
+    [vec![Connect(name)], inserts(n), vec![Close]].concat()
+}
+
+fn fill_pool(n: usize) -> Vec<Op> {
+    repeat(n, |i| vec![Connect(i), Release])
+}
+
+fn pooled(n: usize, pause: Nanos) -> Vec<Op> {
+    let rest = (pause > 0).then_some(Sleep(pause));
+    repeat(n, |_| [Borrow, run("INSERT t"), Release].into_iter().chain(rest.clone()).collect())
+}
+
+fn workers(n: usize, mut ops: impl FnMut(usize) -> Vec<Op>) -> Vec<Op> {
+    [repeat(n, |i| vec![Spawn(ops(i))]), vec![Join]].concat()
+}
+
+fn page(queries: usize) -> Vec<Op> {
+    [vec![run("SELECT user")], repeat(queries - 1, |_| vec![run("SELECT item")])].concat()
+}
+
+/// `n` independent arrivals, `mean` apart.
+fn arrivals(seed: u64, n: usize, mean: Nanos, visit: &[Op]) -> Vec<Op> {
+    let (mut random, mut at) = (fastrand::Rng::with_seed(seed + 99), 0);
+    let arrive = |_| {
+        at += (-(1.0 - random.f64()).ln() * mean as f64) as Nanos;
+        vec![Until(at), Spawn(visit.to_vec())]
+    };
+    vec![Spawn(repeat(n, arrive))]
+}
+
+fn poller(name: usize, turns: u64, wait: impl Fn(u64) -> Op) -> Op {
+    let poll = Run(Query { constant: true, ..query("SELECT status") });
+    let turns = Spawn(repeat(turns as usize, |i| vec![wait(i as u64 + 1), poll.clone()]));
+    Spawn(vec![Connect(name), turns])
+}
+
+#[test]
+fn one_connection_has_a_narrow_range() {
+    assert!(width(&check(|_| World::of(job(0, 300)))) < 0.15);
+    let ten = check_over(&World::of(job(0, 300)), rtt(0), rtt(10 * MS), 0.001);
+    assert!(width(&ten) < 0.15);
+    assert_eq!((ten.round_trips, ten.concurrency.chain_requests), (305, 300));
+}
+
+#[test]
+fn one_thread_on_a_pool_adds_up_across_connections() {
+    for (pause, stall_every) in [(0, 0), (0, 30), (MS, 0), (20 * MS, 0)] {
+        let answer = check(|_| World {
+            stall_every,
+            ..World::of([fill_pool(4), pooled(200, pause)].concat())
+        });
+        assert_eq!(answer.concurrency.chain_requests, 200, "pause {pause}");
+        assert!(width(&answer) < 0.15, "pause {pause}: {}", width(&answer));
+    }
+}
+
+#[test]
+fn one_thread_that_changes_connection_now_and_then_adds_up() {
+    let turns = repeat(12, |i| [vec![Use(i % 3)], inserts(25)].concat());
+    check(|_| World::of([fill_pool(3), turns.clone()].concat()));
+}
+
+#[test]
+fn workers_on_their_own_connections_overlap() {
+    for stall_every in [0, 20] {
+        let answer = check(|_| World { stall_every, ..World::of(workers(8, |i| job(i, 100))) });
+        assert_eq!(answer.concurrency.chain_requests, 100);
+    }
+    check(|_| World::of(workers(4, |i| job(i, 50 + 100 * i))));
+    check(|_| World { encrypted: true, ..World::of(workers(4, |i| job(i, 100))) });
+}
+
+#[test]
+fn workers_on_connections_opened_beforehand_overlap() {
+    for (pause, stall_every) in [(0, 0), (0, 20), (MS, 0), (20 * MS, 0)] {
+        let rows = repeat(100, |_| {
+            [run("INSERT t")].into_iter().chain((pause > 0).then_some(Sleep(pause))).collect()
+        });
+        let main = [fill_pool(6), workers(6, |i| [vec![Use(i)], rows.clone()].concat())].concat();
+        check(|_| World { stall_every, ..World::of(main.clone()) });
+    }
+}
+
+#[test]
+fn workers_that_share_a_pool_count_as_threads_and_not_connections() {
+    for (size, lifo, pause) in
+        [(0, true, 0), (4, false, 0), (12, false, 0), (12, true, 0), (12, false, 10 * MS)]
+    {
+        check(|_| World {
+            lifo,
+            ..World::of([fill_pool(size), workers(4, |_| pooled(150, pause))].concat())
+        });
+    }
+}
+
+#[test]
+fn a_final_query_waits_for_the_slowest_worker() {
+    let last = repeat(80, |_| vec![run("UPDATE totals")]);
+    let forked = |n| workers(4, move |i| job(i + 1, n + 40 * i));
+    check(|_| {
+        World::of([job(0, 60)[..61].to_vec(), forked(30), vec![Use(0)], last.clone()].concat())
+    });
+    check(|_| World::of([job(0, 60), forked(30), vec![Connect(9)], last.clone()].concat()));
+    let phases = repeat(3, |_| [forked(50), vec![Use(0)], last.clone()].concat());
+    check(|_| World::of([vec![Connect(0)], phases.clone()].concat()));
+}
+
+#[test]
+fn a_connection_per_request_pays_its_login_each_time() {
+    let visits = |n, pause| repeat(n, |_| [job(0, 1), vec![Sleep(pause)]].concat());
+    for pause in [0, 3 * MS, 200 * MS] {
+        let answer = check(|_| World::of(visits(30, pause)));
+        assert_eq!((answer.round_trips, answer.concurrency.chain_logins), (180, 30));
+    }
+    for pause in [0, 30 * MS] {
+        check(|_| World::of(workers(4, |_| visits(40, pause))));
+    }
+}
+
+#[test]
+fn users_who_arrive_independently_wait_longer_in_the_same_span() {
+    let own = [vec![Connect(0)], page(20), vec![Close]].concat();
+    let borrowed = [vec![Borrow], page(20), vec![Release]].concat();
+    let shapes = [
+        (&own, 0, false, false),
+        (&borrowed, 0, true, true),
+        (&borrowed, 40, false, false),
+        (&borrowed, 40, true, false),
+    ];
+    for (visit, size, lifo, resets) in shapes {
+        for mean in [50 * MS, 2 * S] {
+            let main = |seed| [fill_pool(size), arrivals(seed, 200, mean, visit)].concat();
+            let answer = check(|seed| World { lifo, resets, ..World::of(main(seed)) });
+            let run = &answer.runs[0];
+            let gain = run.action_gain.unwrap_or_else(|| panic!("{size} {lifo} {mean}")).p50_s;
+            assert!((0.8..=1.01).contains(&gain), "{gain}");
+            assert!(run.slowdown > 5.0, "{}", run.slowdown);
+            assert_eq!(answer.chattiest[0].statements[1].text.as_str(), "SELECT item");
+        }
+    }
+}
+
+#[test]
+fn single_queries_that_arrive_on_a_pool_do_not_stretch_it() {
+    let visit = [Borrow, run("SELECT item"), Release];
+    for lifo in [false, true] {
+        check(|seed| World {
+            lifo,
+            ..World::of([fill_pool(16), arrivals(seed, 1000, 10 * MS, &visit)].concat())
+        });
+    }
+}
+
+#[test]
+fn users_on_a_fixed_schedule_do_not_stretch_it() {
+    let visit = [vec![Connect(0)], page(20), vec![Close]].concat();
+    check(|_| World::of(repeat(30, |i| vec![Until(i as u64 * 100 * MS), Spawn(visit.clone())])));
+}
+
+#[test]
+fn users_who_think_between_pages_are_judged_by_action() {
+    let user = |i, think: &mut dyn FnMut() -> Nanos| {
+        [vec![Connect(i)], repeat(12, |_| [vec![Sleep(think())], page(10)].concat())].concat()
+    };
+    let answer = check(|_| World::of(workers(6, |i| user(i, &mut || 300 * MS))));
+    assert!(answer.interactive && (answer.runs[0].action_gain.unwrap().p50_s - 0.4).abs() < 0.01);
+
+    // Whether a random pause counts from the last page or from a schedule, the wire cannot tell.
+    let mut random = fastrand::Rng::with_seed(1);
+    let world = World::of(workers(6, |i| user(i, &mut || random.u64(200 * MS..3 * S))));
+    let answer = check_over(&world, rtt(0), rtt(40 * MS), 0.25);
+    assert!(answer.concurrency.unsure_steps > 0 && answer.runs[0].slowdown > 20.0);
+}
+
+#[test]
+fn a_poller_neither_holds_up_a_job_nor_stretches() {
+    let slow_job =
+        repeat(300, |_| vec![Borrow, Run(Query { server: 3 * MS, ..query("INSERT t") }), Release]);
+    for size in [1, 4] {
+        let main = |poller| [fill_pool(size), vec![poller], slow_job.clone()].concat();
+        check(|_| World::of(main(poller(9, 20, |turn| Until(turn * 50 * MS)))));
+        check(|_| World::of(main(poller(9, 20, |_| Sleep(50 * MS)))));
+        let outlasting = check(|_| World::of(main(poller(9, 300, |turn| Until(turn * 100 * MS)))));
+        assert!(outlasting.runs[0].predicted_s < 31.2 && !outlasting.interactive);
+    }
+    // With no rhythm to go by, it is known by overlapping the job.
+    let stray = poller(9, 20, |turn| Sleep(turn * 37 % 90 * MS));
+    check(|_| World::of([fill_pool(4), vec![stray.clone()], slow_job.clone()].concat()));
+    check(|_| World::of(vec![poller(0, 50, |turn| Until(turn * 100 * MS))]));
+}
+
+#[test]
+fn an_idle_gap_neither_swallows_the_delay_nor_passes_it_on() {
+    let paused = [vec![Connect(0)], inserts(50), vec![Sleep(5 * S)], inserts(50)].concat();
+    let answer = check(|_| World::of(paused.clone()));
+    assert!(width(&answer) < 0.15 && answer.runs[0].slowdown > 50.0);
+
+    let scheduled = vec![Spawn(job(0, 100)), Until(6 * S), Spawn(job(1, 20))];
+    assert!(width(&check(|_| World::of(scheduled.clone()))) > 0.3);
+}
+
+#[test]
+fn a_slow_clients_pauses_stay() {
+    for pause in [20 * MS, 300 * MS] {
+        let rows = repeat(60, |_| vec![run("INSERT t"), Sleep(pause)]);
+        assert!(width(&check(|_| World::of([vec![Connect(0)], rows.clone()].concat()))) < 0.15);
+    }
+    let mut random = fastrand::Rng::with_seed(1);
+    let rows = repeat(60, |_| vec![run("INSERT t"), Sleep(random.u64(MS..200 * MS))]);
+    assert!(width(&check(|_| World::of([vec![Connect(0)], rows.clone()].concat()))) < 0.15);
+}
+
+#[test]
+fn a_flag_overrides_the_inference() {
+    let records = World::of(workers(4, |i| job(i, 100))).record(rtt(0)).records;
+    let with = |threads| {
+        let mut question = ask(rtt(10 * MS));
+        question.plan.threads = threads;
+        answer(&records, &question).runs[0].predicted_s
+    };
+    let parallel = with(Threads::Infer);
+    for (threads, factor) in
+        [(Threads::Count(1), 4.0), (Threads::Count(2), 2.0), (Threads::PerConnection, 1.0)]
+    {
+        assert!(
+            (with(threads) / parallel / factor - 1.0).abs() < 0.05,
+            "{threads:?}: {}",
+            with(threads)
+        );
+    }
+}
+
+#[test]
+fn captures_longer_than_a_window_keep_their_threads() {
+    let to = rtt(10 * MS);
+    check_over(&World::of(workers(4, |i| job(i, 10_000))), rtt(0), to, 0.01);
+    check_over(&World::of([fill_pool(4), pooled(40_000, 0)].concat()), rtt(0), to, 0.01);
+    check_over(
+        &World::of([fill_pool(12), workers(4, |_| pooled(10_000, 0))].concat()),
+        rtt(0),
+        to,
+        0.02,
+    );
+    check_over(&World::of(repeat(6000, |_| job(0, 1))), rtt(0), to, 0.01);
+    let setup = [
+        job(0, 10)[..11].to_vec(),
+        workers(2, |i| job(i + 1, 20_000)),
+        vec![Use(0)],
+        inserts(5000),
+    ];
+    check_over(&World::of(setup.concat()), rtt(0), to, 0.01);
+    let visit = [vec![Borrow], page(10), vec![Release]].concat();
+    check_over(
+        &World { lifo: true, resets: true, ..World::of(arrivals(0, 4000, 20 * MS, &visit)) },
+        rtt(0),
+        to,
+        0.01,
+    );
+}
+
+#[test]
+fn a_step_names_only_recent_steps_that_were_marked() {
+    let visit = [vec![Borrow], page(5), vec![Release]].concat();
+    let main = [
+        vec![poller(9, 400, |turn| Until(turn * 100 * MS))],
+        workers(3, |_| pooled(4000, 0)),
+        arrivals(0, 6000, 5 * MS, &visit),
+    ];
+    let records = World::of(main.concat()).record(rtt(0)).records;
+    let steps: Vec<_> = Plan::new(records.into_iter(), plan::Options::default()).collect();
+    assert_eq!(steps.iter().filter(|step| step.exchange().is_some()).count(), 42_400);
+    for (step, id) in steps.iter().zip(0..) {
+        let doubts = step.doubt.iter().flat_map(|doubt| [&doubt.loosest, &doubt.strictest]);
+        for named in doubts.chain([&step.wait]).flat_map(|wait| wait.steps()) {
+            assert!(
+                step.id == id
+                    && named < id
+                    && id - named < HORIZON
+                    && steps[named as usize].awaited
+            );
+        }
+    }
+    assert!(steps.iter().any(|step| matches!(step.wait.cue, Cue::Due(_))));
+}
+
+#[test]
+fn a_gap_is_not_the_clients_time_and_widens_the_range() {
+    let mut records = World::of(job(0, 2000)).record(rtt(0)).records;
+    let (from, to) = (100 * MS, 300 * MS + 500 * US);
+    let before = records.len();
+    records.retain(|record| !(from..to).contains(&record.at()));
+    let gap = Gap { from, to, exchanges: (before - records.len()) as u64, ..Gap::default() };
+    records.insert(records.partition_point(|record| record.at() < from), Record::Gap(gap));
+    let answer = answer(&records, &ask(rtt(10 * MS)));
+    assert!(answer.summary.totals.split.client < 100 * MS && answer.active_s < 0.35);
+    assert!(answer.runs[0].high_s > 20.0 && answer.runs[0].predicted_s < 14.0);
+}
