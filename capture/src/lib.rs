@@ -8,5 +8,9 @@ pub mod loops;
 pub mod patterns;
 mod printable;
 pub mod record;
+pub mod sql;
+#[cfg(test)]
+mod testing;
+pub mod tracker;
 
 pub use printable::{is_unprintable, printable};

@@ -147,6 +147,14 @@ impl Exchange {
         self.client.response_end.saturating_sub(self.client.request_start)
     }
 
+    /// Drops what could give a value away: its hash, and an error's text, which may quote it.
+    pub(crate) fn forget_values(&mut self) {
+        for call in &mut self.calls {
+            call.values = 0;
+            call.error.iter_mut().for_each(|error| error.message = Text::default());
+        }
+    }
+
     /// The first call's pattern.
     pub fn pattern(&self) -> Text {
         self.calls.first().map(|c| c.pattern.clone()).unwrap_or_default()
@@ -250,6 +258,14 @@ pub struct Call {
     /// Handles passed in, and handles that the server gave back.
     pub uses: Handles,
     pub issued: Handles,
+}
+
+impl Call {
+    /// The handle that it frees: by unpreparing, by closing, or by preparing over it.
+    pub(crate) fn released(&self) -> Option<Handles> {
+        use CallKind::*;
+        matches!(self.kind, Unprepare | CursorClose | Prepare | PrepareExecute).then_some(self.uses)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

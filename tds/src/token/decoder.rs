@@ -91,6 +91,11 @@ impl Decoder {
         self.failed.map_or(Ok(()), Err)
     }
 
+    /// Gives up on this message, because some of its bytes are missing.
+    pub fn abandon_message(&mut self) {
+        self.failed.get_or_insert(Error::Short { needed: self.offset as usize });
+    }
+
     /// Says whether the message decoded to its end, and makes ready for the next.
     pub fn end_message(&mut self) -> Result<(), Error> {
         let whole = self.pending.is_empty() && matches!(self.skipping, Skipping::Nothing);

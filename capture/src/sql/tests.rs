@@ -1,0 +1,217 @@
+use proptest::prelude::*;
+
+use super::*;
+
+#[test]
+fn literals_comments_and_lists_leave_the_pattern() {
+    for (text, pattern) in [
+        (
+            "INSERT INTO t (a, b)\r\n VALUES (-1, N'it''s') -- x",
+            "INSERT INTO t (a, b) VALUES (?, ?)",
+        ),
+        ("insert t values (NULL, 0x1F, $1.5, 1e-3, .5)", "insert t values (?, ?, ?, ?, ?)"),
+        (
+            "SELECT a-1 /* a /* b */ c */ FROM [t 1] WHERE b IS NULL",
+            "SELECT a-? FROM [t 1] WHERE b IS NULL",
+        ),
+        ("SELECT 1 FROM t2 WHERE id IN (1, -2, @p3)", "SELECT ? FROM t2 WHERE id IN (?)"),
+        ("SELECT a WHERE a IN (SELECT 1)", "SELECT a WHERE a IN (SELECT ?)"),
+        ("INSERT t VALUES(1,f(2)),(3,f(4)), (5,6);", "INSERT t VALUES (?,f(?)), ...;"),
+        ("SELECT größe FROM 表 WHERE x = @P1", "SELECT größe FROM 表 WHERE x = @P1"),
+    ] {
+        assert_eq!(analyze(text).pattern.as_str(), pattern);
+    }
+}
+
+#[test]
+fn long_patterns_are_cut_and_stay_distinct() {
+    let pattern = |end| analyze(&format!("SELECT {} {end}", "é, ".repeat(5000))).pattern;
+    assert!(pattern("a").len() < MAX_PATTERN_LEN + 20);
+    assert_ne!(pattern("a"), pattern("b"));
+}
+
+#[test]
+fn values_tell_one_lookup_from_another() {
+    let values = |text| analyze(text).values;
+    assert_eq!(values("SELECT a WHERE b = 1"), values("SELECT a  WHERE b = 1"));
+    assert_ne!(values("SELECT a WHERE b = 1"), values("SELECT a WHERE b = -1"));
+}
+
+#[test]
+fn only_what_is_known_to_read_reads() {
+    let cases: [(Access, &[&str]); 4] = [
+        (
+            Access::Read,
+            &[
+                "SELECT [delete], 'DROP TABLE t' FROM t INNER MERGE JOIN u ON 1 = 1 -- UPDATE",
+                ";WITH c AS (SELECT 1 a) SELECT * FROM c",
+                "DECLARE c CURSOR FOR SELECT a FROM t FOR UPDATE; FETCH NEXT FROM c INTO @a",
+                "EXEC sp_executesql N'SELECT ''x'''",
+                "EXEC ('SELECT 1')",
+                "EXEC sp_unprepare 7;EXEC sp_cursorunprepare 8;",
+                "select @@trancount; exec ..sp_tablecollations_100 N'.[t]'",
+                "IF @@TRANCOUNT > 0 COMMIT TRAN",
+                "",
+            ],
+        ),
+        (
+            Access::TempWrite,
+            &[
+                "SELECT a INTO #t FROM u",
+                "CREATE TABLE #t (a int); CREATE INDEX i ON #t (a); DROP TABLE IF EXISTS #t, #u",
+                "DECLARE @t TABLE (a int); INSERT INTO @t VALUES (1); DELETE TOP (1) FROM @t",
+            ],
+        ),
+        (
+            Access::Unknown,
+            &[
+                "my_proc 1",
+                "[dbo].[p]",
+                "EXEC @r = dbo.p",
+                "EXEC (@sql)",
+                "EXEC ('SELECT 1' + @x)",
+                "EXEC ('SELECT 1') AT remote",
+                "EXEC sp_executesql @sql",
+                "EXEC mine.sp_tables",
+                "EXEC sp_execute 1",
+                "INSERT #t EXEC p",
+                "SELECT * FROM OPENQUERY(s, 'x')",
+                "SELECT 1; DISABLE TRIGGER x ON t",
+                "SELECT 1EXEC p",
+            ],
+        ),
+        (
+            Access::Write,
+            &[
+                "SELECT a INTO t FROM u",
+                "SELECT NEXT VALUE FOR s",
+                "SELECT 1DELETE t",
+                "SELECT 1 --x\rDELETE t",
+                "SELECT\u{a0}1\u{a0}DELETE\u{a0}t",
+                "WITH c AS (SELECT * FROM t) DELETE c",
+                "DELETE #t OUTPUT deleted.a INTO t",
+                "DELETE #t FROM dbo.t AS #t",
+                "DROP TABLE #t, t",
+                "EXEC sp_executesql N'EXEC (''DELETE t'')'",
+                "insert bulk t (a int)",
+                "TRUNCATE TABLE t",
+            ],
+        ),
+    ];
+    for (access, texts) in cases {
+        for text in texts {
+            assert_eq!(analyze(text).access, access, "{text}");
+        }
+    }
+}
+
+#[test]
+fn writes_are_counted_around_transactions() {
+    let writes = |text| {
+        let Statement { writes: w, hides_commits, .. } = analyze(text);
+        (w.total, w.leading, w.trailing, hides_commits)
+    };
+    assert_eq!(
+        writes("INSERT INTO a VALUES (1) INSERT #t VALUES (1) UPDATE b SET c = 1"),
+        (2, 2, 0, false)
+    );
+    assert_eq!(writes("DELETE a BEGIN TRAN DELETE b COMMIT DELETE c"), (3, 1, 1, false));
+    assert_eq!(
+        writes("MERGE INTO t USING u ON 1=1 WHEN MATCHED THEN UPDATE SET a=1;"),
+        (1, 1, 0, false)
+    );
+    assert_eq!(writes("CREATE PROC p AS WHILE 1=1 INSERT t VALUES (1) DELETE t"), (1, 1, 0, false));
+    assert_eq!(writes("WHILE @i < 9 INSERT t VALUES (@i)"), (1, 1, 0, true));
+    assert_eq!(writes("DROP TABLE IF EXISTS t"), (1, 1, 0, false));
+    assert_eq!(writes("insert bulk t (a int)"), (0, 0, 0, false));
+    assert_eq!(analyze("SELECT a FROM x; UPDATE [dbo].t SET a = 1").table.as_str(), "[dbo].t");
+}
+
+#[test]
+fn housekeeping_batches_have_their_own_kinds() {
+    for (text, kind) in [
+        ("SET NOCOUNT ON; USE db", CallKind::Settings),
+        ("set implicit_transactions off IF @@TRANCOUNT > 0 COMMIT TRAN", CallKind::Commit),
+        ("COMMIT TRAN BEGIN TRAN", CallKind::Commit),
+        ("BEGIN TRANSACTION", CallKind::Begin),
+        ("EXEC sp_unprepare 1;", CallKind::Unprepare),
+        ("SET NOCOUNT ON; SELECT 1", CallKind::Batch),
+        ("BEGIN TRAN; DELETE t; COMMIT", CallKind::Batch),
+    ] {
+        assert_eq!(analyze(text).kind, kind, "{text}");
+    }
+}
+
+#[test]
+fn only_plain_dml_may_be_joined() {
+    for text in ["INSERT t SELECT 1 UNION ALL SELECT 2", "UPDATE t SET a = (SELECT 1); DELETE u"] {
+        assert!(analyze(text).plain_dml, "{text}");
+    }
+    for text in [
+        "INSERT t VALUES (1) SELECT 1",
+        "INSERT t VALUES (@@ROWCOUNT)",
+        "UPDATE t SET a = 1 SET NOCOUNT ON",
+        "DELETE t RETURN",
+        "DELETE t /*",
+        "DECLARE @a int INSERT t VALUES (@a)",
+        "INSERT BULK t (a int)",
+    ] {
+        assert!(!analyze(text).plain_dml, "{text}");
+    }
+}
+
+#[test]
+fn passwords_are_recognised_wherever_they_stand() {
+    for text in [
+        "CREATE LOGIN bob WITH PASSWORD = 'hunter2'",
+        "ALTER LOGIN bob WITH password/**/=N'x' OLD_PASSWORD='hunter2'",
+        "CREATE LOGIN bob WITH PASSWORD = \"hunter2\"",
+        "CREATE CREDENTIAL c WITH IDENTITY = 'a', SECRET = 'hunter2'",
+        "OPEN MASTER KEY DECRYPTION BY PASSWORD = 'hunter2'",
+        "EXEC master.dbo.[sp_addlinkedsrvlogin] srv, 'false', NULL, sa, hunter2",
+        "EXEC ('CREATE LOGIN bob WITH PASSWORD = ''hunter2''')",
+        "EXEC ('sp_addlogin bob, hunter2')",
+        "SELECT * FROM OPENDATASOURCE('x', 'Server=a;Pwd=hunter2').d.s.t",
+        "SELECT EncryptByPassPhrase('hunter2', a)",
+        "DECLARE @NewPassword sysname = 'hunter2'",
+        "SELECT 1 -- WITH PASSWORD = 'hunter2'",
+    ] {
+        let statement = analyze(text);
+        assert!(statement.secret && statement.values == 0, "{text}");
+        assert!(!statement.pattern.contains("hunter2"), "{text}");
+    }
+    assert!(!analyze("SELECT password FROM users WHERE name = 'bob' AND password = @p1").secret);
+}
+
+#[test]
+fn handles_and_databases_are_found_in_text() {
+    let text = "EXEC sp_unprepare 7;EXEC sys.sp_cursorclose @cursor = 18;";
+    let found: Vec<_> =
+        handles_in_text(text).into_iter().map(|h| (&text[h.range], h.cursor)).collect();
+    assert_eq!(found, [("7", false), ("18", true)]);
+    assert_eq!(
+        databases_named(
+            "USE [a b]; SELECT dbo.t.c, t.c FROM b..t, s.c.dbo.t; EXEC ('DELETE d.dbo.t') AT e"
+        ),
+        ["a b", "b", "d", "e", "s.c"]
+    );
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(512))]
+
+    #[test]
+    fn no_literal_survives_in_a_pattern(
+        words in prop::collection::vec(
+            prop::sample::select(vec!["VALUES", "(", ")", ",", "IN", "EXEC", ".", "-", "é", "'§'", "/*§*/", "7", "DROP TABLE", "#t"]),
+            0..24,
+        ),
+        noise in "\\PC{0,12}",
+    ) {
+        let text = words.join(" ");
+        prop_assert!(!analyze(&text).pattern.contains(['§', '7']));
+        let noisy = format!("{noise}{text}{noise}");
+        prop_assert!(Lexer::new(&noisy).all(|t| &noisy[t.range()] == t.text));
+        let _ = (analyze(&noisy), databases_named(&noisy), handles_in_text(&noisy));
+    }
+}

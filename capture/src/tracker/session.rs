@@ -1,0 +1,84 @@
+//! What a connection's exchanges share: the dialect, the handles and the transaction.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use sqlhop_tds::Dialect;
+use sqlhop_tds::token::Columns;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::record::{Access, CallKind, Handles};
+use crate::sql::{self, Statement};
+
+/// Per connection. A statement prepared beyond it has no pattern when it is executed.
+pub const MAX_HANDLES: usize = 65_536;
+/// Statements remembered, so that a loop is lexed once.
+const RECENT: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Session {
+    /// `None` where no login was decoded.
+    pub dialect: Option<Dialect>,
+    /// By whether it is a cursor, and its number.
+    handles: HashMap<(bool, i32), Handle>,
+    recent: Vec<(u64, Arc<Statement>)>,
+    /// The last INSERT BULK.
+    pub bulk: Option<Arc<Statement>>,
+    pub in_transaction: bool,
+    /// The most that the open transaction has done.
+    pub dirty: Option<Access>,
+    /// A response was not decoded, so `in_transaction` may be stale.
+    pub unsure: bool,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Handle {
+    pub statement: Option<Arc<Statement>>,
+    pub columns: Columns,
+}
+
+impl Session {
+    /// `bytes` identify the text, which is decoded only if it is new.
+    pub fn analyze(&mut self, bytes: &[u8], text: impl FnOnce() -> String) -> Arc<Statement> {
+        let key = xxh3_64(bytes);
+        if let Some((_, known)) = self.recent.iter().find(|entry| entry.0 == key) {
+            return known.clone();
+        }
+        let statement = Arc::new(sql::analyze(&text()));
+        self.recent.truncate(RECENT - 1);
+        self.recent.insert(0, (key, statement.clone()));
+        statement
+    }
+
+    /// The cursor, if `handles` has one, or else the prepared statement.
+    pub fn handle(&mut self, handles: Handles) -> Option<&mut Handle> {
+        self.handles.get_mut(&if handles.cursor != 0 {
+            (true, handles.cursor)
+        } else {
+            (false, handles.prepared)
+        })
+    }
+
+    pub fn issue(&mut self, handles: Handles, handle: &Handle) {
+        for key in [(false, handles.prepared), (true, handles.cursor)] {
+            if key.1 != 0 && self.handles.len() < MAX_HANDLES {
+                self.handles.insert(key, handle.clone());
+            }
+        }
+    }
+
+    pub fn release(&mut self, handles: Handles) {
+        self.handles.remove(&(false, handles.prepared));
+        self.handles.remove(&(true, handles.cursor));
+    }
+
+    pub fn end_transaction(&mut self) {
+        (self.in_transaction, self.dirty) = (false, None);
+    }
+}
+
+/// Whether a call of this kind runs the statement that it carries or names.
+pub(super) fn runs_statement(kind: CallKind) -> bool {
+    use CallKind::*;
+    matches!(kind, ExecuteSql | PrepareExecute | Execute | CursorOpen)
+}
