@@ -3,11 +3,13 @@
 //! This crate is internal to sqlhop: its items change without notice.
 
 pub mod compare;
+pub mod file;
 pub mod import;
 pub mod loops;
 pub mod patterns;
 mod printable;
 pub mod record;
+mod redact;
 pub mod sql;
 #[cfg(test)]
 mod testing;

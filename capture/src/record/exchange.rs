@@ -118,6 +118,8 @@ pub struct Exchange {
     pub blocked: Nanos,
     pub request: Flow,
     pub response: Flow,
+    /// The size of its fragments, by which a reader knows that it has them all.
+    pub stored_bytes: u64,
     pub outcome: Outcome,
     /// Attentions sent during this exchange, and when the first arrived. The response then
     /// runs to their acknowledgement.

@@ -208,6 +208,15 @@ impl Record {
         }
     }
 
+    /// How many things it lists, as a measure of its memory.
+    pub(crate) fn items(&self) -> usize {
+        match self {
+            Self::End(r) => 1 + r.calls.len(),
+            Self::Login(r) => 1 + r.flights.len(),
+            _ => 1,
+        }
+    }
+
     pub fn conn(&self) -> Option<ConnId> {
         match self {
             Self::Opened(r) => Some(r.conn),

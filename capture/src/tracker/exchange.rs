@@ -153,6 +153,7 @@ impl Open {
 
     fn store(&mut self, at: Nanos, out: &mut Vec<Record>) {
         let mut rest = Bytes::from(std::mem::take(&mut self.body));
+        self.record.stored_bytes += rest.len() as u64;
         while !rest.is_empty() {
             let data = if rest.len() < 2 * FRAGMENT_LEN {
                 std::mem::take(&mut rest)
@@ -305,15 +306,6 @@ impl Open {
             }
         }
         self.record.in_transaction_after = session.in_transaction;
-    }
-
-    /// Whether it is only a TLS 1.3 close alert, which looks like data but is shorter than any.
-    pub fn is_close_alert(&self) -> bool {
-        const ALERT_LEN: u64 = 24;
-        let record = &self.record;
-        record.fidelity.has(Fidelity::INFERRED)
-            && record.request.bytes <= ALERT_LEN
-            && record.response.bytes <= ALERT_LEN
     }
 
     pub fn pass(&mut self, direction: Direction, bytes: &Range<u64>, at: Nanos) {

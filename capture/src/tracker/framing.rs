@@ -9,6 +9,8 @@ use crate::record::Direction;
 const TLS_HEADER_LEN: usize = 5;
 /// The largest record that TLS 1.2 allows.
 const MAX_TLS_RECORD: usize = (1 << 14) + 2048;
+/// TLS 1.3 disguises an alert as data, but no TDS packet is so short.
+const TLS13_ALERT_LEN: usize = 19;
 
 pub(super) mod tls {
     pub const CHANGE_CIPHER: u8 = 20;
@@ -154,6 +156,8 @@ impl Framer {
                 if payload > MAX_TLS_RECORD {
                     return Head::Invalid;
                 }
+                let kind =
+                    if kind == tls::DATA && payload == TLS13_ALERT_LEN { tls::ALERT } else { kind };
                 Head::Whole { frame: Frame::Tls(kind), stream: 0, len: TLS_HEADER_LEN, payload }
             }
             [tls::CHANGE_CIPHER..=tls::DATA, ..] if bytes.len() < TLS_HEADER_LEN => {

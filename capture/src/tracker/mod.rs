@@ -12,6 +12,7 @@ mod span;
 use std::collections::VecDeque;
 
 pub use exchange::{MAX_BULK_LEN, MAX_REQUEST_LEN};
+pub(crate) use session::MAX_HANDLES;
 use sqlhop_tds::packet::{PacketType, status};
 use sqlhop_tds::token::Decoder;
 
@@ -208,8 +209,7 @@ impl Tracker {
         while !self.running.is_empty() {
             self.end_exchange(0, waited, at, out);
         }
-        let left = self.leaving.drain(..).filter(|open| !open.is_close_alert());
-        out.extend(left.map(Open::into_record));
+        out.extend(self.leaving.drain(..).map(Open::into_record));
         let (conn, path, missing_bytes) = (self.conn, self.path, self.missing_bytes);
         out.push(Record::Closed(Closed {
             conn,

@@ -1,0 +1,20 @@
+//! The capture file, as `docs/capture-format.md` specifies it.
+
+mod chunk;
+mod error;
+mod loss;
+mod parts;
+mod reader;
+mod recorder;
+mod schema;
+mod source;
+mod standing;
+mod wire;
+mod writer;
+
+pub use chunk::{MAGIC, VERSION, frame as frame_chunk};
+pub use error::{ReadError, WriteError};
+pub use loss::Loss;
+pub use reader::Reader;
+pub use recorder::Recorder;
+pub use writer::{Options, Rotation, Summary, Writer};

@@ -1,0 +1,251 @@
+//! The numbers that records, fields and values have in the file. They are never changed or reused.
+
+use super::wire::{Context, Encoder, Field, Message, Wire, difference, numeric, put_varint};
+use crate::record::*;
+
+/// Lists a struct's fields by tag: first its times, then the rest.
+macro_rules! message {
+    ($($name:ty {
+        $(times: $($time_tag:literal $time:ident),*;)?
+        $(edges: $($edge:ident),*;)?
+        fields: $($tag:literal $field:ident),*
+    })*) => {$(
+        #[allow(unused_variables, reason = "not every message has times")]
+        impl Message for $name {
+            fn encode(&self, encoder: &mut Encoder) {
+                $($(encoder.time($time_tag, self.$time);)*)?
+                $(self.$field.put($tag, encoder);)*
+            }
+
+            #[inline]
+            fn field(&mut self, tag: u64, wire: Wire<'_>, context: &Context<'_>) -> Option<()> {
+                match tag {
+                    $($($time_tag => context.time(wire.varint()?).map(|at| self.$time = at),)*)?
+                    $($tag => self.$field.get(wire, context),)*
+                    _ => Some(()),
+                }
+            }
+
+            #[inline]
+            fn reset_times(&mut self, at: Nanos) {
+                $($(self.$time = at;)*)?
+                $($(self.$edge.reset_times(at);)*)?
+            }
+        }
+    )*};
+}
+
+/// Numbers an enum's variants from 0. An unknown number reads as the first.
+macro_rules! numbered {
+    ($($name:ident: $($variant:ident)*;)*) => {$(
+        numeric! {
+            $name:
+            |value| {
+                match value { $($name::$variant)|* => () }
+                [$($name::$variant),*].iter().position(|v| *v == value).unwrap_or(0) as u64
+            },
+            |number| {
+                const ALL: &[$name] = &[$($name::$variant),*];
+                usize::try_from(number).ok().and_then(|n| ALL.get(n)).or(ALL.first()).copied()
+            };
+        }
+    )*};
+}
+
+/// Ends a file.
+#[derive(Default)]
+pub(super) struct Trailer {
+    /// Another part follows.
+    pub continued: bool,
+}
+
+/// [`LinkSettings`] with every default at zero.
+#[derive(Default)]
+struct Link {
+    at: Nanos,
+    rtt: Nanos,
+    jitter: Nanos,
+    bandwidth: Option<u64>,
+    window: Option<u64>,
+    no_slow_start: bool,
+    commit_latency: Nanos,
+    seed: u64,
+}
+
+message! {
+    Header { fields: 1 id, 2 part, 3 start_unix, 4 origin, 5 redacted, 6 writer }
+    Trailer { fields: 1 continued }
+    Opened { times: 1 at; fields: 2 conn, 3 client, 4 server, 5 path, 6 midway, 7 restated }
+    Path { fields: 1 client_rtt, 2 server_rtt }
+    Login {
+        times: 1 end;
+        fields: 2 conn, 3 outcome, 4 encryption, 5 opaque, 6 options, 7 tds_version, 8 server_program,
+            9 database, 10 packet_size, 11 mars, 12 features, 13 column_encryption,
+            14 data_classification, 15 flights, 16 errors, 17 error, 18 restated
+    }
+    LoginOptions {
+        fields: 1 host, 2 user, 3 application, 4 library, 5 language, 6 database, 7 tds_version,
+            8 packet_size, 9 process_id, 10 flags, 11 lcid, 12 auth
+    }
+    Flight { times: 1 start, 2 end, 3 sent; fields: 4 direction, 5 bytes }
+    Begin { times: 1 at; fields: 2 conn, 3 seq, 4 stream, 5 kind, 6 reset }
+    Fragment { times: 1 at; fields: 2 conn, 3 seq, 4 data }
+    Exchange {
+        edges: client, server;
+        fields: 2 conn, 3 seq, 4 stream, 5 kind, 6 reset, 7 client, 8 server, 9 request, 10 response,
+            11 calls, 12 rows, 13 rows_affected, 14 commits, 15 stored_bytes, 16 errors, 17 blocked,
+            18 outcome, 19 attentions, 20 attention_at, 21 in_transaction, 22 in_transaction_after,
+            23 descriptor_issued, 24 possible_commits, 25 fidelity
+    }
+    Edge { times: 1 request_start, 2 request_end, 3 response_start, 4 response_end; fields: }
+    Flow { fields: 1 bytes, 2 packets }
+    Call {
+        fields: 1 kind, 2 pattern, 3 subject, 4 access, 5 plain_dml, 6 table, 7 values, 8 request_bytes,
+            9 rows, 10 rows_affected, 11 result_sets, 12 outputs, 13 errors, 14 uses, 15 issued, 16 error
+    }
+    Handles { fields: 1 prepared, 2 cursor }
+    ServerError { fields: 1 number, 2 class, 3 message }
+    Closed { times: 1 at; fields: 2 conn, 3 cause, 4 path, 5 missing_bytes }
+    Link {
+        times: 1 at;
+        fields: 2 rtt, 3 jitter, 4 bandwidth, 5 window, 6 no_slow_start, 7 commit_latency, 8 seed
+    }
+    Timekeeping { times: 1 at; fields: 2 deliveries, 3 asked, 4 late, 5 late_p99, 6 late_max }
+    Mark { times: 1 at; fields: 2 name }
+    Gap { times: 1 from, 2 to; fields: 3 cause, 4 exchanges }
+    OpenHandle { times: 1 at; fields: 2 conn, 3 handles, 4 pattern }
+}
+
+numeric! {
+    ConnId: |conn| conn.0, |number| Some(ConnId(number));
+    Fidelity: |flags| flags.0.into(), |bits| Some(Fidelity(bits as u32));
+}
+
+numbered! {
+    Origin: Proxy Import LiveReplay;
+    Direction: ToServer ToClient;
+    LoginOutcome: Unfinished Accepted Refused Redirected;
+    Encryption: Unknown None LoginOnly Full Strict;
+    Auth: Sql Sspi Federated;
+    RequestKind: Other Batch Rpc Transaction Bulk Attention Encrypted ResponseOnly;
+    Reset: No Connection KeepTransaction;
+    Outcome: Complete Cancelled Unfinished;
+    CallKind: Unknown Batch ExecuteSql Prepare PrepareExecute Execute Unprepare CursorOpen CursorFetch
+        CursorOperation CursorClose Metadata Procedure Begin Commit Rollback Settings Bulk Attention;
+    Access: Unknown Read TempWrite Write;
+    CloseCause: RecordingEnded Client Server ClientReset ServerReset Proxy;
+    GapCause: Unknown WriterBehind WriteFailed Damaged MissingPart;
+}
+
+pub(super) mod kind {
+    pub const HEADER: u64 = 1;
+    pub const TRAILER: u64 = 2;
+    pub const OPENED: u64 = 3;
+    pub const LOGIN: u64 = 4;
+    pub const BEGIN: u64 = 5;
+    pub const FRAGMENT: u64 = 6;
+    pub const END: u64 = 7;
+    pub const CLOSED: u64 = 8;
+    pub const LINK: u64 = 9;
+    pub const TIMEKEEPING: u64 = 10;
+    pub const MARK: u64 = 11;
+    pub const GAP: u64 = 12;
+    pub const OPEN_HANDLE: u64 = 13;
+}
+
+pub(super) fn put(encoder: &mut Encoder, kind: u64, at: Nanos, message: &impl Message) {
+    put_varint(&mut encoder.out, kind);
+    put_varint(&mut encoder.out, difference(encoder.base, at));
+    encoder.base = at;
+    encoder.sized(message);
+}
+
+pub(super) fn encode(encoder: &mut Encoder, record: &Record) {
+    let at = record.at();
+    match record {
+        Record::Opened(r) => put(encoder, kind::OPENED, at, &**r),
+        Record::Login(r) => put(encoder, kind::LOGIN, at, &**r),
+        Record::Begin(r) => put(encoder, kind::BEGIN, at, r),
+        Record::Fragment(r) => put(encoder, kind::FRAGMENT, at, r),
+        Record::End(r) => put(encoder, kind::END, at, &**r),
+        Record::Closed(r) => put(encoder, kind::CLOSED, at, r),
+        Record::Link(LinkChange { link, .. }) => {
+            let LinkSettings { rtt, jitter, bandwidth, window, slow_start, commit_latency, seed } =
+                *link;
+            let link = Link {
+                at,
+                rtt,
+                jitter,
+                bandwidth,
+                window,
+                no_slow_start: !slow_start,
+                commit_latency,
+                seed,
+            };
+            put(encoder, kind::LINK, at, &link);
+        }
+        Record::Timekeeping(r) => put(encoder, kind::TIMEKEEPING, at, r),
+        Record::Mark(r) => put(encoder, kind::MARK, at, r),
+        Record::Gap(r) => put(encoder, kind::GAP, at, r),
+        Record::OpenHandle(r) => put(encoder, kind::OPEN_HANDLE, at, r),
+    }
+}
+
+pub(super) fn message<M: Message>(body: &[u8], context: &Context<'_>) -> Option<M> {
+    let mut message = M::default();
+    message.merge(body, context).map(|()| message)
+}
+
+/// `Some(None)` for a kind that is not known, and `None` for a record that is malformed.
+pub(super) fn decode(
+    kind: u64,
+    body: &[u8],
+    context: &Context<'_>,
+    source: u16,
+) -> Option<Option<Record>> {
+    macro_rules! of_connection {
+        ($variant:ident, $type:ty) => {{
+            let mut record = <$type>::default();
+            record.merge(body, context)?;
+            record.conn = record.conn.in_source(source);
+            Record::$variant(record)
+        }};
+    }
+    let mut record = match kind {
+        kind::OPENED => of_connection!(Opened, Box<Opened>),
+        kind::LOGIN => of_connection!(Login, Box<Login>),
+        kind::BEGIN => of_connection!(Begin, Begin),
+        kind::FRAGMENT => of_connection!(Fragment, Fragment),
+        kind::END => of_connection!(End, Box<Exchange>),
+        kind::CLOSED => of_connection!(Closed, Closed),
+        kind::OPEN_HANDLE => of_connection!(OpenHandle, OpenHandle),
+        kind::LINK => {
+            let Link { at, rtt, jitter, bandwidth, window, no_slow_start, commit_latency, seed } =
+                message(body, context)?;
+            let (bandwidth, window) = (bandwidth.filter(|&b| b > 0), window.filter(|&w| w > 0));
+            let link = LinkSettings {
+                rtt,
+                jitter,
+                bandwidth,
+                window,
+                slow_start: !no_slow_start,
+                commit_latency,
+                seed,
+            };
+            Record::Link(LinkChange { source: source.into(), at, link })
+        }
+        kind::TIMEKEEPING => Record::Timekeeping(message(body, context)?),
+        kind::MARK => Record::Mark(message(body, context)?),
+        kind::GAP => Record::Gap(Gap { source: source.into(), ..message(body, context)? }),
+        _ => return Some(None),
+    };
+    if let Record::End(exchange) = &mut record {
+        if exchange.attentions > 0 {
+            exchange.attention_at = exchange.attention_at.saturating_add(context.shift);
+        }
+        if exchange.calls.is_empty() {
+            exchange.calls.push(Call::default());
+        }
+    }
+    Some(Some(record))
+}

@@ -1,0 +1,267 @@
+//! One capture's records, through its parts, in order and made consistent around what is lost.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+
+use foldhash::HashMap;
+
+use super::chunk::{self, Chunks, Decoding};
+use super::{Loss, ReadError};
+use crate::record::{ConnId, Fidelity, Gap, GapCause, Header, LinkSettings, Nanos, Opened, Record};
+
+/// Records are written nearly in order. Within this many, and this much request data, the reader
+/// sorts them.
+const SORT_RECORDS: usize = 4096;
+const SORT_BYTES: usize = 32 << 20;
+
+pub(super) struct Part {
+    pub path: PathBuf,
+    pub header: Header,
+}
+
+impl Part {
+    pub fn open(path: PathBuf) -> Result<Self, ReadError> {
+        let mut chunks = Chunks::open(&path)?;
+        let how = Decoding { skip_requests: true, ..Decoding::default() };
+        loop {
+            match chunks.next() {
+                Ok(Some((chunk, _))) => {
+                    if let Some(header) =
+                        chunk::decode(&chunk, how, &mut Vec::new()).and_then(|c| c.header)
+                    {
+                        return Ok(Self { path, header });
+                    }
+                }
+                Ok(None) => return Err(ReadError::Empty(path)),
+                Err(error) => return Err(ReadError::Io { path, error }),
+            }
+        }
+    }
+}
+
+struct Reading {
+    path: PathBuf,
+    chunks: Chunks,
+    /// Whether another part follows, once the trailer has been read.
+    continued: Option<bool>,
+}
+
+#[derive(Default)]
+struct Connection {
+    logged_in: bool,
+    /// Its opening was restated or lost, so the handles restated after it are news.
+    joined: bool,
+    /// The request bytes seen so far of each exchange that has not ended.
+    stored: Vec<(u64, u64)>,
+}
+
+#[derive(Default)]
+pub(super) struct Source {
+    pub how: Decoding,
+    parts: VecDeque<Part>,
+    next_part: u32,
+    reading: Option<Reading>,
+    decoded: Vec<Record>,
+    sorted: VecDeque<(Nanos, Record)>,
+    sorted_bytes: usize,
+    latest: Option<Nanos>,
+    /// Why the next record does not follow on from the last.
+    broken: Option<GapCause>,
+    connections: HashMap<ConnId, Connection>,
+    link: Option<LinkSettings>,
+}
+
+impl Source {
+    pub fn new(parts: Vec<Part>, how: Decoding) -> Self {
+        Self { how, parts: parts.into(), ..Self::default() }
+    }
+
+    /// The time of the next record.
+    #[inline]
+    pub fn peek(&mut self, losses: &mut Vec<Loss>) -> Option<Nanos> {
+        while self.sorted.len() < SORT_RECORDS
+            && self.sorted_bytes < SORT_BYTES
+            && self.read_chunk(losses)
+        {}
+        self.sorted.front().map(|entry| entry.0)
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<Record> {
+        let (_, record) = self.sorted.pop_front()?;
+        self.sorted_bytes -= weight(&record);
+        Some(record)
+    }
+
+    /// False at the end of the last part.
+    fn read_chunk(&mut self, losses: &mut Vec<Loss>) -> bool {
+        let Some(mut reading) = self.reading.take() else { return self.open_part(losses) };
+        let next = reading.chunks.next();
+        let mut skipped = std::mem::take(&mut reading.chunks.skipped);
+        let path = &reading.path;
+        let Ok(Some((chunk, stored))) = next else {
+            let path = path.clone();
+            let loss = match (next, reading.continued) {
+                (Err(error), _) => Loss::Unreadable { path, error: error.to_string() },
+                (_, None) => Loss::Unfinished { path, bytes: skipped },
+                (_, Some(true)) if self.parts.is_empty() => Loss::Continues { path },
+                _ if skipped > 0 => Loss::Damaged { path, places: 1, bytes: skipped },
+                _ => return true,
+            };
+            losses.push(loss);
+            self.broken = Some(GapCause::Damaged);
+            return true;
+        };
+        let mut decoded = std::mem::take(&mut self.decoded);
+        match chunk::decode(&chunk, self.how, &mut decoded) {
+            Some(contents) => reading.continued = contents.trailer.map(|trailer| trailer.continued),
+            None => (skipped, ()) = (skipped + stored, decoded.clear()),
+        }
+        if skipped > 0 {
+            self.broken = Some(GapCause::Damaged);
+            match losses
+                .iter_mut()
+                .find(|loss| matches!(loss, Loss::Damaged { path: p, .. } if p == path))
+            {
+                Some(Loss::Damaged { places, bytes, .. }) => {
+                    (*places, *bytes) = (*places + 1, *bytes + skipped)
+                }
+                _ => losses.push(Loss::Damaged { path: path.clone(), places: 1, bytes: skipped }),
+            }
+        }
+        for record in decoded.drain(..) {
+            if let Record::Gap(gap) = &record {
+                note_gap(losses, path, gap);
+            }
+            self.admit(record);
+        }
+        (self.decoded, self.reading) = (decoded, Some(reading));
+        true
+    }
+
+    fn open_part(&mut self, losses: &mut Vec<Loss>) -> bool {
+        let Some(Part { path, header }) = self.parts.pop_front() else { return false };
+        if header.part > self.next_part {
+            losses.push(Loss::MissingParts {
+                path: path.clone(),
+                count: (header.part - self.next_part).into(),
+            });
+            self.broken = Some(GapCause::MissingPart);
+        }
+        self.next_part = header.part.saturating_add(1);
+        match Chunks::open(&path) {
+            Ok(chunks) => self.reading = Some(Reading { path, chunks, continued: None }),
+            Err(error) => {
+                losses.push(Loss::Unreadable { path, error: error.to_string() });
+                self.broken = Some(GapCause::MissingPart);
+            }
+        }
+        true
+    }
+
+    fn admit(&mut self, mut record: Record) {
+        let at = record.at();
+        if let (Some(cause), Some(from)) = (self.broken.take(), self.latest) {
+            self.insert(Record::Gap(Gap {
+                source: self.how.source.into(),
+                from,
+                to: at.max(from),
+                cause,
+                exchanges: 0,
+            }));
+        }
+        self.latest = self.latest.max(Some(at));
+        if self.is_news(&mut record) {
+            self.insert(record);
+        }
+    }
+
+    /// Keeps every record of a connection between one `Opened` and its `Closed`, and marks an
+    /// exchange whose request is not all there.
+    fn is_news(&mut self, record: &mut Record) -> bool {
+        let Some(conn) = record.conn() else {
+            let Record::Link(change) = record else { return true };
+            return self.link.replace(change.link) != Some(change.link);
+        };
+        let Some(connection) = self.connections.get_mut(&conn) else {
+            let joined = !matches!(record, Record::Opened(opened) if !opened.restated);
+            self.connections.insert(conn, Connection { joined, ..Connection::default() });
+            let at = match record {
+                Record::Opened(_) => return true,
+                Record::End(exchange) => exchange.client.request_start,
+                _ => record.at(),
+            };
+            self.insert(Record::Opened(Box::new(Opened {
+                conn,
+                at,
+                midway: true,
+                ..Opened::default()
+            })));
+            return self.is_news(record);
+        };
+        match record {
+            Record::Opened(_) => return false,
+            Record::Login(_) => return !std::mem::replace(&mut connection.logged_in, true),
+            Record::OpenHandle(_) => return connection.joined,
+            Record::Fragment(fragment) => {
+                let len = fragment.data.len() as u64;
+                match connection.stored.iter_mut().find(|entry| entry.0 == fragment.seq) {
+                    Some(entry) => entry.1 += len,
+                    None => connection.stored.push((fragment.seq, len)),
+                }
+                // Requests whose ends were lost would otherwise pile up.
+                if connection.stored.len() > 2 * crate::tracker::MAX_OPEN_EXCHANGES {
+                    connection.stored.remove(0);
+                }
+            }
+            Record::End(exchange) => {
+                connection.joined = false;
+                let index = connection.stored.iter().position(|entry| entry.0 == exchange.seq);
+                let seen = index.map_or(0, |index| connection.stored.remove(index).1);
+                if !self.how.skip_requests && seen < exchange.stored_bytes {
+                    exchange.fidelity |= Fidelity::TRUNCATED;
+                }
+            }
+            Record::Closed(_) => drop(self.connections.remove(&conn)),
+            _ => {}
+        }
+        true
+    }
+
+    #[inline]
+    fn insert(&mut self, record: Record) {
+        let at = record.at();
+        self.sorted_bytes += weight(&record);
+        if self.sorted.back().is_none_or(|last| last.0 <= at) {
+            self.sorted.push_back((at, record));
+        } else {
+            self.sorted.insert(self.sorted.partition_point(|entry| entry.0 <= at), (at, record));
+        }
+    }
+}
+
+fn weight(record: &Record) -> usize {
+    match record {
+        Record::Fragment(fragment) => fragment.data.len(),
+        record => record.items() * size_of::<crate::record::Call>(),
+    }
+}
+
+fn note_gap(losses: &mut Vec<Loss>, file: &PathBuf, gap: &Gap) {
+    let length = gap.to.saturating_sub(gap.from);
+    for loss in losses.iter_mut() {
+        if let Loss::Gaps { path, cause, count, exchanges, time } = loss
+            && (&*path, *cause) == (file, gap.cause)
+        {
+            (*count, *time) = (*count + 1, time.saturating_add(length));
+            return *exchanges = exchanges.saturating_add(gap.exchanges);
+        }
+    }
+    losses.push(Loss::Gaps {
+        path: file.clone(),
+        cause: gap.cause,
+        count: 1,
+        exchanges: gap.exchanges,
+        time: length,
+    });
+}

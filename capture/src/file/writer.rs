@@ -1,0 +1,350 @@
+//! Writes records to a file or its parts, and accounts for any that the disk refuses.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::schema::{self, Trailer, kind};
+use super::standing::Standing;
+use super::wire::Encoder;
+use super::{ReadError, WriteError, chunk, parts};
+use crate::record::{Gap, GapCause, Header, Nanos, Origin, Record};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub path: PathBuf,
+    /// Replace a file that is there, and its later parts.
+    pub force: bool,
+    pub redact: bool,
+    pub origin: Origin,
+    /// The wall-clock time of the records' zero, in nanoseconds since the Unix epoch.
+    pub start_unix: u64,
+    pub rotation: Rotation,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rotation {
+    /// Begin a new part once one has this many bytes.
+    pub size: Option<u64>,
+    pub every: Option<Duration>,
+    /// Remove the oldest parts to keep all of them within this many bytes.
+    pub keep: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    /// The name that reads the whole capture, even once rotation has removed that part.
+    pub path: PathBuf,
+    /// Parts on disk, and their size.
+    pub parts: u32,
+    pub bytes: u64,
+    pub removed_parts: u32,
+    /// What it was given to write, lost or not.
+    pub connections: u64,
+    pub requests: u64,
+    pub lost_exchanges: u64,
+    pub gaps: u64,
+}
+
+/// The span and the exchanges of some records.
+#[derive(Clone, Copy, Default)]
+struct Extent {
+    times: Option<(Nanos, Nanos)>,
+    exchanges: u64,
+}
+
+impl Extent {
+    fn add(&mut self, other: Self) {
+        self.exchanges += other.exchanges;
+        self.times = match (self.times, other.times) {
+            (Some(a), Some(b)) => Some((a.0.min(b.0), a.1.max(b.1))),
+            (a, b) => a.or(b),
+        };
+    }
+
+    fn of(record: &Record) -> Self {
+        match record {
+            Record::Gap(gap) => Self { times: Some((gap.from, gap.to)), exchanges: gap.exchanges },
+            _ => Self {
+                times: Some((record.at(), record.at())),
+                exchanges: matches!(record, Record::End(_)).into(),
+            },
+        }
+    }
+
+    fn gap(self) -> Option<Record> {
+        let (from, to) = self.times?;
+        Some(Record::Gap(Gap {
+            source: 0,
+            from,
+            to,
+            cause: GapCause::WriteFailed,
+            exchanges: self.exchanges,
+        }))
+    }
+}
+
+pub struct Writer {
+    options: Options,
+    header: Header,
+    file: File,
+    /// Of the current part, up to its last whole chunk.
+    len: u64,
+    part_began: Option<Nanos>,
+    closed_parts: VecDeque<(PathBuf, u64)>,
+    encoder: Encoder,
+    /// What the chunk in hand holds.
+    held: Extent,
+    /// The last chunk written: it gives way if the disk has no room left to say what was lost.
+    last_chunk: Option<(u64, Extent)>,
+    /// Lost since the last chunk that was written.
+    lost: Extent,
+    first_error: Option<io::Error>,
+    pub(super) standing: Standing,
+    summary: Summary,
+}
+
+impl Writer {
+    pub fn create(options: &Options) -> Result<Self, WriteError> {
+        let path = &options.path;
+        let failed = |error| WriteError::Io { path: path.clone(), error };
+        let is_capture =
+            |part: &PathBuf| matches!(chunk::Chunks::open(part), Ok(_) | Err(ReadError::Empty(_)));
+        let old = path.symlink_metadata().is_ok().then(|| path.clone());
+        for old in old.into_iter().chain(parts::later(path).into_iter().filter(is_capture)) {
+            if !options.force {
+                return Err(WriteError::Exists(old));
+            }
+            if old.symlink_metadata().is_ok_and(|m| !m.is_file() && !m.is_symlink()) {
+                return Err(failed(io::Error::other("it is not an ordinary file")));
+            }
+            fs::remove_file(old).map_err(failed)?;
+        }
+        let header = Header {
+            id: fastrand::u128(..),
+            part: 0,
+            start_unix: options.start_unix,
+            origin: options.origin,
+            redacted: options.redact,
+            writer: env!("CARGO_PKG_VERSION").into(),
+        };
+        let (file, len) = create_part(path, &header).map_err(failed)?;
+        Ok(Self {
+            options: options.clone(),
+            header,
+            file,
+            len,
+            part_began: None,
+            closed_parts: VecDeque::new(),
+            encoder: Encoder::default(),
+            held: Extent::default(),
+            last_chunk: None,
+            lost: Extent::default(),
+            first_error: None,
+            standing: Standing::default(),
+            summary: Summary { path: path.clone(), ..Summary::default() },
+        })
+    }
+
+    /// A failure to write is counted as a gap, and reported by [`Self::finish`].
+    pub fn write(&mut self, mut record: Record) {
+        if self.options.redact && !crate::redact::redact(&mut record) {
+            return;
+        }
+        let began = if let Record::End(exchange) = &record {
+            exchange.client.request_start
+        } else {
+            record.at()
+        };
+        if self.part_is_full(record.at()) {
+            self.rotate(record.at());
+        }
+        if self.encoder.out.is_empty() {
+            schema::put(&mut self.encoder, kind::HEADER, 0, &self.header);
+            self.lost.gap().inspect(|gap| schema::encode(&mut self.encoder, gap));
+            if self.part_began.is_none() || self.lost.times.is_some() {
+                self.restate(began);
+            }
+        }
+        self.part_began.get_or_insert(record.at());
+        self.count(&record);
+        self.standing.note(&record);
+        self.held.add(Extent::of(&record));
+        schema::encode(&mut self.encoder, &record);
+        if self.encoder.len() >= chunk::TARGET_LEN {
+            self.flush();
+        }
+    }
+
+    fn restate(&mut self, at: Nanos) {
+        for record in self.standing.restate(at) {
+            if self.encoder.len() >= chunk::TARGET_LEN {
+                self.flush();
+                schema::put(&mut self.encoder, kind::HEADER, 0, &self.header);
+            }
+            schema::encode(&mut self.encoder, &record);
+        }
+    }
+
+    fn count(&mut self, record: &Record) {
+        match record {
+            Record::Opened(_) => self.summary.connections += 1,
+            Record::End(exchange) => self.summary.requests += u64::from(exchange.kind.is_request()),
+            Record::Gap(gap) => {
+                self.summary.gaps += 1;
+                self.summary.lost_exchanges =
+                    self.summary.lost_exchanges.saturating_add(gap.exchanges);
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends the chunk in hand and writes it.
+    pub fn flush(&mut self) {
+        if self.encoder.out.is_empty() {
+            return;
+        }
+        let (start, mut held) = (self.len, std::mem::take(&mut self.held));
+        match self.append() {
+            Ok(()) => {
+                held.add(std::mem::take(&mut self.lost));
+                self.last_chunk = Some((start, held));
+                self.remove_old_parts();
+            }
+            Err(error) => self.lose(held, error),
+        }
+    }
+
+    fn append(&mut self) -> io::Result<()> {
+        let sealed = chunk::seal(&self.encoder);
+        self.encoder.clear();
+        let sealed = sealed?;
+        if let Err(error) = self.file.write_all(&sealed) {
+            self.rewind(self.len);
+            return Err(error);
+        }
+        self.len += sealed.len() as u64;
+        Ok(())
+    }
+
+    /// If this fails too, the reader skips the stray bytes as damage.
+    fn rewind(&mut self, len: u64) {
+        self.len = len;
+        let _ = self.file.set_len(len).and_then(|()| self.file.seek(SeekFrom::Start(len)));
+    }
+
+    fn lose(&mut self, extent: Extent, error: io::Error) {
+        self.summary.gaps += u64::from(self.lost.times.is_none());
+        self.summary.lost_exchanges += extent.exchanges;
+        self.lost.add(extent);
+        self.complain(error);
+    }
+
+    fn complain(&mut self, error: io::Error) {
+        if self.first_error.is_none() {
+            let path = parts::name(&self.options.path, self.header.part);
+            tracing::warn!(
+                "cannot write {}: {error}; the capture has a gap until there is room again",
+                path.display()
+            );
+            self.first_error = Some(error);
+        }
+    }
+
+    fn part_is_full(&self, now: Nanos) -> bool {
+        let Rotation { size, every, keep } = self.options.rotation;
+        let Some(began) = self.part_began else { return false };
+        // A cap is kept by removing whole parts, so no part may be most of it.
+        let size = size.into_iter().chain(keep.map(|keep| keep / 4)).min();
+        size.is_some_and(|size| self.len >= size)
+            || every.is_some_and(|every| u128::from(now.saturating_sub(began)) >= every.as_nanos())
+    }
+
+    fn rotate(&mut self, now: Nanos) {
+        self.flush();
+        let header = Header { part: self.header.part.saturating_add(1), ..self.header.clone() };
+        match create_part(&parts::name(&self.options.path, header.part), &header) {
+            Ok((file, len)) => {
+                self.end_part(true);
+                self.closed_parts
+                    .push_back((parts::name(&self.options.path, self.header.part), self.len));
+                (self.file, self.len, self.header) = (file, len, header);
+                (self.part_began, self.last_chunk) = (None, None);
+                self.remove_old_parts();
+            }
+            Err(error) => {
+                // This part carries on, and nothing is lost. It is not tried again for every record.
+                tracing::debug!("cannot begin the capture's next part: {error}");
+                self.part_began = Some(now);
+                self.options.rotation.size =
+                    self.options.rotation.size.map(|size| size.max(self.len + 1));
+            }
+        }
+    }
+
+    fn remove_old_parts(&mut self) {
+        while self.options.rotation.keep.is_some_and(|keep| self.summary().bytes > keep)
+            && let Some((path, _)) = self.closed_parts.pop_front()
+        {
+            if let Err(error) = fs::remove_file(&path) {
+                tracing::warn!("cannot remove {}: {error}; remove it by hand", path.display());
+            }
+            self.summary.removed_parts += 1;
+        }
+    }
+
+    fn end_part(&mut self, continued: bool) {
+        loop {
+            schema::put(&mut self.encoder, kind::HEADER, 0, &self.header);
+            self.lost.gap().inspect(|gap| schema::encode(&mut self.encoder, gap));
+            schema::put(&mut self.encoder, kind::TRAILER, 0, &Trailer { continued });
+            match (self.append(), self.last_chunk.take()) {
+                (Ok(()), _) => return self.lost = Extent::default(),
+                (Err(error), Some((start, extent))) if self.lost.times.is_some() => {
+                    self.rewind(start);
+                    self.lose(extent, error);
+                }
+                (Err(error), _) => return self.complain(error),
+            }
+        }
+    }
+
+    pub fn summary(&self) -> Summary {
+        let closed: u64 = self.closed_parts.iter().map(|part| part.1).sum();
+        Summary {
+            parts: self.closed_parts.len() as u32 + 1,
+            bytes: closed + self.len,
+            ..self.summary.clone()
+        }
+    }
+
+    /// Closes the capture. It is an error if anything could not be written.
+    pub fn finish(self) -> Result<Summary, WriteError> {
+        match self.close() {
+            (summary, None) => Ok(summary),
+            (summary, Some(error)) => Err(WriteError::Io { path: summary.path, error }),
+        }
+    }
+
+    pub(super) fn close(mut self) -> (Summary, Option<io::Error>) {
+        self.flush();
+        self.end_part(false);
+        let error = self.first_error.take().or(self.file.sync_all().err());
+        (self.summary(), error)
+    }
+}
+
+/// Makes a file that only its owner can read, with a first chunk, so that it opens from the start.
+fn create_part(path: &Path, header: &Header) -> io::Result<(File, u64)> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let mut file = options.write(true).create_new(true).open(path)?;
+    let mut encoder = Encoder::default();
+    schema::put(&mut encoder, kind::HEADER, 0, header);
+    let start = [chunk::preamble(), chunk::seal(&encoder)?].concat();
+    file.write_all(&start).inspect_err(|_| drop(fs::remove_file(path)))?;
+    Ok((file, start.len() as u64))
+}

@@ -1,0 +1,25 @@
+//! Shared by the tests that run the command.
+#![allow(dead_code, reason = "each test binary uses a part")]
+
+use std::path::{Path, PathBuf};
+
+/// A path under `../shared`, or `None` after saying that the test is skipped.
+pub fn shared(relative: &str) -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(relative);
+    if !path.exists() {
+        // Written directly, because the harness hides what a passing test prints.
+        let note = format!("skipped: ../shared/{relative} is not there\n");
+        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+        return None;
+    }
+    Some(path)
+}
+
+pub fn sqlhop() -> assert_cmd::Command {
+    assert_cmd::Command::new(env!("CARGO_BIN_EXE_sqlhop"))
+}
+
+/// Runs the command, which must succeed, and parses its output.
+pub fn json(args: &[&str]) -> serde_json::Value {
+    serde_json::from_slice(&sqlhop().args(args).assert().success().get_output().stdout).unwrap()
+}
