@@ -1,10 +1,53 @@
-//! `sqlhop replay`.
+//! `sqlhop replay`: simulated here, or handed to [`super::live`].
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use sqlhop_replay::forecast::Depth;
+use sqlhop_replay::plan;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`sqlhop replay` is not built yet")
+use crate::report::{self, Inputs, Limits, Replay};
+use crate::text;
+
+/// A plan is settled a window at a time, and no batch reaches across one.
+const MAX_BATCH: i64 = plan::WINDOW as i64;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    inputs: Inputs,
+
+    /// Send up to this many consecutive requests of a loop as one
+    #[arg(long, help_heading = "What if", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=MAX_BATCH))]
+    batch: u32,
+
+    /// Make one commit for every this many of a loop's
+    #[arg(long, help_heading = "What if", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    commit_every: u32,
+
+    /// Multiply every client pause, idle time included; 0 drops them
+    #[arg(long, help_heading = "What if", value_name = "FACTOR", default_value_t = 1.0, value_parser = pause_scale)]
+    pause_scale: f64,
+
+    #[command(flatten)]
+    limits: Limits,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Args { mut inputs, batch, commit_every, pause_scale, limits } = args;
+    inputs.rewrite = plan::Options { batch, commit_every, pause_scale, ..plan::Options::default() };
+    limits.check(&inputs)?;
+    let replay = Replay::new(&inputs, &limits, inputs.read(Depth::Runs, &limits)?);
+    if inputs.json {
+        text::print_json(&replay)?;
+    } else {
+        text::print(&report::render_replay(&replay))?;
+    }
+    Ok(Limits::exit(&replay.about.thresholds_crossed))
+}
+
+fn pause_scale(text: &str) -> Result<f64, &'static str> {
+    let scale = text.trim().trim_end_matches(['x', 'X']).parse().ok();
+    scale
+        .filter(|scale| (0.0..=1000.0).contains(scale))
+        .ok_or("give a number from 0 to 1000, such as 0.5")
 }

@@ -1,1 +1,16 @@
-//! The report, as text and as JSON.
+//! What `report` and `replay` say: one model, with text and JSON as views of it.
+
+mod inputs;
+mod limits;
+pub mod model;
+mod notes;
+pub mod phrases;
+mod sections;
+pub mod table;
+pub mod verdict;
+mod view;
+
+pub use inputs::Inputs;
+pub use limits::{Limits, parse_slowdown};
+pub use model::{DEFAULT_TOP, Replay, Report};
+pub use view::{render, render_replay};

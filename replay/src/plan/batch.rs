@@ -3,6 +3,8 @@
 use sqlhop_capture::loops::main_call;
 use sqlhop_capture::record::{CallKind, Exchange, Handles, Outcome, RequestKind, Reset};
 
+use sqlhop_capture::sql;
+
 use super::{Cue, Cut, Fate, Lead, Step};
 
 /// Rewrites the runs of loops among `steps`: `size` requests to a batch, and `commit_every`
@@ -153,7 +155,7 @@ impl Plain {
         match (request.kind, request.calls.first()) {
             (RequestKind::Rpc, _) => true,
             (RequestKind::Batch, Some(call)) => *(self.0.entry(call.pattern.id()))
-                .or_insert_with(|| call.pattern.to_uppercase().starts_with("INSERT")),
+                .or_insert_with(|| sql::analyze(&call.pattern).plain_dml),
             _ => false,
         }
     }

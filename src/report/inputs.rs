@@ -1,0 +1,232 @@
+//! The flags that `report` and `replay` share, and the forecast that they ask for.
+
+use std::path::PathBuf;
+
+use sqlhop_capture::file::Reader;
+use sqlhop_capture::record::{Header, Nanos};
+use sqlhop_proxy::settings::units;
+use sqlhop_replay::forecast::{self, Depth, Forecast, Question, Run};
+use sqlhop_replay::plan::{self, Filter, Threads};
+
+use super::Limits;
+use crate::args::LinkArgs;
+use crate::{exit, input};
+
+const MAX_THREADS: u32 = 10_000;
+/// A speed or a scale outside this factor of 1 is a slip.
+const MAX_FACTOR: f64 = 1e6;
+
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct Inputs {
+    /// Captures; several are merged
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub link: LinkArgs,
+
+    /// The new server's speed over today's: 2 or 2x is twice as fast
+    #[arg(long, help_heading = "What if", value_name = "FACTOR", value_parser = speed)]
+    server_speed: Option<f64>,
+
+    /// The same for the application's own work
+    #[arg(long, help_heading = "What if", value_name = "FACTOR", value_parser = speed)]
+    client_speed: Option<f64>,
+
+    /// Another TDS packet size, from 512 to 32767
+    #[arg(long, help_heading = "What if", value_name = "BYTES", value_parser = units::packet_size)]
+    pub packet_size: Option<u32>,
+
+    /// Who waits for whom, in place of the inference: serial, a number of threads,
+    /// per-connection, or arrivals for independent users
+    #[arg(long, help_heading = "What if", value_name = "HOW", value_parser = threads)]
+    threads: Option<Threads>,
+
+    /// Only this application. Each filter may be repeated, ignores case and takes *
+    #[arg(long, visible_alias = "app", help_heading = "Filters", value_name = "NAME")]
+    application: Vec<String>,
+
+    /// Only connections that logged in to this database
+    #[arg(long, help_heading = "Filters", value_name = "NAME")]
+    database: Vec<String>,
+
+    /// Only this SQL login
+    #[arg(long, help_heading = "Filters", value_name = "NAME")]
+    login: Vec<String>,
+
+    /// Only this client, by address or by the host name in its login
+    #[arg(long, help_heading = "Filters", value_name = "HOST")]
+    client_host: Vec<String>,
+
+    /// Only from this time on: 90s into the capture, or 2026-03-01T02:00:00Z
+    #[arg(long, help_heading = "Filters", value_name = "TIME", value_parser = moment)]
+    from: Option<Moment>,
+
+    /// Only before this time
+    #[arg(long, help_heading = "Filters", value_name = "TIME", value_parser = moment)]
+    to: Option<Moment>,
+
+    /// Only from a mark of this name to the next mark
+    #[arg(long, help_heading = "Filters", value_name = "NAME")]
+    mark: Vec<String>,
+
+    /// `replay` fills this in from flags of its own.
+    #[arg(skip)]
+    pub rewrite: plan::Options,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Moment {
+    Offset(Nanos),
+    Wall(jiff::Timestamp),
+}
+
+/// A forecast, and what reading its captures showed.
+pub struct Read {
+    pub question: Question,
+    pub forecast: Forecast,
+    pub headers: Vec<Header>,
+    pub start_unix: u64,
+    pub losses: Vec<String>,
+}
+
+impl Inputs {
+    /// As if only these files had been named.
+    pub fn of(files: &[PathBuf]) -> Self {
+        Self { files: files.to_vec(), ..Self::default() }
+    }
+
+    pub fn plan_options(&self) -> anyhow::Result<plan::Options> {
+        let on_clock = |moment| {
+            anyhow::Ok(match moment {
+                Moment::Offset(at) => at,
+                Moment::Wall(time) => {
+                    let at =
+                        time.as_nanosecond() - i128::from(input::open(&self.files)?.start_unix());
+                    at.clamp(0, Nanos::MAX.into()) as Nanos
+                }
+            })
+        };
+        let (from, to) = (self.from.map(on_clock).transpose()?, self.to.map(on_clock).transpose()?);
+        if from.zip(to).is_some_and(|(from, to)| from >= to) {
+            return Err(exit::usage(
+                "no part of the capture lies after --from and before --to; widen them",
+            ));
+        }
+        let filter = Filter {
+            applications: self.application.clone(),
+            databases: self.database.clone(),
+            logins: self.login.clone(),
+            hosts: self.client_host.clone(),
+            marks: self.mark.clone(),
+            from,
+            to,
+        };
+        Ok(plan::Options {
+            threads: self.threads.unwrap_or_default(),
+            filter,
+            ..self.rewrite.clone()
+        })
+    }
+
+    /// What live replay should measure, for each link.
+    pub fn forecast(&self) -> anyhow::Result<Vec<Run>> {
+        if self.server_speed.or(self.client_speed).is_some() {
+            return Err(exit::usage(
+                "--server-speed and --client-speed can only be simulated; leave out --server, or \
+                 shorten the client's pauses with --pause-scale",
+            ));
+        }
+        let question =
+            Question { live: true, server_speed: Some(1.0), ..self.question(Depth::Runs)? };
+        Ok(self.answer(question)?.forecast.runs)
+    }
+
+    /// Whether any run would differ from the recording.
+    pub fn asks_a_change(&self) -> anyhow::Result<bool> {
+        let link =
+            self.link.list()?.iter().any(|link| !link.is_empty() || link.server_speed.is_some());
+        Ok(link || self.server_speed.or(self.client_speed).is_some() || self.packet_size.is_some())
+    }
+
+    pub fn read(&self, depth: Depth, limits: &Limits) -> anyhow::Result<Read> {
+        self.answer(Question { budget: limits.budget.is_some(), ..self.question(depth)? })
+    }
+
+    fn question(&self, depth: Depth) -> anyhow::Result<Question> {
+        Ok(Question {
+            links: self.link.list()?,
+            plan: self.plan_options()?,
+            server_speed: self.server_speed,
+            client_speed: self.client_speed,
+            packet_size: self.packet_size,
+            depth,
+            ..Question::default()
+        })
+    }
+
+    fn answer(&self, question: Question) -> anyhow::Result<Read> {
+        let mut reader = self.open()?;
+        let mut forecast = forecast::forecast(&mut reader, &question);
+        // An empty report would pass for "no slowdown", and pass a threshold in CI.
+        if forecast.summary.totals.connections == 0 && !question.plan.filter.is_empty() {
+            anyhow::bail!(
+                "the filters leave nothing; `sqlhop report` without them lists the applications and marks"
+            );
+        }
+        if forecast.wants_refining() {
+            forecast.refine(self.open()?, &question);
+        }
+        // The text report says so itself.
+        if self.json && !question.live {
+            input::warn(&reader);
+        }
+        Ok(Read {
+            question,
+            forecast,
+            headers: reader.headers().to_vec(),
+            start_unix: reader.start_unix(),
+            losses: reader.losses().iter().map(ToString::to_string).collect(),
+        })
+    }
+
+    fn open(&self) -> anyhow::Result<Reader> {
+        Ok(input::open(&self.files)?.without_requests())
+    }
+}
+
+fn speed(text: &str) -> Result<f64, String> {
+    match units::factor(text).map_err(|error| error.to_string())? {
+        factor if (1.0 / MAX_FACTOR..=MAX_FACTOR).contains(&factor) => Ok(factor),
+        _ => Err("give a factor such as 0.5 or 2".into()),
+    }
+}
+
+fn threads(text: &str) -> Result<Threads, String> {
+    match text.trim().to_lowercase().as_str() {
+        "auto" => Ok(Threads::Infer),
+        "serial" => Ok(Threads::Count(1)),
+        "per-connection" | "parallel" => Ok(Threads::PerConnection),
+        "arrivals" => Ok(Threads::Arrivals),
+        other => match other.parse() {
+            Ok(count @ 1..=MAX_THREADS) => Ok(Threads::Count(count)),
+            _ => Err(format!(
+                "give auto, serial, per-connection, arrivals, or a number up to {MAX_THREADS}"
+            )),
+        },
+    }
+}
+
+fn moment(text: &str) -> Result<Moment, String> {
+    if let Ok(time) = text.trim().parse() {
+        return Ok(Moment::Wall(time));
+    }
+    match units::duration(text) {
+        Ok(offset) => Ok(Moment::Offset(offset.as_nanos().try_into().unwrap_or(Nanos::MAX))),
+        Err(_) => Err("give a time into the capture, such as 90s, or one with its zone, such as 2026-03-01T02:00:00Z".into()),
+    }
+}

@@ -1,0 +1,333 @@
+//! Everything that a report says. `docs/report.md` describes it as JSON.
+//!
+//! Texts that came from a capture are raw, here and inside the sentences: a view must escape them.
+
+use serde::Serialize;
+use sqlhop_capture::patterns;
+use sqlhop_capture::record::{Text, seconds};
+use sqlhop_replay::advice::{DriverTrips, Fix, Loop};
+use sqlhop_replay::forecast::{
+    ActionKind, Allowance, Application, Bucket, Budget, Concurrency, Coverage, ErrorCount,
+    Forecast, KnockOn, Run, Timeline,
+};
+
+use super::inputs::Read;
+use super::{Inputs, Limits, notes, verdict};
+
+pub const DEFAULT_TOP: usize = 10;
+const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub schema: u32,
+    #[serde(flatten)]
+    pub about: About,
+    /// The answer, and then what the fixes leave and what the budget allows.
+    pub headline: Vec<String>,
+    pub connections: u64,
+    pub requests: u64,
+    pub calls: u64,
+    pub round_trips: u64,
+    pub rows: u64,
+    pub rows_affected: u64,
+    pub errors: u64,
+    pub commits: u64,
+    pub possible_commits: u64,
+    pub request_bytes: u64,
+    pub response_bytes: u64,
+    pub wait_s: f64,
+    pub time: Time,
+    /// Today's log flush, if it is known.
+    pub baseline_commit_latency_ms: Option<f64>,
+    pub runs: Vec<Run>,
+    /// The link that all below is about: the last of `runs`, or an example if none was asked.
+    pub focus: Run,
+    pub focus_is_example: bool,
+    pub fixes: Vec<Fix>,
+    /// Whether the fixes were simulated on the slowest chain, and not shared among threads.
+    pub fixes_exact: bool,
+    /// The time with the application moved next to the database.
+    pub beside_database_s: Option<f64>,
+    pub loops: Vec<Loop>,
+    pub driver_trips: Vec<DriverTrips>,
+    pub applications: Vec<Verdict>,
+    pub actions: u64,
+    pub chattiest_actions: Vec<ActionKind>,
+    pub knock_on: KnockOn,
+    /// All that were tracked, longest total time first.
+    pub patterns: Vec<Pattern>,
+    pub patterns_truncated: bool,
+    pub error_messages: Vec<ErrorCount>,
+    pub coverage: Coverage,
+    pub timekeeping: Option<Timekeeping>,
+    /// By rising RTT, with the focus among them.
+    #[serde(skip)]
+    pub curve: Vec<Point>,
+    pub histogram: Vec<Bucket>,
+    pub timeline: Timeline,
+    pub marks: Vec<Mark>,
+}
+
+/// What `replay` says when it simulates.
+#[derive(Serialize)]
+pub struct Replay {
+    pub schema: u32,
+    #[serde(flatten)]
+    pub about: About,
+    pub requests: u64,
+    /// With the logins', and after batching.
+    pub round_trips: u64,
+    pub runs: Vec<Run>,
+}
+
+/// What both commands say.
+#[derive(Serialize)]
+pub struct About {
+    pub files: Vec<String>,
+    /// The file's name, or how many there are.
+    #[serde(skip)]
+    pub name: String,
+    /// The wall-clock time of the capture's start.
+    pub started: Option<String>,
+    /// It was recorded against the stand-in server.
+    pub stand_in: bool,
+    pub span_s: f64,
+    pub active_s: f64,
+    pub action_s: f64,
+    /// Its time is then the sum of its actions, in the fixes and loops too.
+    pub interactive: bool,
+    pub concurrency: Concurrency,
+    /// `concurrency`, in words.
+    #[serde(skip)]
+    pub who_waits: Vec<String>,
+    pub budget: Option<BudgetAnswer>,
+    pub thresholds_crossed: Vec<String>,
+    /// What makes these figures less than they seem, each with its remedy.
+    pub warnings: Vec<String>,
+    /// What the forecast takes for granted and leaves out.
+    pub assumptions: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct BudgetAnswer {
+    /// `None` if it is exceeded with no added delay.
+    pub max_rtt_ms: Option<f64>,
+    /// That is the most that was tried.
+    pub or_more: bool,
+    pub text: String,
+}
+
+#[derive(Serialize)]
+pub struct Time {
+    pub client_s: f64,
+    pub network_s: f64,
+    pub server_s: f64,
+}
+
+#[derive(Serialize)]
+pub struct Verdict {
+    #[serde(flatten)]
+    pub application: Application,
+    pub verdict: String,
+}
+
+#[derive(Serialize)]
+pub struct Pattern {
+    pub text: Text,
+    pub count: u64,
+    pub total_s: f64,
+    pub p50_s: f64,
+    pub p95_s: f64,
+    pub p99_s: f64,
+    pub rows: u64,
+    pub errors: u64,
+    pub time: Time,
+}
+
+/// The delay that the proxy was asked for and the one that it gave, each way, on average.
+#[derive(Serialize)]
+pub struct Timekeeping {
+    pub asked_ms: f64,
+    pub achieved_ms: f64,
+    pub late_p99_ms: f64,
+    pub late_max_ms: f64,
+}
+
+/// One stop of the page's slider.
+pub struct Point {
+    pub run: Run,
+    pub is_focus: bool,
+    pub headline: String,
+    /// The time as it is, and after each of the fixes in turn.
+    pub time_s: f64,
+    pub leaves_s: Vec<f64>,
+}
+
+#[derive(Serialize)]
+pub struct Mark {
+    pub at_s: f64,
+    pub name: Text,
+}
+
+impl From<patterns::Split> for Time {
+    fn from(split: patterns::Split) -> Self {
+        Self {
+            client_s: seconds(split.client),
+            network_s: seconds(split.network),
+            server_s: seconds(split.server),
+        }
+    }
+}
+
+impl From<patterns::Pattern> for Pattern {
+    fn from(pattern: patterns::Pattern) -> Self {
+        let [p50_s, p95_s, p99_s] =
+            [0.5, 0.95, 0.99].map(|q| seconds(pattern.latencies.quantile(q)));
+        let patterns::Pattern { text, count, total, rows, errors, split, .. } = pattern;
+        Self {
+            text,
+            count,
+            total_s: seconds(total),
+            p50_s,
+            p95_s,
+            p99_s,
+            rows,
+            errors,
+            time: split.into(),
+        }
+    }
+}
+
+impl About {
+    fn new(inputs: &Inputs, limits: &Limits, read: &Read) -> Self {
+        let forecast = &read.forecast;
+        let name = match inputs.files.as_slice() {
+            [only] => only.file_name().unwrap_or(only.as_os_str()).to_string_lossy().into_owned(),
+            files => format!("{} captures", files.len()),
+        };
+        let stand_in = forecast.coverage.servers.iter().any(|server| server.contains("stand-in"));
+        let started = jiff::Timestamp::from_nanosecond(read.start_unix.into()).ok();
+        Self {
+            files: inputs.files.iter().map(|file| file.display().to_string()).collect(),
+            name: if stand_in { format!("{name} (stand-in)") } else { name },
+            started: started.filter(|_| read.start_unix > 0).map(|time| format!("{time:.0}")),
+            stand_in,
+            span_s: seconds(forecast.summary.totals.span),
+            active_s: forecast.active_s,
+            action_s: forecast.action_s,
+            interactive: forecast.interactive,
+            concurrency: forecast.concurrency.clone(),
+            who_waits: notes::who_waits(read),
+            budget: limits.budget.map(|budget| BudgetAnswer::new(budget, forecast)),
+            thresholds_crossed: limits.crossed(forecast),
+            warnings: notes::warnings(read),
+            assumptions: notes::assumptions(read),
+        }
+    }
+}
+
+impl BudgetAnswer {
+    fn new(budget: Budget, forecast: &Forecast) -> Self {
+        let allowance = forecast.allowance(budget);
+        Self {
+            max_rtt_ms: match allowance {
+                Allowance::Nothing => None,
+                Allowance::Millis(ms) | Allowance::AtLeast(ms) => Some(ms),
+            },
+            or_more: matches!(allowance, Allowance::AtLeast(_)),
+            text: verdict::budget(budget, allowance, forecast.interactive),
+        }
+    }
+}
+
+impl Replay {
+    pub fn new(inputs: &Inputs, limits: &Limits, read: Read) -> Self {
+        let about = About::new(inputs, limits, &read);
+        let Forecast { summary, round_trips, runs, .. } = read.forecast;
+        Self { schema: SCHEMA, about, requests: summary.totals.requests, round_trips, runs }
+    }
+}
+
+impl Report {
+    pub fn new(inputs: &Inputs, limits: &Limits, read: Read) -> Self {
+        let about = About::new(inputs, limits, &read);
+        let forecast = read.forecast;
+        let (headline, curve) = (verdict::headline(&about, &forecast), curve(&about, &forecast));
+        let (totals, kept) = (forecast.summary.totals, forecast.events.timekeeping);
+        let per_delivery = |sum: u64| sum as f64 / kept.deliveries as f64 / 1e6;
+        let judged =
+            |application| Verdict { verdict: verdict::application(&application), application };
+        Self {
+            schema: SCHEMA,
+            about,
+            headline,
+            connections: totals.connections,
+            requests: totals.requests,
+            calls: totals.calls,
+            round_trips: forecast.round_trips,
+            rows: totals.rows,
+            rows_affected: totals.rows_affected,
+            errors: totals.errors,
+            commits: totals.commits,
+            possible_commits: totals.possible_commits,
+            request_bytes: totals.request_bytes,
+            response_bytes: totals.response_bytes,
+            wait_s: seconds(totals.wait),
+            time: totals.split.into(),
+            baseline_commit_latency_ms: forecast.flush_s.map(|flush| flush * 1e3),
+            runs: forecast.runs,
+            focus: forecast.focus,
+            focus_is_example: forecast.focus_is_example,
+            fixes: forecast.diagnosis.fixes,
+            fixes_exact: forecast.diagnosis.exact,
+            beside_database_s: forecast.diagnosis.beside_s,
+            loops: forecast.diagnosis.loops,
+            driver_trips: forecast.diagnosis.driver_trips,
+            applications: forecast.applications.into_iter().map(judged).collect(),
+            actions: forecast.actions,
+            chattiest_actions: forecast.chattiest,
+            knock_on: forecast.knock_on,
+            patterns: forecast.summary.patterns.into_iter().map(Pattern::from).collect(),
+            patterns_truncated: forecast.summary.patterns_truncated,
+            error_messages: forecast.errors,
+            coverage: forecast.coverage,
+            timekeeping: (kept.deliveries > 0).then(|| Timekeeping {
+                asked_ms: per_delivery(kept.asked),
+                achieved_ms: per_delivery(kept.asked.saturating_add(kept.late)),
+                late_p99_ms: seconds(kept.late_p99) * 1e3,
+                late_max_ms: seconds(kept.late_max) * 1e3,
+            }),
+            curve,
+            histogram: forecast.histogram,
+            timeline: forecast.timeline,
+            marks: (forecast.events.marks.into_iter())
+                .map(|mark| Mark { at_s: seconds(mark.at), name: mark.name })
+                .collect(),
+        }
+    }
+}
+
+fn curve(about: &About, forecast: &Forecast) -> Vec<Point> {
+    let focus = &forecast.focus;
+    let asked = forecast.runs.iter().filter(|run| !run.as_recorded);
+    let mut runs: Vec<&Run> = [focus].into_iter().chain(asked).chain(&forecast.curve).collect();
+    runs.sort_by(|a, b| a.rtt_ms.total_cmp(&b.rtt_ms));
+    runs.dedup_by(|a, b| a.rtt_ms == b.rtt_ms);
+    let point = |run: &Run| {
+        let time_s = run.time_s(forecast.interactive);
+        let mut left = time_s;
+        let leaves = |fix: &Fix| {
+            let saves = fix.saves_s + fix.saves_per_ms_s * (run.rtt_ms - focus.rtt_ms);
+            left = (left - saves.max(0.0)).max(0.0);
+            left
+        };
+        Point {
+            run: run.clone(),
+            is_focus: run.rtt_ms == focus.rtt_ms,
+            headline: verdict::answer(about, run).join(" "),
+            time_s,
+            leaves_s: forecast.diagnosis.fixes.iter().map(leaves).collect(),
+        }
+    };
+    runs.into_iter().map(point).collect()
+}

@@ -1,0 +1,227 @@
+//! What a reader must know before trusting the figures.
+
+use sqlhop_capture::record::{Origin, seconds};
+use sqlhop_proxy::settings::{Delay, units};
+use sqlhop_replay::plan::Threads;
+
+use super::inputs::Read;
+use super::verdict::{millis, times};
+use crate::text::{self, count, counted, duration};
+
+/// A range wider than this, high over low, comes from more than noise.
+const WIDE: f64 = 1.25;
+/// A link that is this much later than asked did not keep time.
+const LATE: f64 = 0.1;
+const LATE_ANYWAY: u64 = 50_000;
+
+pub fn who_waits(read: &Read) -> Vec<String> {
+    let (forecast, found) = (&read.forecast, &read.forecast.concurrency);
+    if forecast.round_trips == 0 {
+        return Vec::new();
+    }
+    let inferred = match found.threads {
+        _ if found.arrivals > 0 => {
+            format!("{} that start by the clock", counted(found.arrivals, "action"))
+        }
+        0 | 1 => "one thread at a time".into(),
+        threads => format!("up to {threads} threads side by side"),
+    };
+    let mut first = match read.question.plan.threads {
+        Threads::Infer => format!("Inferred: {inferred}"),
+        Threads::Count(threads) => {
+            format!("As --threads says: {}", counted(threads.into(), "thread"))
+        }
+        Threads::PerConnection => "As --threads says: each connection by itself".into(),
+        Threads::Arrivals => format!("As --threads says: {inferred}"),
+    };
+    if found.timer_ticks > 0 {
+        first += &format!(", and {} of a timer", counted(found.timer_ticks, "turn"));
+    }
+    let named: Vec<String> =
+        found.chain_connections.iter().map(|id| connection(*id, read)).collect();
+    let chain = format!(
+        "The finish is set by a chain of {} of the {} and {}, on connection{} {}{}.",
+        count(found.chain_requests),
+        counted(forecast.summary.totals.requests.max(found.chain_requests), "request"),
+        counted(found.chain_logins, "login"),
+        if named.len() == 1 { "" } else { "s" },
+        named.join(", "),
+        if found.chain_has_more_connections { " and more" } else { "" },
+    );
+    vec![first + ".", chain]
+}
+
+fn connection(id: u64, read: &Read) -> String {
+    let conn = sqlhop_capture::record::ConnId(id);
+    let own = id & ((1 << 48) - 1);
+    if read.headers.len() > 1 {
+        format!("{own} of capture {}", conn.source() + 1)
+    } else {
+        own.to_string()
+    }
+}
+
+pub fn warnings(read: &Read) -> Vec<String> {
+    let forecast = &read.forecast;
+    let (coverage, totals, focus) = (&forecast.coverage, &forecast.summary.totals, &forecast.focus);
+    let mut all = Vec::new();
+    let mut warn = |when: bool, text: &dyn Fn() -> String| all.extend(when.then(text));
+
+    for loss in &read.losses {
+        warn(true, &|| format!("{}.", loss.trim_end_matches('.')));
+    }
+    warn(!forecast.events.gaps.is_empty(), &|| {
+        "The forecast keeps each gap at its length, and only its range allows for the traffic lost there.".into()
+    });
+    let widest =
+        forecast.runs.iter().chain([focus]).map(|run| run.high_s / run.low_s).fold(1.0, f64::max);
+    warn(forecast.concurrency.unsure_steps > 0 && widest > WIDE, &|| {
+        format!(
+            "The wire does not settle who waits for whom, so the range is {} wide. If you know, say \
+             it with --threads serial, a number, per-connection or arrivals.",
+            times(widest)
+        )
+    });
+    warn(coverage.times_only_connections > 0, &|| {
+        let clients: Vec<&str> =
+            coverage.times_only.iter().take(4).map(|client| client.as_str()).collect();
+        format!(
+            "Times only for {} (from {}{}): {} stayed encrypted, so their statements, rows, errors, \
+             commits and loops are not seen. Record through the proxy with --tls inspect to see them.",
+            counted(coverage.times_only_connections, "connection"),
+            clients.join(", "),
+            if coverage.times_only_connections > clients.len() as u64 { " and others" } else { "" },
+            counted(coverage.times_only_requests, "request"),
+        )
+    });
+    warn(coverage.undecoded_requests > 0, &|| {
+        format!(
+            "{} could not be decoded to the end. Their times are right; their rows and errors are lower bounds.",
+            counted(coverage.undecoded_requests, "exchange")
+        )
+    });
+    warn(coverage.truncated_requests > 0 || forecast.events.missing_bytes > 0, &|| {
+        format!(
+            "{} not stored whole, and the packets lacked {}. Statements may be cut short; capture whole packets to see them.",
+            counted(coverage.truncated_requests, "request"),
+            text::bytes(forecast.events.missing_bytes)
+        )
+    });
+    warn(coverage.unfinished_requests > 0, &|| {
+        format!(
+            "No whole response was seen for {}, so that time is a lower bound.",
+            counted(coverage.unfinished_requests, "request")
+        )
+    });
+    warn(coverage.responses_without_request > 0, &|| {
+        format!(
+            "No request was seen for {}; capture both directions.",
+            counted(coverage.responses_without_request, "response")
+        )
+    });
+    warn(coverage.midway_connections > 0, &|| {
+        format!(
+            "{} opened before the recording, so that cost is left out.",
+            counted(coverage.midway_connections, "connection")
+        )
+    });
+    let asked = read.question.links.last().cloned().unwrap_or_default();
+    let total_rtt = matches!(asked.rtt, Some(Delay::Total(_)));
+    warn(total_rtt && asked.baseline_rtt.is_none() && coverage.unmeasured_connections > 0, &|| {
+        format!(
+            "Today's RTT was not measured on {}, so the whole hop is added there; give --baseline-rtt.",
+            counted(coverage.unmeasured_connections, "connection")
+        )
+    });
+    let total_commit = matches!(asked.commit_latency, Some(Delay::Total(_)));
+    warn(total_commit && forecast.flush_s.is_none() && totals.commits > 0, &|| {
+        "No explicit commit shows today's log flush, so the hop's whole commit latency is added; give --baseline-commit-latency.".into()
+    });
+    warn(
+        focus.commit_latency_ms > 0.0 && totals.possible_commits + coverage.times_only_requests > 0,
+        &|| {
+            format!(
+                "{} may hide commits. The high end of the range counts one each; a procedure that loops makes more.",
+                counted(totals.possible_commits.max(coverage.times_only_requests), "call")
+            )
+        },
+    );
+    let kept = &forecast.events.timekeeping;
+    let late = kept.late as f64 > kept.asked as f64 * LATE
+        && kept.late > kept.deliveries.saturating_mul(LATE_ANYWAY);
+    warn(late, &|| {
+        let each = |sum: u64| duration(seconds(sum) / kept.deliveries.max(1) as f64);
+        format!(
+            "The machine could not keep time while recording: a delay of {} took {}. The recorded \
+             times are too long by that; give the proxy a free core.",
+            each(kept.asked),
+            each(kept.asked.saturating_add(kept.late))
+        )
+    });
+    warn(forecast.summary.patterns_truncated, &|| {
+        "There were too many distinct statements to keep: light ones were dropped, so the patterns' figures are lower bounds.".into()
+    });
+    all
+}
+
+pub fn assumptions(read: &Read) -> Vec<String> {
+    let (forecast, question) = (&read.forecast, &read.question);
+    let focus = &forecast.focus;
+    let mut all = Vec::new();
+    let asked = question.links.last().cloned().unwrap_or_default();
+    all.push(format!(
+        "Today's path takes {} a round trip ({}), so {} in all with the link.",
+        millis(focus.baseline_rtt_ms),
+        match asked.baseline_rtt {
+            Some(_) => "as given",
+            None if forecast.coverage.unmeasured_connections > 0 =>
+                "not measured on every connection",
+            None => "measured",
+        },
+        millis(focus.total_rtt_ms)
+    ));
+    let link = focus.link;
+    let shape = [
+        link.bandwidth.map(units::write_bandwidth),
+        link.window.map(|window| format!("a window of {}", units::write_size(window))),
+        (link.jitter > 0).then(|| format!("jitter of {}", units::write_delay(link.jitter))),
+        (!link.slow_start).then(|| "no slow start".into()),
+        (focus.commit_latency_ms != 0.0)
+            .then(|| format!("{} more to a commit", millis(focus.commit_latency_ms))),
+    ];
+    let shape: Vec<String> = shape.into_iter().flatten().collect();
+    if !shape.is_empty() {
+        all.push(format!("The link also has {}.", shape.join(", ")));
+    }
+    let delayed =
+        forecast.events.links.iter().map(|change| change.link.rtt).max().filter(|&rtt| rtt > 0);
+    if let (Some(rtt), false) = (delayed, focus.as_recorded) {
+        let up_to = if forecast.events.links.len() > read.headers.len() { "up to " } else { "" };
+        all.push(format!(
+            "It was recorded with {up_to}{} added. That is taken out first, and slowdowns compare with the recording.",
+            units::write_delay(rtt)
+        ));
+    }
+    if forecast.summary.totals.commits > 0 {
+        all.push(match (forecast.flush_s, asked.baseline_commit_latency) {
+            (Some(flush), Some(_)) => format!("Today's log flush takes {} (as given).", duration(flush)),
+            (Some(flush), None) => format!("Today's log flush takes about {}, from explicit commits.", duration(flush)),
+            (None, _) => "Today's log flush is unknown: no explicit commit shows it. Give --baseline-commit-latency.".into(),
+        });
+    }
+    let speeds = [
+        ("server", question.server_speed.or(asked.server_speed)),
+        ("client", question.client_speed),
+    ];
+    all.extend(speeds.iter().filter_map(|(who, speed)| {
+        Some(format!("The {who} runs at {} today's speed.", times((*speed)?)))
+    }));
+    if let Some(size) = question.packet_size {
+        all.push(format!("Packets of {size} bytes change the headers and MARS's window; the work per packet is not modelled."));
+    }
+    if read.headers.iter().any(|header| header.origin == Origin::Import) {
+        all.push("It comes from packets seen at one point, so a slow reader cannot always be told from a slow server.".into());
+    }
+    all.push("Left out: lock waits that grow, packet loss, and a different query plan.".into());
+    all
+}

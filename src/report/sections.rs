@@ -1,0 +1,153 @@
+//! The body of the terminal report.
+
+use sqlhop_replay::advice::{Fix, Loop, LoopKind};
+
+use super::model::Report;
+use super::phrases;
+use super::table::Page;
+use super::verdict::signed;
+use crate::text::{self, count, counted, duration};
+
+const DETAILED_LOOPS: usize = 5;
+const LISTED: usize = 5;
+
+pub fn fixes(page: &mut Page, report: &Report) {
+    let row = |(fix, n): (&Fix, usize)| {
+        let trips = if fix.round_trips > 0 { count(fix.round_trips) } else { "-".into() };
+        let (title, needs) = (format!("{n} {}", fix.title), fix.needs.name().into());
+        [
+            title,
+            trips,
+            duration(fix.adds_s),
+            fix.remedy.clone(),
+            needs,
+            phrases::saves(fix),
+            duration(fix.leaves_s),
+        ]
+    };
+    let headings = ["Fix in this order", ">trips", ">adds", "remedy", "needs", ">saves", ">leaves"];
+    page.table(headings, report.fixes.iter().zip(1..).map(row));
+    page.gap();
+    for (fix, n) in report.fixes.iter().zip(1..) {
+        match report.fixes.iter().position(|first| first.how == fix.how) {
+            Some(first) if first + 1 < n => {
+                page.paragraph(&format!("{n} "), &format!("As for {}.", first + 1))
+            }
+            _ => page.paragraph(&format!("{n} "), fix.how),
+        }
+    }
+    phrases::fix_notes(report).iter().for_each(|note| page.paragraph("", note));
+}
+
+pub fn applications(page: &mut Page, report: &Report) {
+    if report.applications.len() < 2 {
+        return;
+    }
+    let rows = report.applications.iter().map(|each| {
+        let name = text::fit(phrases::application_name(&each.application.name), 22);
+        [name, count(each.application.requests), each.verdict.clone()]
+    });
+    page.table(["Application", ">requests", "verdict"], rows);
+}
+
+pub fn actions(page: &mut Page, report: &Report, top: usize) {
+    if report.chattiest_actions.is_empty() {
+        return;
+    }
+    page.gap();
+    page.line(0, &format!("Chattiest of {}", counted(report.actions, "action")));
+    for kind in report.chattiest_actions.iter().take(top.min(LISTED)) {
+        let (was, gain) = (duration(kind.mean_recorded_s), signed(kind.mean_gain_s));
+        let (times, most) = (counted(kind.count, "time"), count(kind.most_requests));
+        page.line(
+            2,
+            &format!(
+                "{:.0} requests each (at most {most}), {times}: {was} {gain}",
+                kind.mean_requests
+            ),
+        );
+        for statement in kind.statements.iter().take(LISTED) {
+            page.line(4, &format!("{} x {}", count(statement.count), statement.text));
+        }
+    }
+}
+
+pub fn loops(page: &mut Page, report: &Report, top: usize) {
+    for each in report.loops.iter().take(top.min(DETAILED_LOOPS)) {
+        page.gap();
+        one_loop(page, each);
+    }
+    let rest = report.loops.iter().take(top).skip(DETAILED_LOOPS).map(|each| {
+        [
+            each.title.clone(),
+            count(each.iterations),
+            share(each.share),
+            duration(each.recorded_s),
+            duration(each.predicted_s),
+        ]
+    });
+    page.table(["Other loops", ">iterations", ">share", ">recorded", ">predicted"], rest);
+    if report.loops.len() > top {
+        page.line(
+            0,
+            &format!("{} more in --json.", counted((report.loops.len() - top) as u64, "loop")),
+        );
+    }
+    let habits = report.driver_trips.iter();
+    let rows =
+        habits.map(|habit| [habit.what.into(), count(habit.round_trips), duration(habit.adds_s)]);
+    page.table(["Round trips that the driver adds", ">trips", ">adds"], rows);
+}
+
+fn share(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+fn one_loop(page: &mut Page, each: &Loop) {
+    let (iterations, share) = (counted(each.iterations, "iteration"), share(each.share));
+    page.line(
+        0,
+        &format!("Loop: {}: {iterations}, {share} of the slowdown", text::fit(&each.title, 48)),
+    );
+    if let Some(parent) = &each.parent {
+        page.line(
+            2,
+            &format!(
+                "{} {parent}",
+                if each.kind == LoopKind::Cursor { "opened by" } else { "after" }
+            ),
+        );
+    }
+    each.statements.iter().take(LISTED).for_each(|statement| page.line(4, statement));
+    if each.statements.len() > LISTED {
+        page.line(4, &format!("and {} more", each.statements.len() - LISTED));
+    }
+    phrases::loop_remarks(each).iter().for_each(|remark| page.paragraph("  ", remark));
+}
+
+pub fn knock_on(page: &mut Page, report: &Report) {
+    page.gap();
+    page.line(0, "Knock-on effects");
+    for (effect, details) in phrases::knock_on(&report.knock_on) {
+        page.paragraph("  ", &effect);
+        details.iter().take(LISTED).for_each(|detail| page.line(4, detail));
+    }
+}
+
+pub fn recorded(page: &mut Page, report: &Report, top: usize) {
+    page.gap();
+    page.line(0, &phrases::recorded_heading(report));
+    phrases::recorded(report).iter().for_each(|fact| page.paragraph("  ", fact));
+    for error in report.error_messages.iter().take(LISTED) {
+        page.line(
+            2,
+            &format!("Error {} x {}: {}", error.number, count(error.count), error.message),
+        );
+    }
+    let rows = report.patterns.iter().take(top).map(|pattern| {
+        let [total, p50, p95, p99] =
+            [pattern.total_s, pattern.p50_s, pattern.p95_s, pattern.p99_s].map(duration);
+        [pattern.text.to_string(), count(pattern.count), total, p50, p95, p99]
+    });
+    page.table(["Top patterns", ">count", ">total", ">p50", ">p95", ">p99"], rows);
+}

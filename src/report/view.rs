@@ -1,0 +1,114 @@
+//! The report and the simulated replay, for a terminal.
+
+use sqlhop_replay::forecast::Run;
+
+use super::model::{About, Replay, Report};
+use super::sections;
+use super::table::Page;
+use super::verdict::{self, added, millis, range, signed, times};
+use crate::text::{counted, duration};
+
+/// `top` is how many loops and patterns to show.
+pub fn render(report: &Report, top: usize) -> String {
+    let mut page = Page::default();
+    report.headline.iter().for_each(|line| page.paragraph("", line));
+    warnings(&mut page, &report.about);
+    if report.round_trips > 0 {
+        sections::fixes(&mut page, report);
+        if report.runs.len() > 1 {
+            runs(&mut page, &report.about, &report.runs);
+        }
+        sections::applications(&mut page, report);
+        sections::actions(&mut page, report, top);
+        sections::loops(&mut page, report, top);
+        sections::knock_on(&mut page, report);
+    }
+    sections::recorded(&mut page, report, top);
+    if report.round_trips > 0 {
+        basis(&mut page, &report.about);
+    }
+    page.finish()
+}
+
+pub fn render_replay(replay: &Replay) -> String {
+    let (mut page, about) = (Page::default(), &replay.about);
+    if let Some(last) = replay.runs.last() {
+        verdict::answer(about, last).iter().for_each(|line| page.paragraph("", line));
+    }
+    if let Some(budget) = &about.budget {
+        page.paragraph("", &budget.text);
+    }
+    let (requests, trips) =
+        (counted(replay.requests, "request"), counted(replay.round_trips, "round trip"));
+    page.paragraph("", &format!("Simulated: {requests} in {trips}, with the logins'."));
+    warnings(&mut page, about);
+    runs(&mut page, about, &replay.runs);
+    basis(&mut page, about);
+    page.finish()
+}
+
+fn warnings(page: &mut Page, about: &About) {
+    if !about.warnings.is_empty() {
+        page.gap();
+    }
+    about.warnings.iter().for_each(|warning| page.paragraph("Warning: ", warning));
+}
+
+fn runs(page: &mut Page, about: &About, runs: &[Run]) {
+    let link = |run: &Run| [added(run), millis(run.total_rtt_ms)];
+    if about.interactive {
+        let row = |run: &Run| {
+            let ([added, total], gain) = (link(run), run.action_gain.unwrap_or_default());
+            let [p50, p95, worst] = [gain.p50_s, gain.p95_s, gain.worst_s].map(signed);
+            [
+                added,
+                total,
+                p50,
+                p95,
+                worst,
+                times(run.slowdown),
+                duration(run.predicted_s),
+                range(run.low_s, run.high_s),
+            ]
+        };
+        let headings = [
+            ">Added RTT",
+            ">in all",
+            ">action p50",
+            ">p95",
+            ">worst",
+            ">slowdown",
+            ">span",
+            ">range",
+        ];
+        page.table(headings, runs.iter().map(row));
+    } else {
+        let row = |run: &Run| {
+            let ([added, total], range) = (link(run), range(run.low_s, run.high_s));
+            [
+                added,
+                total,
+                duration(run.predicted_s),
+                range,
+                duration(run.active_s),
+                times(run.slowdown),
+            ]
+        };
+        page.table(
+            [">Added RTT", ">in all", ">predicted", ">range", ">active", ">slowdown"],
+            runs.iter().map(row),
+        );
+    }
+}
+
+fn basis(page: &mut Page, about: &About) {
+    for (heading, lines) in
+        [("Who waits for whom", &about.who_waits), ("Assumptions", &about.assumptions)]
+    {
+        if !lines.is_empty() {
+            page.gap();
+            page.line(0, heading);
+            lines.iter().for_each(|line| page.paragraph("  ", line));
+        }
+    }
+}
