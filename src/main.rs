@@ -5,6 +5,7 @@ mod cmd;
 mod exit;
 mod html;
 mod input;
+mod output;
 mod report;
 mod text;
 

@@ -1,18 +1,25 @@
 //! Shared by the tests that run the command.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+pub mod folder;
+pub mod scripted;
+
 use std::path::{Path, PathBuf};
 
 /// A path under `../shared`, or `None` after saying that the test is skipped.
 pub fn shared(relative: &str) -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(relative);
     if !path.exists() {
-        // Written directly, because the harness hides what a passing test prints.
-        let note = format!("skipped: ../shared/{relative} is not there\n");
-        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+        skipped(&format!("../shared/{relative} is not there"));
         return None;
     }
     Some(path)
+}
+
+/// Written directly, because the harness hides what a passing test prints.
+pub fn skipped(why: &str) {
+    let note = format!("skipped: {why}\n");
+    std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
 }
 
 pub fn sqlhop() -> assert_cmd::Command {

@@ -1,10 +1,85 @@
 //! `sqlhop import`.
 
+mod wording;
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use indicatif::{ProgressBar, ProgressStyle};
+use sqlhop_capture::file::{Options, Writer};
+use sqlhop_capture::import::{Import, Input};
+use sqlhop_capture::record::Origin;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`sqlhop import` is not built yet")
+use crate::{exit, text};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// pcap or pcapng files, gzipped or not, in any order; `-` reads standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The capture to write
+    #[arg(long, value_name = "FILE")]
+    capture: PathBuf,
+    /// Read only servers on these ports [default: found from the traffic]
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = clap::value_parser!(u16).range(1..))]
+    port: Vec<u16>,
+    /// Leave out parameter values, literals, comments, bulk data and error texts
+    #[arg(long)]
+    redact: bool,
+    /// Overwrite the capture if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    crate::output::refuse_input(&args.capture, &args.files)?;
+    let bar = ProgressBar::no_length().with_finish(indicatif::ProgressFinish::AndClear);
+    bar.set_style(ProgressStyle::with_template("importing {wide_bar} {percent}%, {eta} left")?);
+    let mut import = open(&args, &bar)?;
+    let mut writer = Writer::create(&Options {
+        path: args.capture.clone(),
+        force: args.force,
+        redact: args.redact,
+        origin: Origin::Import,
+        start_unix: import.start_unix(),
+        ..Options::default()
+    })?;
+    for record in import.by_ref() {
+        writer.write(record);
+    }
+    writer.finish()?;
+    bar.finish_and_clear();
+    let summary = import.summary();
+    for caveat in &summary.caveats {
+        crate::output::warn(&wording::caveat(caveat));
+    }
+    text::print(&wording::summary(&summary, &args.capture))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn open<'a>(args: &'a Args, bar: &'a ProgressBar) -> anyhow::Result<Import<'a>> {
+    let is_stdin = |path: &Path| path == Path::new("-");
+    let is_pipe = |path: &Path| path.metadata().is_ok_and(|m| !m.is_file() && !m.is_dir());
+    match &args.files[..] {
+        [path] if is_stdin(path) => Ok(Import::stream("standard input", io::stdin(), &args.port)?),
+        [path] if is_pipe(path) => {
+            Ok(Import::stream(&path.display().to_string(), File::open(path)?, &args.port)?)
+        }
+        paths if paths.iter().any(|path| is_stdin(path) || is_pipe(path)) => Err(exit::usage(
+            "a pipe cannot be imported together with other files; save it to a file first",
+        )),
+        paths => {
+            // Finding the servers takes a pass of its own.
+            let passes = if args.port.is_empty() { 2 } else { 1 };
+            let sizes = paths.iter().filter_map(|path| path.metadata().ok()).map(|m| m.len());
+            bar.set_length(sizes.sum::<u64>() * passes);
+            let input = |path: &'a PathBuf| Input {
+                name: path.display().to_string(),
+                open: Box::new(move || Ok(Box::new(bar.wrap_read(File::open(path)?)))),
+            };
+            Ok(Import::files(paths.iter().map(input).collect(), &args.port)?)
+        }
+    }
 }

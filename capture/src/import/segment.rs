@@ -1,0 +1,124 @@
+//! Takes the link, IP and TCP headers off a frame.
+
+use std::net::SocketAddr;
+
+use etherparse::{IpNumber, LaxIpSlice, LenSource};
+use pcap_parser::Linktype;
+
+use super::pcap::Frame;
+
+pub const FIN: u8 = 0x01;
+pub const SYN: u8 = 0x02;
+pub const RST: u8 = 0x04;
+pub const ACK: u8 = 0x10;
+
+const IP_TYPES: [u16; 2] = [0x0800, 0x86dd];
+const VLAN_TYPES: [u16; 3] = [0x8100, 0x88a8, 0x9100];
+/// Clouds mirror traffic inside VXLAN.
+const VXLAN_PORT: u16 = 4789;
+const TCP_HEADER: usize = 20;
+
+/// A TCP segment, without its data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    pub at: u64,
+    pub from: SocketAddr,
+    pub to: SocketAddr,
+    pub seq: u32,
+    pub ack: u32,
+    pub flags: u8,
+    pub window: u16,
+    pub ttl: u8,
+    /// The data's length on the wire. Less may have been kept.
+    pub len: u32,
+}
+
+impl Segment {
+    pub fn has(&self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
+}
+
+pub enum Parsed<'a> {
+    Tcp(Segment, &'a [u8]),
+    Other,
+    UnknownLink,
+}
+
+pub fn parse<'a>(frame: &Frame<'a>) -> Parsed<'a> {
+    let data = frame.data;
+    let ip = match frame.link {
+        Linktype::ETHERNET => after_ether_type(data, 12, 14),
+        Linktype::LINUX_SLL => after_ether_type(data, 14, 16),
+        Linktype::LINUX_SLL2 => after_ether_type(data, 0, 20),
+        // The address family's number and byte order vary by system; IP's own version does not.
+        Linktype::NULL | Linktype::LOOP => data.get(4..),
+        // 12 and 14 are what some systems write for raw IP.
+        Linktype::RAW | Linktype::IPV4 | Linktype::IPV6 | Linktype(12 | 14) => Some(data),
+        _ => return Parsed::UnknownLink,
+    };
+    match ip.and_then(|ip| tcp_in(ip, frame, true)) {
+        Some((segment, data)) => Parsed::Tcp(segment, data),
+        None => Parsed::Other,
+    }
+}
+
+fn after_ether_type(frame: &[u8], type_at: usize, header: usize) -> Option<&[u8]> {
+    let mut ether_type = u16_at(frame, type_at)?;
+    let mut rest = frame.get(header..)?;
+    while VLAN_TYPES.contains(&ether_type) {
+        ether_type = u16_at(rest, 2)?;
+        rest = rest.get(4..)?;
+    }
+    IP_TYPES.contains(&ether_type).then_some(rest)
+}
+
+fn tcp_in<'a>(packet: &'a [u8], frame: &Frame<'_>, outer: bool) -> Option<(Segment, &'a [u8])> {
+    let (ip, _) = LaxIpSlice::from_slice(packet).ok()?;
+    let payload = ip.payload();
+    let tcp = payload.payload;
+    if payload.fragmented {
+        return None;
+    }
+    if outer && payload.ip_number == IpNumber::UDP && u16_at(tcp, 2)? == VXLAN_PORT {
+        return tcp_in(after_ether_type(tcp.get(16..)?, 12, 14)?, frame, false);
+    }
+    if payload.ip_number != IpNumber::TCP {
+        return None;
+    }
+    let (stated, ttl) = match &ip {
+        LaxIpSlice::Ipv4(v4) => (usize::from(v4.header().total_len()), v4.header().ttl()),
+        LaxIpSlice::Ipv6(v6) => {
+            (40 + usize::from(v6.header().payload_length()), v6.header().hop_limit())
+        }
+    };
+    let cut = match payload.len_source {
+        _ if payload.incomplete => stated.saturating_sub(packet.len()),
+        // With segmentation offload the IP length is 0, and only the frame's length is left.
+        LenSource::Slice => frame.cut as usize,
+        _ => 0,
+    };
+    // Read by hand because a short snap length may cut the options, which are not needed.
+    let fixed: &[u8; TCP_HEADER] = tcp.first_chunk()?;
+    let header = usize::from(fixed[12] >> 4) * 4;
+    if header < TCP_HEADER {
+        return None;
+    }
+    let word = |at: usize| u32::from_be_bytes([0, 1, 2, 3].map(|i| fixed[at + i]));
+    let segment = Segment {
+        at: frame.at,
+        from: SocketAddr::new(ip.source_addr(), u16_at(fixed, 0)?),
+        to: SocketAddr::new(ip.destination_addr(), u16_at(fixed, 2)?),
+        seq: word(4),
+        ack: word(8),
+        flags: fixed[13],
+        window: u16_at(fixed, 14)?,
+        ttl,
+        len: u32::try_from(tcp.len().checked_add(cut)?.checked_sub(header)?).ok()?,
+    };
+    Some((segment, tcp.get(header..).unwrap_or_default()))
+}
+
+fn u16_at(bytes: &[u8], at: usize) -> Option<u16> {
+    Some(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
+}
