@@ -15,9 +15,15 @@ pub fn print(text: &str) -> io::Result<()> {
 
 /// Writes the one object of a `--json` run.
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    let json = serde_json::to_string_pretty(value)?;
-    // JSON allows C1 controls and direction marks unescaped, and a terminal would obey them.
-    let mut safe = String::with_capacity(json.len() + 1);
+    Ok(print(&(escape_json(serde_json::to_string_pretty(value)?) + "\n"))?)
+}
+
+/// JSON allows C1 controls and direction marks unescaped, and a terminal would obey them.
+pub fn escape_json(json: String) -> String {
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json;
+    }
+    let mut safe = String::with_capacity(json.len());
     for c in json.chars() {
         if c != '\n' && sqlhop_capture::is_unprintable(c) {
             safe.push_str(&format!("\\u{:04x}", u32::from(c)));
@@ -25,8 +31,7 @@ pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
             safe.push(c);
         }
     }
-    safe.push('\n');
-    Ok(print(&safe)?)
+    safe
 }
 
 /// [`clean`], cut to at most `columns` with an ellipsis.
