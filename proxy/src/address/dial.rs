@@ -12,10 +12,7 @@ use mio::{Events, Interest, Poll, Token};
 
 const STAGGER: Duration = Duration::from_millis(250);
 
-pub(super) fn first(
-    addresses: &[SocketAddr],
-    timeout: Duration,
-) -> io::Result<std::net::TcpStream> {
+pub(super) fn first(addresses: &[SocketAddr], timeout: Duration) -> io::Result<TcpStream> {
     let mut poll = Poll::new()?;
     let mut events = Events::with_capacity(16);
     let mut untried = addresses.iter();
@@ -48,8 +45,6 @@ pub(super) fn first(
             } else if let Some(mut stream) = attempt.take_if(|s| s.peer_addr().is_ok()) {
                 poll.registry().deregister(&mut stream)?;
                 crate::platform::tune(&stream);
-                let stream = std::net::TcpStream::from(stream);
-                stream.set_nonblocking(false)?;
                 return Ok(stream);
             }
         }

@@ -7,7 +7,9 @@ use std::fmt;
 use std::io;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use sqlhop_capture::record::Nanos;
 
 pub const DEFAULT_PORT: u16 = 1433;
 /// The most that DNS allows.
@@ -33,6 +35,8 @@ pub enum AddressError {
     Instance,
     #[error("sqlhop speaks only TCP; enable TCP/IP on the server and write HOST,PORT")]
     NotTcp,
+    #[error("write a port, or an address of this machine and a port, as in 0.0.0.0:11433")]
+    Listen,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -74,8 +78,33 @@ impl Address {
     /// A blocking socket to whichever of the host's addresses answers first, with `TCP_NODELAY`
     /// and keep-alive on.
     pub fn connect(&self, timeout: Duration) -> Result<TcpStream, DialError> {
-        dial::first(&self.resolve()?, timeout)
-            .map_err(|cause| DialError::Connect { address: self.clone(), cause })
+        let stream = TcpStream::from(self.connect_among(&self.resolve()?, timeout)?);
+        stream.set_nonblocking(false).map_err(|cause| self.unreachable(cause))?;
+        Ok(stream)
+    }
+
+    pub(crate) fn connect_among(
+        &self,
+        found: &[SocketAddr],
+        timeout: Duration,
+    ) -> Result<mio::net::TcpStream, DialError> {
+        dial::first(found, timeout).map_err(|cause| self.unreachable(cause))
+    }
+
+    /// The round trip to the server: the least of a few TCP handshakes. It blocks.
+    pub fn measure_rtt(&self, timeout: Duration) -> Result<Nanos, DialError> {
+        let mut found = self.resolve()?;
+        (0..3).try_fold(Nanos::MAX, |least, _| {
+            let started = Instant::now();
+            let stream = self.connect_among(&found, timeout)?;
+            let took = started.elapsed().as_nanos() as Nanos;
+            found.retain(|&address| stream.peer_addr().ok().is_none_or(|peer| peer == address));
+            Ok(least.min(crate::platform::path_rtt(&stream).unwrap_or(took)))
+        })
+    }
+
+    fn unreachable(&self, cause: io::Error) -> DialError {
+        DialError::Connect { address: self.clone(), cause }
     }
 
     /// What a driver would put in LOGIN7.
@@ -84,6 +113,11 @@ impl Address {
             Some(instance) => format!("{}\\{instance}", self.host),
             None => self.host.clone(),
         }
+    }
+
+    /// As a capture names a server: `host:port`, or `host\instance` while the port is unknown.
+    pub(crate) fn to_host_port(&self) -> String {
+        self.to_string().replace(',', ":")
     }
 
     /// Whether this is one of Azure's gateways, which route on the name in SNI and LOGIN7.
@@ -103,6 +137,17 @@ impl Address {
     fn named_instance(&self) -> Option<&str> {
         self.instance.as_deref().filter(|name| !name.eq_ignore_ascii_case("MSSQLSERVER"))
     }
+}
+
+/// Where to listen: `PORT` for loopback, or `HOST:PORT` or `HOST,PORT`. Port 0 is any free one.
+pub fn listen(text: &str) -> Result<SocketAddr, AddressError> {
+    let text = text.trim();
+    let (host, port) = text.rsplit_once([',', ':']).unwrap_or(("", text));
+    let port = port.trim().parse().map_err(|_| AddressError::Listen)?;
+    let host = if host.is_empty() { "localhost" } else { host };
+    let host = host.parse::<Address>().ok().filter(|a| a.port.is_none() && a.instance.is_none());
+    let found = (host.ok_or(AddressError::Listen)?.host, port).to_socket_addrs();
+    found.ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6)).ok_or(AddressError::Listen)
 }
 
 impl From<SocketAddr> for Address {
@@ -198,6 +243,16 @@ mod tests {
         ] {
             assert_eq!(typed.parse::<Address>().map(|a| a.to_string()), Ok(meant.into()));
         }
+    }
+
+    #[test]
+    fn a_listener_is_on_loopback_unless_told_otherwise() {
+        let at = |text| listen(text).ok().map(|address| address.to_string());
+        assert_eq!(at("1500").unwrap(), "127.0.0.1:1500");
+        assert_eq!(at(":0").unwrap(), "127.0.0.1:0");
+        assert_eq!(at("0.0.0.0,1500").unwrap(), "0.0.0.0:1500");
+        assert_eq!(at("[::]:1500").unwrap(), "[::]:1500");
+        assert_eq!((at("127.0.0.1"), at("::1")), (None, None));
     }
 
     #[test]

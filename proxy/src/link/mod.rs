@@ -99,6 +99,15 @@ impl Link {
         self.settings.commit_latency.saturating_mul(commits)
     }
 
+    /// The most bytes that a connection could now send one way in a round trip.
+    pub fn capacity(&self, connection: &Connection, direction: Direction) -> u64 {
+        let round_trip = u128::from(self.settings.rtt) + u128::from(self.settings.jitter);
+        let wire = |bits| u128::from(bits).saturating_mul(round_trip) / 8_000_000_000;
+        let wire = self.settings.bandwidth.and_then(|bits| u64::try_from(wire(bits)).ok());
+        let window = connection.flows[direction as usize].window.size(&self.settings);
+        window.min(wire.unwrap_or(u64::MAX))
+    }
+
     /// Sends `bytes` that are all there at `at`. Zero bytes stand for a close.
     ///
     /// One connection's sends in one direction must come in order. Different connections' need

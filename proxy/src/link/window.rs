@@ -99,7 +99,7 @@ impl Window {
         rounds * limit
     }
 
-    fn size(&self, settings: &LinkSettings) -> u64 {
+    pub fn size(&self, settings: &LinkSettings) -> u64 {
         let limit = settings.window.unwrap_or(u64::MAX).max(1);
         if settings.slow_start { limit.min(self.congestion) } else { limit }
     }

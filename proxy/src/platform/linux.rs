@@ -50,6 +50,22 @@ impl Alarm {
     }
 }
 
+/// Asks the scheduler to run this thread sooner and more briefly, or as usual again, so that a
+/// deadline does not wait out a busy process's turn. Kernels before 6.12 take no notice.
+pub fn prefer_punctuality(on: bool) {
+    const SHORTEST_SLICE: u64 = 100_000;
+    let size = size_of::<libc::sched_attr>() as libc::c_uint;
+    // SAFETY: all zeros is a valid `sched_attr`, and both calls get its true size.
+    unsafe {
+        let mut attr: libc::sched_attr = mem::zeroed();
+        let read = libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attr, size, 0) == 0;
+        if read && attr.sched_policy == libc::SCHED_OTHER as u32 {
+            attr.sched_runtime = if on { SHORTEST_SLICE } else { 0 };
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attr, 0);
+        }
+    }
+}
+
 /// Asks the kernel to note when bytes arrive, for [`receive`].
 pub fn stamp_arrivals(stream: &TcpStream) {
     let on: libc::c_int = 1;

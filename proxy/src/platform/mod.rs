@@ -27,10 +27,12 @@ use unix as family;
 #[cfg(windows)]
 use windows as family;
 
-pub use family::{exit_code, host_name, is_out_of_files, raise_file_limit, terminate};
+pub use family::{
+    exit_code, host_name, is_in_foreground, is_out_of_files, raise_file_limit, terminate,
+};
 pub use poller::Poller;
 pub use signals::{Signal, Signals};
-pub use system::{path_rtt, receive, stamp_arrivals, unsent};
+pub use system::{path_rtt, prefer_punctuality, receive, stamp_arrivals, unsent};
 
 /// Whether a read that does not fill its buffer has drained the socket, so that the next bytes
 /// raise an event. On Windows mio asks for events again only after a read that would block.

@@ -27,6 +27,8 @@ impl Alarm {
     }
 }
 
+pub fn prefer_punctuality(_: bool) {}
+
 pub fn stamp_arrivals(_: &TcpStream) {}
 
 /// Reads. How long ago the bytes arrived is not known here, and is given as 0.

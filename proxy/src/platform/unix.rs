@@ -30,6 +30,12 @@ pub fn host_name() -> Option<String> {
     Some(CStr::from_bytes_until_nul(&name).ok()?.to_str().ok()?.into())
 }
 
+/// Whether a Ctrl-C at the terminal reaches this process, and so its children as well.
+pub fn is_in_foreground() -> bool {
+    // SAFETY: the calls take no pointer.
+    (0..3).any(|stream| unsafe { libc::tcgetpgrp(stream) == libc::getpgrp() })
+}
+
 /// Asks a child to end.
 pub fn terminate(child: &mut tokio::process::Child) {
     if let Some(id) = child.id().and_then(|id| id.try_into().ok()) {

@@ -51,6 +51,11 @@ pub fn host_name() -> Option<String> {
     std::env::var("COMPUTERNAME").ok()
 }
 
+/// Ctrl-C comes only from a console, which sends it to every process that shares it.
+pub fn is_in_foreground() -> bool {
+    true
+}
+
 /// Ends a child. Windows has no gentler way to ask.
 pub fn terminate(child: &mut tokio::process::Child) {
     let _ = child.start_kill();

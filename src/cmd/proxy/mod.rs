@@ -1,10 +1,175 @@
-//! `sqlhop proxy`.
+//! `sqlhop proxy`: relays, delays and records until it is stopped, or until its job ends.
 
+mod args;
+mod screen;
+mod watch;
+mod words;
+
+use std::ffi::OsString;
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::anyhow;
+use sqlhop_proxy::address::Address;
+use sqlhop_proxy::platform::{self, Signal, Signals};
+use sqlhop_proxy::{Proxy, TlsMode};
+use tokio::process::{Child, Command};
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`sqlhop proxy` is not built yet")
+pub use args::Args;
+use screen::Screen;
+use watch::{Hop, Watch};
+
+use crate::text;
+
+/// How long a job's last closes may take, beyond crossing the link.
+const SETTLE: Duration = Duration::from_secs(1);
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let asked = args.link.one()?;
+    // A job has the terminal to itself.
+    let screen = Screen::new(args.command.is_empty());
+    let mut config = args.config(&screen)?;
+    let for_report = (!args.command.is_empty() && args.capture.is_none()).then(tempfile::tempdir);
+    let for_report = for_report.transpose().map_err(|error| {
+        anyhow!("cannot make a temporary capture for the report ({error}); give --capture FILE")
+    })?;
+    if let Some(folder) = &for_report {
+        config.capture = Some(args.options(folder.path().join("job.hop")));
+    }
+    let hop = Hop::measure(asked, &args.upstream, &screen);
+    let link = hop.link();
+    config.link = link;
+    let inspects = matches!(config.tls, TlsMode::Inspect { .. });
+    let capture = config.capture.as_ref().map(|options| options.path.clone());
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let inside = runtime.enter();
+    let mut signals = Signals::new()?;
+    let proxy = Proxy::start(config)?;
+    let handle = proxy.handle().clone();
+    let server = reached_at(&proxy, args.advertise.as_deref());
+    let announce = || {
+        screen.note(&format!("Listening on {} for {}.", proxy.address(), args.upstream));
+        hop.describe(&screen);
+    };
+    let mut job = match args.command.split_first() {
+        Some((program, arguments)) => match start_job(program, arguments, &server) {
+            Ok(job) => {
+                announce();
+                Some(job)
+            }
+            Err(error) => {
+                proxy.stop();
+                // It holds nothing, and would be in the way of the next attempt.
+                capture.map(std::fs::remove_file);
+                return Err(error);
+            }
+        },
+        None => {
+            announce();
+            invite(&server, inspects, args.capture.as_deref(), &screen);
+            None
+        }
+    };
+
+    let watch = Watch::new(handle.clone(), screen.clone(), hop);
+    drop(inside);
+    let status = runtime.block_on(wait(job.as_mut(), &mut signals, watch));
+    if job.is_some() {
+        handle.wait_idle(SETTLE + Duration::from_nanos(handle.link().rtt.saturating_mul(2)));
+    }
+    let stopped = proxy.stop();
+    screen.clear();
+
+    let rtt = Some(link.rtt).filter(|_| handle.link_changes() == 0);
+    let summary = words::summary(&stopped.stats, handle.now(), rtt);
+    let outcome = text::print(&summary).map_err(Into::into).and_then(|()| {
+        let Some(capture) = stopped.capture.transpose()? else { return Ok(()) };
+        if job.is_some() {
+            text::print("\n")?;
+        }
+        if for_report.is_none() {
+            text::print(&words::saved(&capture))?;
+        }
+        anyhow::Ok(())
+    });
+    match (status?, outcome) {
+        (0, outcome) => outcome.map(|()| ExitCode::SUCCESS),
+        // The job's failure comes first, whatever became of the report.
+        (status, outcome) => {
+            outcome.unwrap_or_else(|error| screen.warn(&format!("{error:#}")));
+            Ok(ExitCode::from(u8::try_from(status).unwrap_or(1)))
+        }
+    }
+}
+
+/// The address to give clients.
+fn reached_at(proxy: &Proxy, advertised: Option<&str>) -> Address {
+    let mut address = proxy.address();
+    if address.ip().is_unspecified() {
+        address.set_ip(IpAddr::V4(Ipv4Addr::LOCALHOST));
+    }
+    let address = Address::from(address);
+    Address { host: advertised.map_or(address.host, Into::into), ..address }
+}
+
+fn invite(server: &Address, inspects: bool, capture: Option<&Path>, screen: &Screen) {
+    screen.note(&match capture {
+        Some(path) => format!("Recording to {}.", path.display()),
+        None => "Not recording; --capture FILE would.".into(),
+    });
+    screen.note("Put this in the application's connection string, and press Ctrl-C when done:");
+    let trust = if inspects { ";TrustServerCertificate=true" } else { "" };
+    // With stdout closed, the proxy is still of use.
+    let _ = text::print(&format!("Server={server}{trust}\n"));
+}
+
+fn start_job(
+    program: &OsString,
+    arguments: &[OsString],
+    server: &Address,
+) -> anyhow::Result<Child> {
+    Command::new(program)
+        .args(arguments)
+        .env("SQLHOP_SERVER", server.to_string())
+        .env("SQLHOP_HOST", &server.host)
+        .env("SQLHOP_PORT", server.port.unwrap_or_default().to_string())
+        .spawn()
+        .map_err(|error| {
+            anyhow!("cannot run {} ({error}); check the command after `--`", program.display())
+        })
+}
+
+/// Returns the job's exit status, or 0 at a signal if there is no job.
+async fn wait(
+    mut job: Option<&mut Child>,
+    signals: &mut Signals,
+    mut watch: Watch,
+) -> anyhow::Result<i32> {
+    let mut seconds = tokio::time::interval(Duration::from_secs(1));
+    seconds.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut signalled = 0;
+    loop {
+        let signal = tokio::select! {
+            _ = seconds.tick() => None,
+            signal = signals.next() => Some(signal),
+            Some(status) = async { Some(job.as_mut()?.wait().await) } => {
+                return Ok(platform::exit_code(status?));
+            }
+        };
+        let Some(signal) = signal else {
+            watch.tick();
+            continue;
+        };
+        let Some(job) = &mut job else { return Ok(0) };
+        signalled += 1;
+        // The job keeps its connections while it winds up. A terminal has already told it.
+        match (signalled, signal) {
+            (1, Signal::Interrupt) if platform::is_in_foreground() => {}
+            (1 | 2, _) => platform::terminate(job),
+            _ => job.start_kill()?,
+        }
+    }
 }

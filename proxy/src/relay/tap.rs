@@ -1,0 +1,105 @@
+//! Feeds a connection's tracker, and keeps its faults away from the traffic.
+
+use std::net::SocketAddr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use sqlhop_capture::record::{CloseCause, Closed, ConnId, Direction, Nanos, Opened, Path, Record};
+use sqlhop_capture::tracker::{Commits, Tracker};
+
+use super::context::Context;
+use crate::Warning;
+use crate::session::Seen;
+
+pub(super) struct Tap {
+    tracker: Option<Tracker>,
+    conn: ConnId,
+    client: SocketAddr,
+    /// The kernel's stamps on two sockets and the worker's clock can disagree on order.
+    latest: Nanos,
+}
+
+impl Tap {
+    pub fn new(opened: Opened, client: SocketAddr, cx: &mut Context) -> Self {
+        let (conn, latest) = (opened.conn, opened.at);
+        Self { tracker: Some(Tracker::relay(opened, &mut cx.records)), conn, client, latest }
+    }
+
+    pub fn arrived(&mut self, to: Direction, bytes: &[u8], at: Nanos, cx: &mut Context) -> Commits {
+        self.with(at, cx, |tracker, at, out| tracker.arrived(to, bytes, at, out))
+    }
+
+    pub fn sent(&mut self, to: Direction, length: usize, at: Nanos, cx: &mut Context) {
+        if length > 0 {
+            self.with(at, cx, |tracker, at, out| tracker.sent(to, length as u64, at, out));
+        }
+    }
+
+    pub fn blocked(&mut self, time: Nanos, cx: &mut Context) {
+        self.with(0, cx, |tracker, _, _| tracker.blocked(time));
+    }
+
+    pub fn set_path(&mut self, path: Path, cx: &mut Context) {
+        self.with(0, cx, |tracker, _, _| tracker.set_path(path));
+    }
+
+    /// Returns the direction and the length of the bytes that `seen` stands for, if any.
+    pub fn saw(
+        &mut self,
+        seen: Seen,
+        at: [Nanos; 2],
+        cx: &mut Context,
+    ) -> Option<(Direction, usize)> {
+        match seen {
+            Seen::Stream(to, bytes) => {
+                self.arrived(to, &bytes, at[to as usize], cx);
+                Some((to, bytes.len()))
+            }
+            Seen::Handshake(_, 0) => None,
+            Seen::Handshake(to, length) => {
+                self.with(at[to as usize], cx, |tracker, at, out| {
+                    tracker.opaque(to, length as u64, at, out)
+                });
+                Some((to, length))
+            }
+            Seen::Encryption(encryption) => {
+                self.with(0, cx, |tracker, _, _| tracker.set_encryption(encryption));
+                None
+            }
+        }
+    }
+
+    pub fn requests(&self) -> u64 {
+        self.tracker.as_ref().map_or(0, Tracker::requests)
+    }
+
+    pub fn is_opaque(&self) -> bool {
+        self.tracker.as_ref().is_some_and(Tracker::opaque_traffic)
+    }
+
+    pub fn close(self, cause: CloseCause, at: Nanos, cx: &mut Context) {
+        let at = at.max(self.latest);
+        let close = |tracker: Tracker| {
+            catch_unwind(AssertUnwindSafe(|| tracker.closed(cause, at, &mut cx.records))).ok()
+        };
+        if self.tracker.and_then(close).is_none() {
+            let closed = Closed { conn: self.conn, at, cause, ..Closed::default() };
+            cx.records.push(Record::Closed(closed));
+        }
+    }
+
+    fn with<T: Default>(
+        &mut self,
+        at: Nanos,
+        cx: &mut Context,
+        call: impl FnOnce(&mut Tracker, Nanos, &mut Vec<Record>) -> T,
+    ) -> T {
+        let Some(tracker) = &mut self.tracker else { return T::default() };
+        self.latest = self.latest.max(at);
+        catch_unwind(AssertUnwindSafe(|| call(tracker, self.latest, &mut cx.records)))
+            .unwrap_or_else(|_| {
+                self.tracker = None;
+                cx.shared.warn(Warning::DecoderFailed(self.client));
+                T::default()
+            })
+    }
+}

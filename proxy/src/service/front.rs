@@ -1,0 +1,168 @@
+//! The thread that accepts connections, and does for the workers what could hold them up.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener, UdpSocket};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use socket2::{Domain, Socket, Type};
+use tokio::runtime::Runtime;
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Permit, Shared, lock};
+use crate::address::DialError;
+use crate::relay::{Accepted, Job, Mailbox};
+use crate::session::Target;
+use crate::{Warning, platform};
+
+const BACKLOG: i32 = 4096;
+/// Past the limit, this many connections at a time are told why. The rest are just closed.
+const MAX_REFUSING: usize = 64;
+const PAUSE: Duration = Duration::from_millis(50);
+const TIMEKEEPING: Duration = Duration::from_secs(1);
+
+pub(super) enum Errand {
+    Dial { target: Arc<Target>, reply: Mailbox, slot: usize, id: u64 },
+    Listen { listener: TcpListener, target: Target, retired: oneshot::Receiver<()> },
+    Stop,
+}
+
+pub(super) struct Front {
+    runtime: Runtime,
+    door: Arc<Door>,
+}
+
+struct Door {
+    shared: Arc<Shared>,
+    workers: Vec<Mailbox>,
+    /// A descriptor to give up when there are none, so that a client can be told so.
+    spare: Mutex<Option<UdpSocket>>,
+}
+
+pub(super) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    // On Windows this option would let two programs share the port.
+    socket.set_reuse_address(cfg!(unix))?;
+    if address.is_ipv6() {
+        // `[::]` then takes IPv4 too, on every system that can.
+        let _ = socket.set_only_v6(false);
+    }
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    socket.set_nonblocking(true)?;
+    Ok(socket.into())
+}
+
+impl Front {
+    pub fn new(shared: Arc<Shared>, workers: Vec<Mailbox>) -> io::Result<Self> {
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let runtime = builder.enable_all().thread_name("dial").build()?;
+        Ok(Self { runtime, door: Arc::new(Door { shared, workers, spare: Mutex::new(spare()) }) })
+    }
+
+    pub fn run(
+        self,
+        listener: TcpListener,
+        target: Target,
+        mut errands: mpsc::UnboundedReceiver<Errand>,
+    ) {
+        let Self { runtime, door } = self;
+        runtime.spawn(door.clone().serve(listener, target));
+        let shared = door.shared.clone();
+        runtime.spawn(async move {
+            loop {
+                tokio::time::sleep(TIMEKEEPING).await;
+                shared.record_timekeeping();
+            }
+        });
+        let timeout = Duration::from_nanos(door.shared.login_timeout);
+        runtime.block_on(async {
+            loop {
+                match errands.recv().await {
+                    Some(Errand::Dial { target, reply, slot, id }) => {
+                        let dial =
+                            move || Job::Dialled { slot, id, result: dial(&target, timeout) };
+                        tokio::task::spawn_blocking(move || reply.post(dial()));
+                    }
+                    Some(Errand::Listen { listener, target, retired }) => {
+                        let serve = door.clone().serve(listener, target);
+                        tokio::spawn(async {
+                            tokio::select! { () = serve => {}, _ = retired => {} }
+                        });
+                    }
+                    Some(Errand::Stop) | None => return,
+                }
+            }
+        });
+        // A look-up that hangs must not hold up the stop.
+        runtime.shutdown_background();
+    }
+}
+
+fn dial(target: &Target, timeout: Duration) -> Result<(mio::net::TcpStream, u64), DialError> {
+    let found = target.address.resolve()?;
+    let started = Instant::now();
+    let socket = target.address.connect_among(&found, timeout)?;
+    Ok((socket, started.elapsed().as_nanos() as u64))
+}
+
+fn spare() -> Option<UdpSocket> {
+    Socket::new(Domain::IPV4, Type::DGRAM, None).ok().map(Into::into)
+}
+
+impl Door {
+    async fn serve(self: Arc<Self>, listener: TcpListener, target: Target) {
+        let listener = match tokio::net::TcpListener::from_std(listener) {
+            Ok(listener) => listener,
+            Err(error) => return self.shared.warn(Warning::Accept(error)),
+        };
+        let target = Arc::new(target);
+        loop {
+            match listener.accept().await.and_then(|(socket, from)| Ok((socket.into_std()?, from)))
+            {
+                Ok((socket, client)) => self.admit(socket, client, &target),
+                Err(error) if platform::is_out_of_files(&error) => {
+                    self.shared.warn(Warning::OutOfFiles);
+                    if lock(&self.spare).take().is_none() {
+                        tokio::time::sleep(PAUSE).await;
+                    }
+                }
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    self.shared.warn(Warning::Accept(error));
+                    tokio::time::sleep(PAUSE).await;
+                }
+            }
+        }
+    }
+
+    fn regain_spare(&self) -> bool {
+        let mut kept = lock(&self.spare);
+        *kept = kept.take().or_else(spare);
+        kept.is_some()
+    }
+
+    fn admit(&self, socket: std::net::TcpStream, client: SocketAddr, target: &Arc<Target>) {
+        let shared = &self.shared;
+        let (at, open, limit) = (shared.now(), shared.open.load(Relaxed), shared.max_connections);
+        let refusal = if self.regain_spare() {
+            (open >= limit).then_some(Warning::ConnectionLimit(limit))
+        } else {
+            Some(Warning::OutOfFiles)
+        };
+        if refusal.is_some() {
+            shared.refused.fetch_add(1, Relaxed);
+        }
+        if open >= limit.saturating_add(MAX_REFUSING) {
+            return shared.warn(Warning::ConnectionLimit(limit));
+        }
+        let id = shared.accepted.fetch_add(1, Relaxed) + 1;
+        let socket = mio::net::TcpStream::from_std(socket);
+        platform::tune(&socket);
+        let client = SocketAddr::new(client.ip().to_canonical(), client.port());
+        let (target, permit) = (target.clone(), Permit::new(shared));
+        let accepted = Accepted { socket, client, at, id, target, refusal, permit };
+        self.workers[id as usize % self.workers.len()].post(Job::Accepted(Box::new(accepted)));
+    }
+}

@@ -1,0 +1,90 @@
+//! Reads and steers a running proxy, from any thread.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use sqlhop_capture::file::{Options, Recorder, Summary, WriteError};
+use sqlhop_capture::record::{LinkChange, LinkSettings, Mark, Nanos, Record};
+
+use super::{Shared, Stats, lock};
+
+#[derive(Clone)]
+pub struct Handle(pub(super) Arc<Shared>);
+
+impl Handle {
+    pub fn address(&self) -> SocketAddr {
+        self.0.address
+    }
+
+    /// The time on the capture's clock.
+    pub fn now(&self) -> Nanos {
+        self.0.now()
+    }
+
+    pub fn link(&self) -> LinkSettings {
+        *lock(&self.0.link).settings()
+    }
+
+    /// How often the link has been set since the start.
+    pub fn link_changes(&self) -> u64 {
+        self.0.link_version.load(Ordering::Acquire).saturating_sub(1)
+    }
+
+    pub fn set_link(&self, settings: LinkSettings) {
+        self.change_link(|_| settings);
+    }
+
+    /// Changes the link for traffic that is flowing too, and notes that in the capture.
+    pub fn change_link(&self, change: impl FnOnce(LinkSettings) -> LinkSettings) -> LinkSettings {
+        self.0.record_timekeeping();
+        let mut link = lock(&self.0.link);
+        let settings = change(*link.settings());
+        link.set(settings);
+        self.0.link_version.fetch_add(1, Ordering::Release);
+        let change = LinkChange { source: 0, at: self.now(), link: settings };
+        self.0.recorder.submit(&mut vec![Record::Link(change)]);
+        settings
+    }
+
+    pub fn recorder(&self) -> &Recorder {
+        &self.0.recorder
+    }
+
+    /// Starts a capture on the proxy's clock, whatever `start_unix` says.
+    pub fn start_capture(&self, options: Options) -> Result<(), WriteError> {
+        self.0.record_timekeeping();
+        // The wall clock drifts from the monotonic one in a proxy that runs for weeks.
+        let since_epoch = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let start_unix = (since_epoch.as_nanos() as u64).saturating_sub(self.now());
+        self.0.recorder.start(&Options { start_unix, ..options })
+    }
+
+    /// Blocks until the file is complete. `None` if there was no capture.
+    pub fn stop_capture(&self) -> Option<Result<Summary, WriteError>> {
+        self.0.record_timekeeping();
+        self.0.recorder.stop()
+    }
+
+    pub fn mark(&self, name: &str) {
+        self.0.recorder.submit(&mut vec![Record::Mark(Mark { at: self.now(), name: name.into() })]);
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.0.stats()
+    }
+
+    /// Waits until no connection is open, so that closes still in the link are recorded as such.
+    /// Says whether that came within `timeout`.
+    pub fn wait_idle(&self, timeout: Duration) -> bool {
+        let started = Instant::now();
+        while self.0.open.load(Ordering::Acquire) > 0 {
+            if started.elapsed() > timeout {
+                return false;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        true
+    }
+}

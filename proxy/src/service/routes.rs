@@ -1,0 +1,96 @@
+//! Keeps a redirected client behind the proxy.
+//!
+//! A client that follows a redirect says nothing of where it was sent until TLS is up on both
+//! legs, so each target gets a port of its own.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::ops::RangeInclusive;
+use std::sync::Mutex;
+
+use sqlhop_capture::record::Nanos;
+use sqlhop_tds::token::Routing;
+use tokio::sync::oneshot;
+
+use super::front::{self, Errand};
+use super::{Config, Shared, lock};
+use crate::Warning;
+use crate::address::Address;
+use crate::session::Target;
+use crate::warning::MAX_HOPS;
+
+/// Past this many targets, the one that was least recently redirected to loses its port.
+const MAX_ROUTES: usize = 64;
+
+pub(super) struct Routes {
+    advertise: Option<String>,
+    ports: RangeInclusive<u16>,
+    open: Mutex<HashMap<Target, Route>>,
+}
+
+struct Route {
+    port: u16,
+    used: Nanos,
+    /// Dropping it ends the listener.
+    _alive: oneshot::Sender<()>,
+}
+
+impl Routes {
+    pub fn new(config: &Config) -> Self {
+        let ports = config.redirect_ports.clone().unwrap_or(0..=0);
+        Self { advertise: config.advertise.clone(), ports, open: Mutex::default() }
+    }
+
+    fn bind(&self, main: SocketAddr) -> io::Result<TcpListener> {
+        let free = self.ports.clone().map(|port| front::bind(SocketAddr::new(main.ip(), port)));
+        free.into_iter().find_map(Result::ok).ok_or_else(|| io::Error::other("no port is free"))
+    }
+}
+
+impl Shared {
+    /// What to tell a client, which reached the proxy at `local`, in place of `routing`.
+    pub fn reroute(
+        &self,
+        routing: &Routing,
+        from: &Target,
+        local: Option<SocketAddr>,
+    ) -> Result<Routing, Warning> {
+        if from.hops >= MAX_HOPS {
+            return Err(Warning::TooManyHops);
+        }
+        let failed = |cause: String| Warning::Redirect { server: routing.server.clone(), cause };
+        // Azure's instance names are longer than SQL Browser allows, and are only for LOGIN7.
+        let (host, instance) = match routing.server.split_once('\\') {
+            Some((host, instance)) => (host, Some(instance.into())),
+            None => (routing.server.as_str(), None),
+        };
+        let host = host.parse::<Address>().map_err(|error| failed(error.to_string()))?.host;
+        let address = Address { host, instance, port: Some(routing.port) };
+        let target = Target { address, name: None, hops: from.hops + 1 };
+        let port = self.port_for(target).map_err(|error| failed(error.to_string()))?;
+        let dialled = || local.unwrap_or(self.address).ip().to_canonical().to_string();
+        let server = self.routes.advertise.clone().unwrap_or_else(dialled);
+        Ok(Routing { server, port, database: routing.database.clone() })
+    }
+
+    fn port_for(&self, target: Target) -> io::Result<u16> {
+        let mut open = lock(&self.routes.open);
+        if let Some(route) = open.get_mut(&target) {
+            route.used = self.now();
+            return Ok(route.port);
+        }
+        let listener = self.routes.bind(self.address);
+        // With the range used up, the port that this frees serves the client's next attempt.
+        if open.len() >= MAX_ROUTES || listener.is_err() {
+            let oldest = open.values().map(|route| route.used).min();
+            open.retain(|_, route| Some(route.used) != oldest);
+        }
+        let listener = listener?;
+        let port = listener.local_addr()?.port();
+        let (_alive, retired) = oneshot::channel();
+        open.insert(target.clone(), Route { port, used: self.now(), _alive });
+        let _ = self.errands.send(Errand::Listen { listener, target, retired });
+        Ok(port)
+    }
+}

@@ -1,0 +1,175 @@
+//! What a proxy has done, and how well it has kept time.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use hdrhistogram::Histogram;
+use sqlhop_capture::record::{Nanos, Record, Timekeeping};
+
+use super::{Shared, lock};
+use crate::Warning;
+
+/// Lateness is no fault until it adds up to this, nor while its mean is under the floor.
+const MIN_JUDGED: Nanos = 50_000_000;
+const LATE_FLOOR: Nanos = 50_000;
+
+/// Totals since the proxy started, except where a field says otherwise.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stats {
+    /// Connections open now.
+    pub open: u64,
+    pub connections: u64,
+    /// Connections turned away at the limit, or for want of descriptors.
+    pub refused: u64,
+    pub requests: u64,
+    /// Errors that the server sent in responses.
+    pub errors: u64,
+    /// Bytes read from the sockets.
+    pub bytes_to_server: u64,
+    pub bytes_to_client: u64,
+    /// The memory that bytes in the link take now.
+    pub queued_bytes: u64,
+    /// The real path's round trip, client to server, once a login has measured it.
+    pub path_rtt: Option<Nanos>,
+    /// Up to a second old while the proxy runs.
+    pub timekeeping: Timekeeping,
+}
+
+impl Stats {
+    /// How much longer than asked a round trip has been on average, since `earlier`.
+    pub fn overshoot_since(&self, earlier: &Self) -> Option<Nanos> {
+        let (now, then) = (&self.timekeeping, &earlier.timekeeping);
+        let late = now.late.saturating_sub(then.late).saturating_mul(2);
+        late.checked_div(now.deliveries.saturating_sub(then.deliveries))
+    }
+}
+
+/// One worker's counts.
+#[derive(Default)]
+pub(crate) struct Tally {
+    requests: u64,
+    errors: u64,
+    bytes: [u64; 2],
+    lateness: Lateness,
+}
+
+impl Tally {
+    pub fn add(&mut self, records: &[Record], bytes: [u64; 2], deliveries: &[(Nanos, Nanos)]) {
+        for record in records {
+            if let Record::End(exchange) = record {
+                self.requests += u64::from(exchange.kind.is_request());
+                self.errors += u64::from(exchange.errors);
+            }
+        }
+        self.bytes = [self.bytes[0] + bytes[0], self.bytes[1] + bytes[1]];
+        deliveries.iter().for_each(|&(asked, late)| self.lateness.note(asked, late));
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Lateness {
+    asked: Nanos,
+    late: Nanos,
+    spread: Option<Histogram<u64>>,
+}
+
+impl Lateness {
+    fn note(&mut self, asked: Nanos, late: Nanos) {
+        self.asked = self.asked.saturating_add(asked);
+        self.late = self.late.saturating_add(late);
+        self.spread = self.spread.take().or_else(|| Histogram::new(2).ok());
+        // A histogram that resizes itself takes any value.
+        self.spread.as_mut().map(|spread| spread.record(late));
+    }
+
+    fn absorb(&mut self, other: Self) {
+        self.asked = self.asked.saturating_add(other.asked);
+        self.late = self.late.saturating_add(other.late);
+        match (&mut self.spread, other.spread) {
+            (Some(ours), Some(theirs)) => drop(ours.add(theirs)),
+            (ours, theirs) => *ours = ours.take().or(theirs),
+        }
+    }
+
+    fn at(&self, at: Nanos) -> Timekeeping {
+        let of = |figure: fn(&Histogram<u64>) -> u64| self.spread.as_ref().map_or(0, figure);
+        Timekeeping {
+            at,
+            deliveries: of(Histogram::len),
+            asked: self.asked,
+            late: self.late,
+            late_p99: of(|spread| spread.value_at_quantile(0.99)),
+            late_max: of(Histogram::max),
+        }
+    }
+}
+
+/// The mean lateness of a round trip, if it is over a tenth of the delay that was asked.
+fn too_late(kept: &Timekeeping) -> Option<Nanos> {
+    let mean = kept.late.checked_div(kept.deliveries)?;
+    let late = kept.late >= MIN_JUDGED && mean > LATE_FLOOR && kept.late > kept.asked / 10;
+    late.then_some(mean.saturating_mul(2))
+}
+
+impl Shared {
+    /// Records how well time was kept since this was last called.
+    pub(super) fn record_timekeeping(&self) {
+        let mut recent = Lateness::default();
+        for tally in &self.tallies {
+            let taken = std::mem::take(&mut lock(tally).lateness);
+            recent.absorb(taken);
+        }
+        let kept = recent.at(self.now());
+        if kept.deliveries == 0 {
+            return;
+        }
+        let mut total = lock(&self.lateness);
+        total.absorb(recent);
+        // A second says little of sparse traffic, and the total hides a bad spell in a long run.
+        if let Some(late) = too_late(&kept).or_else(|| too_late(&total.at(kept.at))) {
+            self.warn(Warning::Late { late_us: late / 1000 });
+        }
+        self.recorder.submit(&mut vec![Record::Timekeeping(kept)]);
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        let mut stats = Stats {
+            open: self.open.load(Relaxed) as u64,
+            connections: self.accepted.load(Relaxed),
+            refused: self.refused.load(Relaxed),
+            queued_bytes: self.queued.load(Relaxed) as u64,
+            path_rtt: Some(self.path_rtt.load(Relaxed)).filter(|&rtt| rtt != Nanos::MAX),
+            timekeeping: lock(&self.lateness).at(self.now()),
+            ..Stats::default()
+        };
+        for tally in self.tallies.iter().map(lock) {
+            stats.requests += tally.requests;
+            stats.errors += tally.errors;
+            stats.bytes_to_server += tally.bytes[0];
+            stats.bytes_to_client += tally.bytes[1];
+        }
+        stats
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kept(deliveries: u64, asked: Nanos, late: Nanos) -> Timekeeping {
+        let mut total = Lateness::default();
+        for _ in 0..deliveries {
+            let mut one = Lateness::default();
+            one.note(asked, late);
+            total.absorb(one);
+        }
+        total.at(0)
+    }
+
+    #[test]
+    fn lateness_is_a_fault_when_it_is_common_and_matters() {
+        assert_eq!(too_late(&kept(300, 1_000_000, 200_000)), Some(400_000));
+        assert_eq!(too_late(&kept(300, 5_000_000, 200_000)), None);
+        assert_eq!(too_late(&kept(3000, 50_000, 20_000)), None);
+        assert_eq!(too_late(&kept(3, 1_000_000, 200_000)), None);
+    }
+}

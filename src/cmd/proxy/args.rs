@@ -1,0 +1,242 @@
+//! The flags of `sqlhop proxy`, and the proxy that they describe.
+
+use std::ffi::OsString;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use sqlhop_capture::file::{Options, Rotation};
+use sqlhop_capture::record::Origin;
+use sqlhop_proxy::address::{self, Address, AddressError};
+use sqlhop_proxy::settings::units;
+use sqlhop_proxy::tls::{Identity, Store, TlsError, Trust};
+use sqlhop_proxy::{Config, TlsMode};
+
+use super::screen::Screen;
+use crate::args::LinkArgs;
+use crate::exit;
+
+const DEFAULT_PORT: u16 = 11433;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  sqlhop proxy --upstream db,1433 --trust-server-cert --capture job.hop
+  sqlhop proxy --upstream db,1433 --trust-server-cert --rtt 5ms -- python job.py")]
+pub struct Args {
+    /// The server: HOST, HOST,PORT, HOST:PORT or HOST\INSTANCE
+    #[arg(long, value_name = "SERVER")]
+    pub upstream: Address,
+
+    /// Where clients connect: PORT or HOST:PORT [default: 127.0.0.1:11433, or a free port with
+    /// COMMAND]
+    #[arg(long, value_name = "ADDR", value_parser = address::listen)]
+    listen: Option<SocketAddr>,
+
+    /// Record to this file
+    #[arg(long, help_heading = "Capture", value_name = "FILE")]
+    pub capture: Option<PathBuf>,
+
+    /// Overwrite the capture if it exists
+    #[arg(long, help_heading = "Capture")]
+    force: bool,
+
+    /// Leave out parameter values, literals, comments, bulk data and error texts
+    #[arg(long, help_heading = "Capture")]
+    pub redact: bool,
+
+    /// Start a new part of the capture at this size: 100MB
+    #[arg(long, help_heading = "Capture", value_name = "SIZE", value_parser = part_size, requires = "capture")]
+    rotate_size: Option<u64>,
+
+    /// Start a new part of the capture this often: 1h
+    #[arg(long, help_heading = "Capture", value_name = "TIME", value_parser = period, requires = "capture")]
+    rotate_every: Option<Duration>,
+
+    /// Delete the oldest parts, to keep the capture within this size: 10GB
+    #[arg(long, help_heading = "Capture", value_name = "SIZE", value_parser = part_size, requires = "capture")]
+    keep_size: Option<u64>,
+
+    #[command(flatten)]
+    pub link: LinkArgs,
+
+    /// Whether the proxy ends TLS on both legs, or touches none
+    #[arg(long, help_heading = "TLS", value_name = "MODE", default_value = "inspect")]
+    tls: Mode,
+
+    /// Accept any certificate from the server
+    #[arg(long, help_heading = "TLS", conflicts_with_all = ["server_ca", "server_pin"])]
+    trust_server_cert: bool,
+
+    /// Check the server's certificate against the authorities in this file
+    #[arg(long, help_heading = "TLS", value_name = "FILE", conflicts_with = "server_pin")]
+    server_ca: Option<PathBuf>,
+
+    /// Accept only the server certificate with this fingerprint, or in this file
+    #[arg(long, help_heading = "TLS", value_name = "SHA256|FILE")]
+    server_pin: Option<String>,
+
+    /// The server's real name, for its certificate, SNI and the login, when --upstream is a tunnel
+    /// or an IP address
+    #[arg(long, help_heading = "TLS", value_name = "HOST", value_parser = host)]
+    server_name: Option<String>,
+
+    /// The certificate to show clients, in place of the generated one (`sqlhop cert`)
+    #[arg(long, help_heading = "TLS", value_name = "FILE")]
+    cert: Option<PathBuf>,
+
+    /// Its private key, unless that is in the same file
+    #[arg(long, help_heading = "TLS", value_name = "FILE", requires = "cert")]
+    key: Option<PathBuf>,
+
+    /// The name by which clients reach the proxy, for redirects and the connection string
+    #[arg(long, help_heading = "Service", value_name = "HOST", value_parser = host)]
+    pub advertise: Option<String>,
+
+    /// Ports for redirected clients, one for each target: 11434-11440 [default: any free ones]
+    #[arg(long, help_heading = "Service", value_name = "FROM-TO", value_parser = ports)]
+    redirect_ports: Option<RangeInclusive<u16>>,
+
+    /// Refuse connections past this many
+    #[arg(long, help_heading = "Service", value_name = "N", default_value_t = NonZeroUsize::new(Config::MAX_CONNECTIONS).unwrap_or(NonZeroUsize::MAX))]
+    max_connections: NonZeroUsize,
+
+    /// How long a client has for each step of its login, and the server to accept a connection
+    #[arg(long, help_heading = "Service", value_name = "TIME", value_parser = period, default_value = "10s")]
+    login_timeout: Duration,
+
+    /// Threads that relay traffic [default: one for each core, up to 8]
+    #[arg(long, help_heading = "Service", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    threads: Option<u16>,
+
+    /// Run this job with SQLHOP_SERVER, SQLHOP_HOST and SQLHOP_PORT set, print its report, and
+    /// exit with its status
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Mode {
+    /// Decode encrypted connections too
+    Inspect,
+    /// Encrypted connections get times and sizes only
+    Passthrough,
+}
+
+impl Args {
+    /// All but the link, which may depend on a measurement.
+    pub fn config(&self, screen: &Screen) -> anyhow::Result<Config> {
+        let rotation = self.rotation()?;
+        let mut config = Config::new(self.upstream.clone(), self.tls_mode(screen)?);
+        let port = if self.command.is_empty() { DEFAULT_PORT } else { 0 };
+        config.listen = self.listen.unwrap_or((Ipv4Addr::LOCALHOST, port).into());
+        config.capture =
+            self.capture.clone().map(|path| Options { rotation, ..self.options(path) });
+        config.server_name = self.server_name.clone();
+        config.advertise = self.advertise.clone();
+        config.redirect_ports = self.redirect_ports.clone();
+        config.max_connections = self.max_connections.get();
+        config.login_timeout = self.login_timeout;
+        let threads = self.threads.and_then(|n| NonZeroUsize::new(n.into()));
+        config.threads = threads.unwrap_or(config.threads);
+        let screen = screen.clone();
+        config.on_warning = std::sync::Arc::new(move |warning| screen.warn(warning));
+        Ok(config)
+    }
+
+    pub fn options(&self, path: PathBuf) -> Options {
+        let (force, redact, rotation) = (self.force, self.redact, Rotation::default());
+        Options { path, force, redact, origin: Origin::Proxy, start_unix: 0, rotation }
+    }
+
+    fn rotation(&self) -> anyhow::Result<Rotation> {
+        match (self.keep_size, self.rotate_size) {
+            (Some(keep), Some(size)) if keep / 2 < size => Err(exit::usage(
+                "--keep-size must hold two parts; raise it, or lower --rotate-size",
+            )),
+            // A cap needs parts to delete, whatever else starts them.
+            (keep, size) => Ok(Rotation {
+                size: size.or(keep.map(|keep| keep / 10)),
+                every: self.rotate_every,
+                keep,
+            }),
+        }
+    }
+
+    fn tls_mode(&self, screen: &Screen) -> anyhow::Result<TlsMode> {
+        if self.tls == Mode::Passthrough {
+            // These would promise a check or an edit that is not made.
+            let given = [
+                ("--server-ca", self.server_ca.is_some()),
+                ("--server-pin", self.server_pin.is_some()),
+                ("--server-name", self.server_name.is_some()),
+                ("--cert", self.cert.is_some()),
+            ];
+            return match given.iter().find(|flag| flag.1) {
+                Some((flag, _)) => Err(exit::usage(format!(
+                    "{flag} does nothing under --tls passthrough, which leaves TLS to the client; drop one of them"
+                ))),
+                None => Ok(TlsMode::Passthrough),
+            };
+        }
+        let trust = match (&self.server_ca, &self.server_pin) {
+            (Some(path), _) => Trust::ca_file(path)?,
+            (_, Some(pin)) => {
+                Trust::pin(pin).map_err(|e| exit::usage(format!("--server-pin: {e}")))?
+            }
+            _ if self.trust_server_cert => Trust::Any,
+            _ => Trust::System,
+        };
+        let identity = match &self.cert {
+            Some(cert) => Identity::load(cert, self.key.as_ref().unwrap_or(cert))?,
+            None => match Store::of_user().identity() {
+                Err(error @ TlsError::Write { .. }) => {
+                    screen.warn(&format!("{error}. Until then, each run has a new certificate"));
+                    Identity::generate(self.advertise.as_slice())?
+                }
+                kept => kept?,
+            },
+        };
+        if let Some(host) = self.advertise.as_ref().filter(|host| !identity.covers(host)) {
+            let add = format!("`sqlhop cert --add-host {host}` adds it");
+            let remedy = if self.cert.is_some() { "give --cert one that is" } else { &add };
+            screen.warn(&format!(
+                "the proxy's certificate is not for {host}, so clients that check it will fail; {remedy}"
+            ));
+        }
+        Ok(TlsMode::Inspect { identity, trust })
+    }
+}
+
+fn host(text: &str) -> Result<String, String> {
+    match text.parse() {
+        Ok(Address { host, instance: None, port: None }) => Ok(host),
+        Ok(_) | Err(AddressError::Port | AddressError::Instance) => {
+            Err("give the host alone, with no port or instance".into())
+        }
+        Err(_) => Err("give a host name or an IP address".into()),
+    }
+}
+
+fn ports(text: &str) -> Result<RangeInclusive<u16>, String> {
+    let (from, to) = text.split_once('-').unwrap_or((text, text));
+    match (from.trim().parse(), to.trim().parse()) {
+        (Ok(from @ 1..), Ok(to)) if from <= to => Ok(from..=to),
+        _ => Err("write a port or a range of them, as in 11434-11440".into()),
+    }
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    match units::duration(text).map_err(|error| error.to_string())? {
+        time if time < Duration::from_millis(100) => Err("give 100ms or more".into()),
+        time => Ok(time),
+    }
+}
+
+fn part_size(text: &str) -> Result<u64, String> {
+    match units::size(text).map_err(|error| error.to_string())? {
+        ..1000 => Err("give 1kB or more".into()),
+        size => Ok(size),
+    }
+}

@@ -1,0 +1,79 @@
+//! What the command does once a second: the status line, and keeping a hop's total true.
+
+use std::time::Duration;
+
+use sqlhop_capture::record::{LinkSettings, Nanos};
+use sqlhop_proxy::address::Address;
+use sqlhop_proxy::settings::{AskedLink, Baseline, Delay};
+use sqlhop_proxy::{Handle, Stats};
+
+use super::screen::Screen;
+use super::words;
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
+/// A measurement of the real path that differs by less than this does not change the link.
+const WORTH_CORRECTING: Nanos = 100_000;
+
+/// The link that was asked for, and the real path that it allows for.
+pub struct Hop {
+    asked: AskedLink,
+    measured: Baseline,
+}
+
+impl Hop {
+    /// Dials the server only if a total needs the real path taken off it.
+    pub fn measure(asked: AskedLink, server: &Address, screen: &Screen) -> Self {
+        let mut hop = Self { asked, measured: Baseline::default() };
+        if hop.needs_path() {
+            match server.measure_rtt(PROBE_TIMEOUT) {
+                Ok(rtt) => hop.measured.rtt = rtt,
+                Err(error) => {
+                    screen.warn(&format!("{error}. The first login will measure the path"))
+                }
+            }
+        }
+        hop
+    }
+
+    fn needs_path(&self) -> bool {
+        matches!(self.asked.rtt, Some(Delay::Total(_))) && self.asked.baseline_rtt.is_none()
+    }
+
+    pub fn link(&self) -> LinkSettings {
+        self.asked.settings(self.measured)
+    }
+
+    pub fn describe(&self, screen: &Screen) {
+        words::hop(&self.asked, self.measured).iter().for_each(|line| screen.note(line));
+        screen.note(&words::link(&self.link()));
+    }
+}
+
+pub struct Watch {
+    proxy: Handle,
+    screen: Screen,
+    hop: Hop,
+    last: (Nanos, Stats),
+}
+
+impl Watch {
+    pub fn new(proxy: Handle, screen: Screen, hop: Hop) -> Self {
+        Self { last: (proxy.now(), proxy.stats()), proxy, screen, hop }
+    }
+
+    pub fn tick(&mut self) {
+        let (now, stats, link) = (self.proxy.now(), self.proxy.stats(), self.proxy.link());
+        self.screen.status(words::status(&stats, &self.last.1, now - self.last.0, &link));
+        // Only a login shows the client's leg. A link that the user has since changed is theirs.
+        if let Some(rtt) = stats.path_rtt
+            && self.hop.needs_path()
+            && rtt.abs_diff(self.hop.measured.rtt) >= WORTH_CORRECTING
+            && link == self.hop.link()
+        {
+            self.hop.measured.rtt = rtt;
+            self.proxy.set_link(self.hop.link());
+            self.hop.describe(&self.screen);
+        }
+        self.last = (now, stats);
+    }
+}
