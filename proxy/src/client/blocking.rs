@@ -1,4 +1,4 @@
-//! A connection that runs one SQL batch at a time, and waits for it.
+//! A connection that runs one request at a time, and waits for it.
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
@@ -52,8 +52,9 @@ impl Blocking {
         &self.client.granted
     }
 
-    pub fn in_transaction(&self) -> bool {
-        self.descriptor != 0
+    /// The open transaction's, or 0.
+    pub fn descriptor(&self) -> u64 {
+        self.descriptor
     }
 
     /// The real path's round trip, where the system measures it.
@@ -63,15 +64,25 @@ impl Blocking {
 
     /// Returns the number of rows, or the first error. It gives up once `patient` returns false,
     /// and the connection is then of no more use.
-    pub fn batch(
+    pub fn batch(&mut self, sql: &str, patient: impl FnMut() -> bool) -> Result<u64, ClientError> {
+        let request = write::batch(self.granted().dialect, self.descriptor, sql);
+        self.send(PacketType::BATCH, 0, &request);
+        let mut rows = 0;
+        self.response(patient, |token| rows += u64::from(*token == Token::Row)).map(|()| rows)
+    }
+
+    /// Queues a message, with `reset` as the status bits of its first packet.
+    pub fn send(&mut self, kind: PacketType, reset: u8, payload: &[u8]) {
+        self.client.streams().send(0, kind, reset, payload);
+    }
+
+    /// Sends what is queued, and reads one response to its end.
+    pub fn response(
         &mut self,
-        sql: &str,
         mut patient: impl FnMut() -> bool,
-    ) -> Result<u64, ClientError> {
-        let dialect = self.granted().dialect;
-        let request = write::batch(dialect, self.descriptor, sql);
-        self.client.streams().send(0, PacketType::BATCH, 0, &request);
-        let (mut decoder, mut rows, mut failure) = (Decoder::new(dialect), 0, None);
+        mut each: impl FnMut(&Token<'_>),
+    ) -> Result<(), ClientError> {
+        let (mut decoder, mut failure) = (Decoder::new(self.granted().dialect), None);
         loop {
             let whole = match packet::Header::parse(&self.inbox) {
                 Err(sqlhop_tds::Error::Short { .. }) => None,
@@ -82,21 +93,26 @@ impl Blocking {
                 continue;
             };
             let payload = &self.inbox[packet::HEADER_LEN..header.length.into()];
-            decoder.feed(payload, |token| match token {
-                Token::Row => rows += 1,
-                Token::Error(error) if failure.is_none() => {
-                    let message = error.text.to_string();
-                    failure = Some(ClientError::Statement { number: error.number, message });
+            decoder.feed(payload, |token| {
+                each(&token);
+                match token {
+                    Token::Error(error) if failure.is_none() => {
+                        let message = error.text.to_string();
+                        failure = Some(ClientError::Statement { number: error.number, message });
+                    }
+                    Token::EnvChange(EnvChange::Begin(new), _) => self.descriptor = new,
+                    Token::EnvChange(
+                        EnvChange::Commit | EnvChange::Rollback | EnvChange::Ended,
+                        _,
+                    ) => {
+                        self.descriptor = 0;
+                    }
+                    _ => {}
                 }
-                Token::EnvChange(EnvChange::Begin(new), _) => self.descriptor = new,
-                Token::EnvChange(EnvChange::Commit | EnvChange::Rollback | EnvChange::Ended, _) => {
-                    self.descriptor = 0;
-                }
-                _ => {}
             })?;
             self.inbox.drain(..usize::from(header.length));
             if header.is_last() {
-                return failure.map_or(Ok(rows), Err);
+                return failure.map_or(Ok(()), Err);
             }
         }
     }

@@ -20,7 +20,7 @@ use sqlhop_tds::smp;
 pub use blocking::Blocking;
 pub use error::ClientError;
 pub use login::{Granted, Route, Server, default_login};
-pub use streams::Streams;
+pub use streams::{Streams, acknowledges_every};
 
 use crate::settings::Encrypt;
 use crate::tls::{Channel, Framing};
@@ -171,6 +171,7 @@ impl Client {
             self.tls = None;
         }
         self.streams = Streams::new(self.granted.packet_size, self.granted.mars);
+        self.streams.ack_every = acknowledges_every(&self.route.login.library);
         self.stage = Stage::Ready;
         Ok(None)
     }

@@ -8,13 +8,17 @@ use sqlhop_tds::smp::{self, flags};
 
 use super::ClientError;
 
-/// Packets taken before the peer is told of the room, as [MC-SMP] note 3 says of Microsoft's.
-const ACK_EVERY: u32 = 2;
+/// How many packets a driver takes before it tells the server of the room. [MC-SMP] note 3 says
+/// two; managed SqlClient waits for three, which lets only three through in a round trip.
+pub fn acknowledges_every(library: &str) -> u32 {
+    if library.contains("SqlClient") || library.contains(".Net") { 3 } else { 2 }
+}
 
 /// The client's side of a connection after login. Without MARS there is only stream 0.
 pub struct Streams {
     packet_size: usize,
     mars: bool,
+    pub(super) ack_every: u32,
     streams: HashMap<u16, Stream>,
     /// Bytes that may go out now.
     out: Vec<u8>,
@@ -42,6 +46,7 @@ impl Streams {
         Self {
             packet_size,
             mars,
+            ack_every: acknowledges_every(""),
             streams: HashMap::default(),
             out: Vec::new(),
             header: Vec::new(),
@@ -155,7 +160,7 @@ impl Streams {
                 self.incoming = Some((sid, left - taken));
             } else if let Some(stream) = self.streams.get_mut(&sid) {
                 stream.window = stream.window.wrapping_add(1);
-                if stream.window.wrapping_sub(stream.window_told) >= ACK_EVERY {
+                if stream.window.wrapping_sub(stream.window_told) >= self.ack_every {
                     stream.frame(sid, flags::ACK, &[], &mut self.out);
                 }
             }

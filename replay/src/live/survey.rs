@@ -1,0 +1,88 @@
+//! A reading of the whole capture before anything is sent.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sqlhop_capture::record::{Exchange, Record, Text};
+
+use super::feed::Feed;
+use super::guard::Verdict;
+use super::{Effort, Error, Options, Skip, Writes};
+use crate::plan::Cut;
+
+/// What a replay under some options would send.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    pub effort: Effort,
+    /// The recorded databases that connections log in to, with an empty name if any is not known.
+    pub databases: BTreeSet<String>,
+    /// Requests that are not known to read.
+    pub writes: u64,
+    /// Those of them that run a procedure or dynamic SQL, whose inside cannot be seen.
+    pub unseen: u64,
+    /// Where the plan ends a batch early, by reason.
+    pub cuts: BTreeMap<Cut, u64>,
+    first_write: Text,
+    /// The first database named outside the mapping, and the pattern that names it.
+    first_escape: Option<(String, Text)>,
+    skipped: BTreeMap<Skip, u64>,
+}
+
+/// Why a capture is not to be replayed.
+#[derive(Debug, PartialEq)]
+pub enum Refusal {
+    Writes {
+        count: u64,
+        first: Text,
+    },
+    Escapes {
+        count: u64,
+        database: String,
+        first: Text,
+    },
+    /// No request can be sent. The reason is the commonest one, if there are any requests.
+    Nothing(Option<Skip>),
+}
+
+impl Survey {
+    pub fn of(records: impl Iterator<Item = Record>, options: &Options) -> Result<Self, Error> {
+        let mut feed = Feed::new(records, options, false);
+        feed.try_for_each(|step| step.map(drop)).map_err(Error::Spool)?;
+        Ok(feed.survey)
+    }
+
+    pub(super) fn add(&mut self, recorded: &Exchange, verdict: &Verdict, cut: Option<Cut>) {
+        if !recorded.kind.is_request() {
+            return;
+        }
+        if verdict.writes && self.writes == 0 {
+            self.first_write = recorded.pattern();
+        }
+        self.writes += u64::from(verdict.writes);
+        self.unseen += u64::from(verdict.unseen);
+        if let (None, Some(database)) = (&self.first_escape, &verdict.escape) {
+            self.first_escape = Some((database.to_string(), recorded.pattern()));
+        }
+        if let Some(reason) = verdict.skip {
+            *self.skipped.entry(reason).or_default() += 1;
+        }
+        if let Some(cut) = cut {
+            *self.cuts.entry(cut).or_default() += 1;
+        }
+    }
+
+    pub(super) fn check(&self, writes: Writes) -> Result<(), Refusal> {
+        if writes == Writes::Refuse && self.writes > 0 {
+            return Err(Refusal::Writes { count: self.writes, first: self.first_write.clone() });
+        }
+        if let Some((database, first)) = self.first_escape.clone() {
+            let count = self.skipped.get(&Skip::EscapesMapping).copied().unwrap_or(0);
+            return Err(Refusal::Escapes { count, database, first });
+        }
+        let commonest = self.skipped.iter().max_by_key(|(_, count)| **count).map(|(why, _)| *why);
+        // Skipping is what was asked for, so a capture that only writes gets its account.
+        if self.skipped.values().sum::<u64>() == self.effort.requests && self.writes == 0 {
+            return Err(Refusal::Nothing(commonest));
+        }
+        Ok(())
+    }
+}
