@@ -72,8 +72,8 @@ impl Summary {
                 }
             }
             Event::Data { cut, .. } => self.cut_packets += u64::from(*cut > 0),
-            Event::Missing(_, len) => self.missing_bytes += len,
-            Event::Closed { path, one_way, rtt_is_upper_bound, .. } => {
+            Event::Closed { path, one_way, missing, rtt_is_upper_bound, .. } => {
+                self.missing_bytes += missing;
                 self.one_way += u64::from(*one_way);
                 if path.client_rtt.is_some() && path.server_rtt.is_some() {
                     let rtt = path.rtt();
@@ -84,7 +84,7 @@ impl Summary {
                     self.rtt_unknown += 1;
                 }
             }
-            Event::Blocked(_) | Event::Gap(_) => {}
+            Event::Missing(..) | Event::Blocked(_) | Event::Gap(_) => {}
         }
     }
 

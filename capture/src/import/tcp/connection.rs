@@ -36,6 +36,7 @@ struct Side {
     acked: Option<Offset>,
     fin: Option<Offset>,
     seen: bool,
+    missing: u64,
 }
 
 pub struct Connection {
@@ -92,6 +93,11 @@ impl Connection {
 
     pub fn is_one_way(&self) -> bool {
         self.sides.iter().any(|side| !side.seen)
+    }
+
+    /// Bytes in no packet, leaving aside a direction that was not recorded at all.
+    pub fn missing(&self) -> u64 {
+        self.sides.iter().filter(|side| side.seen).map(|side| side.missing).sum()
     }
 
     /// The meter for the end that bytes travelling in `direction` reach.
@@ -239,8 +245,9 @@ impl Connection {
             {
                 d
             } else if let Some((direction, len)) = order.into_iter().find_map(hole) {
-                let stream = &mut self.sides_mut(direction).0.stream;
-                stream.next = stream.next.map(|next| next + len);
+                let side = self.sides_mut(direction).0;
+                side.stream.next = side.stream.next.map(|next| next + len);
+                side.missing += len as u64;
                 self.last_spoke = direction;
                 emit(Event::Missing(direction, len as u64));
                 continue;

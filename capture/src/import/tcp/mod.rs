@@ -48,6 +48,7 @@ pub enum Event {
         cause: CloseCause,
         path: Path,
         one_way: bool,
+        missing: u64,
         rtt_is_upper_bound: bool,
     },
     /// The recording of every connection broke off from the event's time until this one.
@@ -245,11 +246,11 @@ impl Reassembler {
         let Some(entry) = self.entries.get_mut(&key) else { return };
         if std::mem::replace(&mut entry.phase, Phase::Closed) == Phase::Open {
             let (path, rtt_is_upper_bound) = self.routes.measure(&entry.tcp);
-            let one_way = entry.tcp.is_one_way();
+            let (one_way, missing) = (entry.tcp.is_one_way(), entry.tcp.missing());
             out.push((
                 entry.id,
                 self.now,
-                Event::Closed { cause, path, one_way, rtt_is_upper_bound },
+                Event::Closed { cause, path, one_way, missing, rtt_is_upper_bound },
             ));
         }
     }
