@@ -1,7 +1,7 @@
 //! The command line: a module per command.
 
 mod cert;
-mod compare;
+pub mod compare;
 mod completions;
 mod control;
 mod demo;

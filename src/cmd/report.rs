@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use sqlhop_replay::forecast::Depth;
 
+use crate::output::Output;
 use crate::report::{self, DEFAULT_TOP, Inputs, Limits, Report};
 use crate::text;
 
@@ -14,6 +15,14 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = DEFAULT_TOP)]
     top: usize,
 
+    /// Also write a self-contained page, with a slider for the RTT
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+
+    /// Overwrite the page if it exists
+    #[arg(long)]
+    force: bool,
+
     #[command(flatten)]
     inputs: Inputs,
 
@@ -22,9 +31,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { inputs, limits, top } = &args;
+    let Args { inputs, limits, top, html, force } = &args;
     limits.check(inputs)?;
-    let report = Report::new(inputs, limits, inputs.read(Depth::Diagnosis, limits)?);
+    let page = html.as_ref().map(|path| Output::create(path, *force, &inputs.files)).transpose()?;
+    let depth = if page.is_some() { Depth::Curve } else { Depth::Diagnosis };
+    let report = Report::new(inputs, limits, inputs.read(depth, limits)?);
+    if let Some(page) = page {
+        page.write(&crate::html::report(&report, *top)?)?;
+    }
     if inputs.json {
         text::print_json(&report)?;
     } else {

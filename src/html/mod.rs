@@ -1,1 +1,32 @@
-//! Self-contained HTML pages.
+//! Self-contained HTML pages. The templates, in `templates/`, escape all that they are given,
+//! and no data goes into a script.
+
+mod axis;
+mod bar;
+mod columns;
+mod comparison;
+mod curve;
+mod report;
+
+pub use comparison::comparison;
+pub use report::report;
+
+use crate::text;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// A statement is shown up to this many columns.
+const MAX_STATEMENT: usize = 400;
+
+fn statement(text: &str) -> String {
+    text::fit(text, MAX_STATEMENT)
+}
+
+/// A message with a full stop. Its first word may be a file's name, so its case is left alone.
+fn sentence(message: &str) -> String {
+    format!("{}.", text::clean(message).trim_end_matches('.'))
+}
+
+/// A share of a chart's width or height, as CSS and SVG take it.
+fn percent(share: f64) -> String {
+    format!("{:.2}%", if share.is_finite() { 100.0 * share.clamp(0.0, 1.0) } else { 0.0 })
+}

@@ -13,4 +13,4 @@ mod view;
 pub use inputs::Inputs;
 pub use limits::{Limits, parse_slowdown};
 pub use model::{DEFAULT_TOP, Replay, Report};
-pub use view::{render, render_replay};
+pub use view::{render, render_replay, run_table};

@@ -157,7 +157,7 @@ pub struct Timekeeping {
 pub struct Point {
     pub run: Run,
     pub is_focus: bool,
-    pub headline: String,
+    pub headline: Vec<String>,
     /// The time as it is, and after each of the fixes in turn.
     pub time_s: f64,
     pub leaves_s: Vec<f64>,
@@ -324,7 +324,7 @@ fn curve(about: &About, forecast: &Forecast) -> Vec<Point> {
         Point {
             run: run.clone(),
             is_focus: run.rtt_ms == focus.rtt_ms,
-            headline: verdict::answer(about, run).join(" "),
+            headline: verdict::answer(about, run),
             time_s,
             leaves_s: forecast.diagnosis.fixes.iter().map(leaves).collect(),
         }

@@ -55,50 +55,49 @@ fn warnings(page: &mut Page, about: &About) {
 }
 
 fn runs(page: &mut Page, about: &About, runs: &[Run]) {
-    let link = |run: &Run| [added(run), millis(run.total_rtt_ms)];
     if about.interactive {
-        let row = |run: &Run| {
-            let ([added, total], gain) = (link(run), run.action_gain.unwrap_or_default());
-            let [p50, p95, worst] = [gain.p50_s, gain.p95_s, gain.worst_s].map(signed);
-            [
-                added,
-                total,
-                p50,
-                p95,
-                worst,
-                times(run.slowdown),
-                duration(run.predicted_s),
-                range(run.low_s, run.high_s),
-            ]
-        };
-        let headings = [
-            ">Added RTT",
-            ">in all",
-            ">action p50",
-            ">p95",
-            ">worst",
-            ">slowdown",
-            ">span",
-            ">range",
-        ];
-        page.table(headings, runs.iter().map(row));
+        page.table(ACTION_COLUMNS, runs.iter().map(action_cells));
     } else {
-        let row = |run: &Run| {
-            let ([added, total], range) = (link(run), range(run.low_s, run.high_s));
-            [
-                added,
-                total,
-                duration(run.predicted_s),
-                range,
-                duration(run.active_s),
-                times(run.slowdown),
-            ]
-        };
-        page.table(
-            [">Added RTT", ">in all", ">predicted", ">range", ">active", ">slowdown"],
-            runs.iter().map(row),
-        );
+        page.table(JOB_COLUMNS, runs.iter().map(job_cells));
     }
+}
+
+/// The headings and rows of the table of runs, for the page.
+pub fn run_table<'a>(
+    about: &About,
+    runs: impl Iterator<Item = &'a Run>,
+) -> (Vec<&'static str>, Vec<Vec<String>>) {
+    let plain = |headings: &[&'static str]| headings.iter().map(|h| &h[1..]).collect();
+    if about.interactive {
+        (plain(&ACTION_COLUMNS), runs.map(|run| action_cells(run).into()).collect())
+    } else {
+        (plain(&JOB_COLUMNS), runs.map(|run| job_cells(run).into()).collect())
+    }
+}
+
+const JOB_COLUMNS: [&str; 6] =
+    [">Added RTT", ">in all", ">predicted", ">range", ">active", ">slowdown"];
+
+fn job_cells(run: &Run) -> [String; 6] {
+    let (total, range) = (millis(run.total_rtt_ms), range(run.low_s, run.high_s));
+    [
+        added(run),
+        total,
+        duration(run.predicted_s),
+        range,
+        duration(run.active_s),
+        times(run.slowdown),
+    ]
+}
+
+const ACTION_COLUMNS: [&str; 8] =
+    [">Added RTT", ">in all", ">action p50", ">p95", ">worst", ">slowdown", ">span", ">range"];
+
+fn action_cells(run: &Run) -> [String; 8] {
+    let gain = run.action_gain.unwrap_or_default();
+    let [p50, p95, worst] = [gain.p50_s, gain.p95_s, gain.worst_s].map(signed);
+    let (total, range) = (millis(run.total_rtt_ms), range(run.low_s, run.high_s));
+    [added(run), total, p50, p95, worst, times(run.slowdown), duration(run.predicted_s), range]
 }
 
 fn basis(page: &mut Page, about: &About) {

@@ -1,1 +1,188 @@
-//! Two captures side by side.
+//! What changed between two captures, and whose doing it was.
+
+mod cause;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+
+pub use self::cause::{Cause, Causes};
+use crate::patterns::{Pattern, Profile, Split, Summary, Totals};
+use crate::record::{Nanos, Record, RequestKind, Text};
+
+/// Two runs of one job differ by this much for no reason, so a smaller change has no cause named.
+pub const NOISE: f64 = 0.05;
+/// Kinds of server named for one capture.
+const MAX_SERVERS: usize = 8;
+
+/// One capture, as the report sums it.
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    pub summary: Summary,
+    /// The product names that its servers gave.
+    pub servers: Vec<Text>,
+    /// Requests whose statements were encrypted.
+    pub encrypted: u64,
+    /// Connections with no measure of the round trip to the server, which then counts as its work.
+    pub unmeasured: u64,
+}
+
+impl FromIterator<Record> for Run {
+    fn from_iter<I: IntoIterator<Item = Record>>(records: I) -> Self {
+        let (mut run, mut profile) = (Self::default(), Profile::default());
+        for record in records {
+            profile.add(&record);
+            match record {
+                Record::Opened(opened) => {
+                    run.unmeasured += u64::from(opened.path.server_rtt.is_none())
+                }
+                Record::End(exchange) => {
+                    run.encrypted += u64::from(exchange.kind == RequestKind::Encrypted)
+                }
+                Record::Login(login) if run.servers.len() < MAX_SERVERS => {
+                    let server = login.server_program;
+                    if !server.is_empty() && !run.servers.contains(&server) {
+                        run.servers.push(server);
+                    }
+                }
+                _ => {}
+            }
+        }
+        Self { summary: profile.finish(), ..run }
+    }
+}
+
+/// A pattern in both captures. Its count is 0 in one that lacks it.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub text: Text,
+    pub before: Pattern,
+    pub after: Pattern,
+}
+
+impl Change {
+    /// Set if only one capture has it.
+    pub fn status(&self) -> Option<&'static str> {
+        match (self.before.count, self.after.count) {
+            (0, _) => Some("appeared"),
+            (_, 0) => Some("vanished"),
+            _ => None,
+        }
+    }
+
+    /// What it adds to the total time, in nanoseconds.
+    pub fn growth(&self) -> i128 {
+        i128::from(total(self.after.split)) - i128::from(total(self.before.split))
+    }
+}
+
+/// The client's, the network's and the server's time together.
+pub fn total(split: Split) -> Nanos {
+    split.client.saturating_add(split.network).saturating_add(split.server)
+}
+
+/// A measure of work that the two captures disagree on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mismatch {
+    /// In the plural.
+    pub what: &'static str,
+    pub before: u64,
+    pub after: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    /// Their patterns have moved to `patterns`.
+    pub before: Run,
+    pub after: Run,
+    /// The largest change first, whichever way it goes.
+    pub patterns: Vec<Change>,
+    pub causes: Causes,
+}
+
+impl Comparison {
+    pub fn new(mut before: Run, mut after: Run) -> Self {
+        let mut earlier: HashMap<u64, Pattern> =
+            before.summary.patterns.drain(..).map(|pattern| (pattern.id, pattern)).collect();
+        let mut patterns: Vec<Change> = (after.summary.patterns.drain(..))
+            .map(|after| Change {
+                text: after.text.clone(),
+                before: earlier.remove(&after.id).unwrap_or_default(),
+                after,
+            })
+            .collect();
+        patterns.extend(earlier.into_values().map(|before| Change {
+            text: before.text.clone(),
+            before,
+            after: Pattern::default(),
+        }));
+        patterns.sort_by_key(|change| (Reverse(change.growth().abs()), change.text.id()));
+        let causes = Causes::new(&before.summary.totals, &after.summary.totals, &patterns);
+        Self { before, after, patterns, causes }
+    }
+
+    pub fn totals(&self) -> [&Totals; 2] {
+        [&self.before.summary.totals, &self.after.summary.totals]
+    }
+
+    /// How many times the total time grew, unless there was none before.
+    pub fn slowdown(&self) -> Option<f64> {
+        ratio(self.totals().map(|totals| total(totals.split)))
+    }
+
+    /// The same for the time spent waiting on exchanges and logins. A client that works to a
+    /// schedule pauses less when it waits more, and so hides a change from the total.
+    pub fn wait_slowdown(&self) -> Option<f64> {
+        ratio(self.totals().map(|totals| totals.wait))
+    }
+
+    /// What made the change, the chief cause first. Empty if it is within [`NOISE`].
+    pub fn blame(&self) -> Vec<Cause> {
+        let material = |ratio: Option<f64>| ratio.filter(|ratio| (ratio - 1.0).abs() >= NOISE);
+        let ratio = material(self.slowdown()).or(material(self.wait_slowdown()));
+        ratio.map_or(Vec::new(), |ratio| self.causes.chief(ratio > 1.0))
+    }
+
+    pub fn patterns_truncated(&self) -> bool {
+        self.before.summary.patterns_truncated || self.after.summary.patterns_truncated
+    }
+
+    pub fn is_same_work(&self) -> bool {
+        self.mismatches().is_empty() && self.unmatched_share() <= NOISE
+    }
+
+    /// The ways in which the two did different amounts of work.
+    pub fn mismatches(&self) -> Vec<Mismatch> {
+        let [before, after] = self.totals();
+        let mut found: Vec<Mismatch> = [
+            ("requests", before.requests, after.requests),
+            ("calls", before.calls, after.calls),
+            ("rows returned", before.rows, after.rows),
+            ("rows affected", before.rows_affected, after.rows_affected),
+        ]
+        .into_iter()
+        .filter(|(_, before, after)| differ(*before, *after))
+        .map(|(what, before, after)| Mismatch { what, before, after })
+        .collect();
+        // Calls say nothing new where each request holds one.
+        found.dedup_by(|b, a| b.what == "calls" && (a.before, a.after) == (b.before, b.after));
+        found
+    }
+
+    /// The share of both captures' calls that have no counterpart of their pattern in the other.
+    pub fn unmatched_share(&self) -> f64 {
+        let sum = |of: fn(&Change) -> u64| self.patterns.iter().map(|c| of(c) as f64).sum::<f64>();
+        let all = sum(|c| c.before.count) + sum(|c| c.after.count);
+        sum(|c| c.before.count.abs_diff(c.after.count)) / all.max(1.0)
+    }
+}
+
+fn ratio([before, after]: [u64; 2]) -> Option<f64> {
+    (before > 0).then(|| after as f64 / before as f64)
+}
+
+fn differ(a: u64, b: u64) -> bool {
+    a.abs_diff(b) as f64 > NOISE * a.max(b) as f64
+}

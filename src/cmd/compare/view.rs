@@ -1,0 +1,248 @@
+//! A comparison in words and formatted figures, which the terminal and the page both lay out.
+
+use sqlhop_capture::compare::{Cause, Change, Comparison, NOISE, Run, total};
+use sqlhop_capture::patterns::{MAX_PATTERNS, Pattern, Split, Totals};
+use sqlhop_capture::record::{Nanos, seconds};
+
+use super::Compared;
+use crate::text::{bytes, clean, count, counted, duration};
+
+pub const PATTERN_COLUMNS: [&str; 9] =
+    ["calls", "time", "p50", "p95", "bytes", "errors", "client", "network", "server"];
+
+/// All of its text is free of control characters.
+pub struct View {
+    pub names: [String; 2],
+    /// Which servers the two were recorded against, if they said.
+    pub servers: Option<String>,
+    pub headline: String,
+    pub cause: String,
+    pub warnings: Vec<String>,
+    pub splits: [Split; 2],
+    /// What each cause adds to the total time.
+    pub causes: [(Cause, String); 4],
+    pub totals: Vec<Total>,
+    pub patterns: Listing,
+    pub appeared: Listing,
+    pub vanished: Listing,
+}
+
+pub struct Total {
+    pub label: &'static str,
+    /// It is a part of the row above.
+    pub is_part: bool,
+    /// Before, after and the change.
+    pub cells: [String; 3],
+}
+
+pub struct Listing {
+    pub shown: Vec<PatternRow>,
+    pub left_out: usize,
+}
+
+pub struct PatternRow {
+    pub text: String,
+    pub status: Option<&'static str>,
+    pub change: String,
+    /// Before and after, under [`PATTERN_COLUMNS`].
+    pub figures: [[String; 9]; 2],
+    /// How often it ran, in whichever capture has more of it.
+    pub calls: String,
+}
+
+impl View {
+    pub fn new(compared: &Compared, top: usize) -> Self {
+        let comparison = &compared.comparison;
+        let names = compared.names.each_ref().map(|name| clean(name));
+        let listing = |wanted: &dyn Fn(&Change) -> bool| {
+            let mut changes = comparison.patterns.iter().filter(|change| wanted(change));
+            let shown = changes.by_ref().take(top).map(PatternRow::new).collect();
+            Listing { shown, left_out: changes.count() }
+        };
+        let losses = compared.losses.iter().map(|loss| clean(loss));
+        Self {
+            servers: servers(comparison),
+            headline: headline(comparison, &names),
+            cause: cause(comparison),
+            warnings: losses.chain(warnings(comparison, &names)).collect(),
+            splits: comparison.totals().map(|totals| totals.split),
+            causes: Cause::ALL.map(|cause| (cause, signed(comparison.causes.seconds(cause)))),
+            totals: totals(comparison.totals()),
+            patterns: listing(&|_| true),
+            appeared: listing(&|change| change.before.count == 0),
+            vanished: listing(&|change| change.after.count == 0),
+            names,
+        }
+    }
+}
+
+impl PatternRow {
+    fn new(change: &Change) -> Self {
+        let figures = |pattern: &Pattern| {
+            if pattern.count == 0 {
+                return std::array::from_fn(|i| if i == 0 { "0" } else { "-" }.to_owned());
+            }
+            [
+                count(pattern.count),
+                time(pattern.total),
+                time(pattern.latencies.quantile(0.5)),
+                time(pattern.latencies.quantile(0.95)),
+                bytes(pattern.request_bytes.saturating_add(pattern.response_bytes)),
+                count(pattern.errors),
+                time(pattern.split.client),
+                time(pattern.split.network),
+                time(pattern.split.server),
+            ]
+        };
+        Self {
+            text: clean(&change.text),
+            status: change.status(),
+            change: signed(change.growth() as f64 / 1e9),
+            figures: [figures(&change.before), figures(&change.after)],
+            calls: count(change.before.count.max(change.after.count)),
+        }
+    }
+}
+
+fn time(nanos: Nanos) -> String {
+    duration(seconds(nanos))
+}
+
+/// What is left of a sum's rounding shows as nothing.
+fn signed(seconds: f64) -> String {
+    match seconds {
+        s if s.abs() < 1e-9 => duration(0.0),
+        s => format!("{}{}", if s > 0.0 { "+" } else { "" }, duration(s)),
+    }
+}
+
+fn growth(before: u64, after: u64) -> String {
+    match after as f64 / before as f64 {
+        _ if before == after => "same".into(),
+        _ if before == 0 => "new".into(),
+        ratio if ratio >= 100.0 => format!("{ratio:.0}x"),
+        ratio if ratio >= 2.0 => format!("{ratio:.1}x"),
+        ratio => format!("{:+.1}%", (ratio - 1.0) * 100.0),
+    }
+}
+
+fn servers(comparison: &Comparison) -> Option<String> {
+    let names = |run: &Run| match &run.servers[..] {
+        [] => "an unnamed server".to_owned(),
+        servers => servers.iter().map(|server| clean(server)).collect::<Vec<_>>().join(" and "),
+    };
+    let (before, after) = (&comparison.before, &comparison.after);
+    match before.servers == after.servers {
+        true if before.servers.is_empty() => None,
+        true => Some(format!("Both were recorded against {}.", names(before))),
+        false => Some(format!("Recorded against {}, then {}.", names(before), names(after))),
+    }
+}
+
+fn headline(comparison: &Comparison, [before, after]: &[String; 2]) -> String {
+    let sums = comparison.totals().map(|totals| total(totals.split));
+    let waits = comparison.totals().map(|totals| totals.wait);
+    let became =
+        |[was, is]: [Nanos; 2]| format!("{} became {} ({})", time(was), time(is), growth(was, is));
+    let is_material = |ratio: Option<f64>| ratio.is_none_or(|ratio| (ratio - 1.0).abs() >= NOISE);
+    if is_material(comparison.slowdown()) {
+        let way = if sums[1] > sums[0] { "slower" } else { "faster" };
+        format!("{after} is {way} than {before}: its total time of {}.", became(sums))
+    } else if is_material(comparison.wait_slowdown()) {
+        format!("{after} takes as long as {before}, but its waiting changed: {}.", became(waits))
+    } else {
+        format!("{after} takes about as long as {before}: its total time of {}.", became(sums))
+    }
+}
+
+fn cause(comparison: &Comparison) -> String {
+    let describe = |cause: &Cause| {
+        let added = signed(comparison.causes.seconds(*cause));
+        let [was, is] = comparison.totals().map(|totals| time(totals.mean_rtt));
+        match cause {
+            Cause::Workload => format!("the amount of work ({added})"),
+            Cause::Network if was != is => format!("the network ({added}; RTT {was} became {is})"),
+            cause => format!("the {} ({added})", cause.name()),
+        }
+    };
+    match &comparison.blame().iter().map(describe).collect::<Vec<_>>()[..] {
+        [] => format!("A change under {:.0}% is taken as noise.", NOISE * 100.0),
+        [one] => format!("The cause is {one}."),
+        several => format!("The causes are {}.", several.join(" and ")),
+    }
+}
+
+fn warnings(comparison: &Comparison, names: &[String; 2]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if !comparison.is_same_work() {
+        let mut ways: Vec<String> = (comparison.mismatches().iter())
+            .map(|m| format!("{} {} became {}", count(m.before), m.what, count(m.after)))
+            .collect();
+        if ways.is_empty() {
+            let share = comparison.unmatched_share() * 100.0;
+            ways.push(format!("{share:.0}% of the calls have no like in the other"));
+        }
+        let ways = ways.join("; ");
+        warnings.push(format!(
+            "the two did different work ({ways}); judge by each pattern's p50 and p95"
+        ));
+    }
+    let [before, after] = comparison.totals().map(|totals| totals.errors);
+    if after > before {
+        let (before, after) = (count(before), count(after));
+        warnings.push(format!(
+            "errors rose from {before} to {after}, and a call that fails may be quicker for it"
+        ));
+    }
+    for (run, name) in [&comparison.before, &comparison.after].into_iter().zip(names) {
+        if run.encrypted > 0 {
+            let requests = counted(run.encrypted, "encrypted request");
+            warnings.push(format!("{name} has times only for {requests}, listed as one pattern"));
+        }
+        if run.unmeasured > 0 {
+            let connections = counted(run.unmeasured, "connection");
+            warnings.push(format!(
+                "{name} has no measure of the path for {connections}, so its RTT counts as server time"
+            ));
+        }
+    }
+    if comparison.patterns_truncated() {
+        warnings.push(format!(
+            "there are over {} patterns, so light ones were dropped and may seem to appear or vanish",
+            count(MAX_PATTERNS as u64)
+        ));
+    }
+    warnings
+}
+
+fn totals([before, after]: [&Totals; 2]) -> Vec<Total> {
+    type Row = (&'static str, fn(&Totals) -> u64, fn(u64) -> String);
+    const PARTS: [&str; 3] = ["client", "network", "server"];
+    const ROWS: [Row; 16] = [
+        ("total time", |t| total(t.split), time),
+        (PARTS[0], |t| t.split.client, time),
+        (PARTS[1], |t| t.split.network, time),
+        (PARTS[2], |t| t.split.server, time),
+        ("time waiting", |t| t.wait, time),
+        ("time in logins", |t| t.login, time),
+        ("span", |t| t.span, time),
+        ("mean RTT", |t| t.mean_rtt, time),
+        ("connections", |t| t.connections, count),
+        ("requests", |t| t.requests, count),
+        ("calls", |t| t.calls, count),
+        ("rows returned", |t| t.rows, count),
+        ("rows affected", |t| t.rows_affected, count),
+        ("errors", |t| t.errors, count),
+        ("bytes sent", |t| t.request_bytes, bytes),
+        ("bytes received", |t| t.response_bytes, bytes),
+    ];
+    let row = |(label, figure, format): Row| {
+        let (was, is) = (figure(before), figure(after));
+        Total {
+            label,
+            is_part: PARTS.contains(&label),
+            cells: [format(was), format(is), growth(was, is)],
+        }
+    };
+    ROWS.map(row).into()
+}
