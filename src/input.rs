@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use sqlhop_capture::file::Reader;
 
-use crate::text;
+use crate::output;
 
 pub fn open(files: &[PathBuf]) -> anyhow::Result<Reader> {
     Ok(Reader::open(files)?)
@@ -13,6 +13,6 @@ pub fn open(files: &[PathBuf]) -> anyhow::Result<Reader> {
 /// Says on stderr what the captures lack. Call it once the last record has been read.
 pub fn warn(reader: &Reader) {
     for loss in reader.losses() {
-        eprintln!("warning: {}", text::clean(&loss.to_string()));
+        output::warn(&loss.to_string());
     }
 }

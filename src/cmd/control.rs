@@ -1,10 +1,154 @@
-//! `sqlhop control`.
+//! `sqlhop control`: drives a running proxy's API.
 
+use std::net::SocketAddr;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use sqlhop_proxy::address;
+use sqlhop_proxy::control::{
+    Capture, CaptureRequest, Client, Link, LinkRequest, MarkRequest, Status, TOKEN_VARIABLE,
+};
+use sqlhop_proxy::settings::{AskedLink, Baseline, Delay, units};
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`sqlhop control` is not built yet")
+use crate::args::LinkArgs;
+use crate::{output, text};
+
+#[derive(clap::Args)]
+#[command(after_help = "If the proxy has a token, put it in SQLHOP_CONTROL_TOKEN.")]
+pub struct Args {
+    /// What the proxy's --control was given: PORT or HOST:PORT
+    #[arg(value_name = "ADDR", value_parser = address::listen)]
+    address: SocketAddr,
+
+    /// Print the API's answer as JSON
+    #[arg(long, global = true)]
+    json: bool,
+
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show the traffic, the link and the capture (the default)
+    Status,
+    /// Change the figures that are given, and keep the rest
+    Link {
+        /// Start from no link. --hop does so too
+        #[arg(long)]
+        reset: bool,
+        #[command(flatten)]
+        link: Box<LinkArgs>,
+    },
+    /// Start a capture in the proxy's capture folder
+    Start {
+        /// A file name, such as run-2.hop
+        name: String,
+        /// Leave out values, literals and error texts
+        #[arg(long)]
+        redact: bool,
+    },
+    /// Close the running capture
+    Stop,
+    /// Put a named mark in the running capture
+    Mark { name: String },
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let client = Client { address: args.address, token: std::env::var(TOKEN_VARIABLE).ok() };
+    let json = args.json;
+    match args.action.unwrap_or(Action::Status) {
+        Action::Status => show(json, client.status()?, status),
+        Action::Link { reset, link: flags } => {
+            let asked = flags.one()?;
+            // What the last hop set must not stay under the next.
+            let request =
+                LinkRequest::new(&asked, baseline(&client, &asked)?, reset || asked.hop.is_some());
+            let changes = request.reset || !asked.is_empty();
+            show(
+                json,
+                if changes { client.change_link(&request)? } else { client.status()?.link },
+                link,
+            )
+        }
+        Action::Start { name, redact } => {
+            let started = client.start_capture(&CaptureRequest { name, redact })?;
+            show(json, started, |started| format!("Recording to {}.", text::clean(&started.path)))
+        }
+        Action::Stop => {
+            show(json, client.stop_capture()?, |saved| format!("Saved {}", capture(saved)))
+        }
+        Action::Mark { name } => show(json, client.mark(&MarkRequest { name })?, |mark| {
+            format!("Marked {}.", text::clean(&mark.name))
+        }),
+    }
+}
+
+fn show<T: serde::Serialize>(
+    json: bool,
+    answer: T,
+    words: fn(&T) -> String,
+) -> anyhow::Result<ExitCode> {
+    if json {
+        text::print_json(&answer)?
+    } else {
+        text::print(&(words(&answer) + "\n"))?
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The real path, where a hop's total needs it.
+fn baseline(client: &Client, asked: &AskedLink) -> anyhow::Result<Baseline> {
+    let Some(Delay::Total(total)) = asked.rtt else { return Ok(Baseline::default()) };
+    let measured = client.status()?.baseline_rtt_ms.map(|ms| (ms * 1e6) as u64);
+    match asked.baseline_rtt.or(measured) {
+        Some(rtt) => eprintln!(
+            "The hop's RTT is {} in all; the real path has {} of it.",
+            units::write_delay(total),
+            text::duration(rtt as f64 / 1e9)
+        ),
+        None => output::warn(
+            "no login has measured the real path yet, so the hop's whole RTT is added; give --baseline-rtt",
+        ),
+    }
+    Ok(Baseline { rtt: measured.unwrap_or(0), ..Baseline::default() })
+}
+
+fn status(status: &Status) -> String {
+    format!(
+        "{} open; {} and {} in {}.\n{}\n{}",
+        text::counted(status.open_connections, "connection"),
+        text::counted(status.requests, "request"),
+        text::counted(status.errors, "error"),
+        text::duration(status.uptime_s),
+        link(&status.link),
+        status
+            .capture
+            .as_ref()
+            .map_or("Not recording.".into(), |c| format!("Recording to {}", capture(c))),
+    )
+}
+
+fn link(link: &Link) -> String {
+    let time = |ms: f64, what: &str| {
+        (ms > 0.0).then(|| format!("{} {what}", units::write_delay((ms * 1e6).round() as u64)))
+    };
+    let figures = [
+        time(link.rtt_ms, "added RTT"),
+        time(link.jitter_ms, "jitter"),
+        link.bandwidth_bits_per_s.map(units::write_bandwidth),
+        link.window_bytes.map(|bytes| format!("{} window", units::write_size(bytes))),
+        (!link.slow_start).then(|| "no slow start".into()),
+        time(link.commit_latency_ms, "a commit"),
+    ];
+    let figures: Vec<String> = figures.into_iter().flatten().collect();
+    format!("Link: {}.", if figures.is_empty() { "none".into() } else { figures.join(", ") })
+}
+
+fn capture(capture: &Capture) -> String {
+    let lost = match capture.lost_exchanges {
+        0 => String::new(),
+        n => format!(", {} lost", text::counted(n, "exchange")),
+    };
+    let requests = text::counted(capture.requests, "request");
+    format!("{}: {requests}, {}{lost}.", text::clean(&capture.path), text::bytes(capture.bytes))
 }

@@ -17,6 +17,7 @@ const MAX_CAPTURES: usize = 256;
 pub struct Reader {
     sources: Vec<Source>,
     headers: Vec<Header>,
+    paths: Vec<PathBuf>,
     start_unix: u64,
     losses: Vec<Loss>,
 }
@@ -39,6 +40,7 @@ impl Reader {
             return Err(ReadError::TooMany(MAX_CAPTURES));
         }
         let headers: Vec<Header> = captures.iter().map(|parts| parts[0].header.clone()).collect();
+        let paths = captures.iter().flatten().map(|part| part.path.clone()).collect();
         let start_unix = headers.iter().map(|header| header.start_unix).min().unwrap_or(0);
         let source = |(mut parts, source): (Vec<Part>, u16)| {
             parts.sort_by_key(|part| part.header.part);
@@ -49,6 +51,7 @@ impl Reader {
         Ok(Self {
             sources: captures.into_iter().zip(0..).map(source).collect(),
             headers,
+            paths,
             start_unix,
             losses,
         })
@@ -63,6 +66,11 @@ impl Reader {
     /// By [`crate::record::ConnId::source`].
     pub fn headers(&self) -> &[Header] {
         &self.headers
+    }
+
+    /// Every file that is read, later parts included.
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.paths
     }
 
     /// The wall-clock time of the records' zero, in nanoseconds since the Unix epoch.
