@@ -97,10 +97,21 @@ fn collect_databases(text: &str, depth: usize, found: &mut Vec<String>) {
         let name = Name::at(&tokens[at..]);
         let named = match &tokens[at..] {
             [word, hint, ..] if word.is("USE") && hint.is_any(&["HINT", "PLAN"]) => None,
-            [word, a, b, name, ..] if word.is("DATABASE") && a.is("IF") && b.is("EXISTS") => {
+            [verb, log, name, ..] if verb.is_any(&["BACKUP", "RESTORE"]) && log.is("LOG") => {
                 Some(name)
             }
-            [word, name, ..] if word.is_any(&["USE", "DATABASE"]) => Some(name),
+            [word, _, Token { text: "(", .. }, name, ..] if word.is("DBCC") => Some(name),
+            [word, rest @ ..] if word.is("DATABASE") => {
+                let list = &rest[rest.iter().take_while(|t| t.is_any(&["IF", "EXISTS"])).count()..];
+                let more = list
+                    .get(1..)
+                    .unwrap_or_default()
+                    .chunks_exact(2)
+                    .take_while(|pair| pair[0].text == ",");
+                found.extend(more.map(|pair| pair[1].unquoted().into_owned()));
+                list.first()
+            }
+            [word, name, ..] if word.is("USE") => Some(name),
             [word, name, ..] if word.is("AT") && dynamic && !name.is("TIME") => Some(name),
             [word, _, name, ..] if word.is_any(&["OPENQUERY", "OPENROWSET", "OPENDATASOURCE"]) => {
                 Some(name)

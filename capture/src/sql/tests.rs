@@ -195,6 +195,10 @@ fn handles_and_databases_are_found_in_text() {
         ),
         ["a b", "b", "d", "e", "s.c"]
     );
+    assert_eq!(
+        databases_named("DROP DATABASE IF EXISTS a, b BACKUP LOG c DBCC CHECKDB(d)"),
+        ["a", "b", "c", "d"]
+    );
 }
 
 proptest! {

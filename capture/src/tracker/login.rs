@@ -5,7 +5,7 @@ use std::ops::Range;
 use sqlhop_tds::login7::{self, Login7};
 use sqlhop_tds::packet::{Header, PacketType};
 use sqlhop_tds::prelogin::{Negotiated, Prelogin, negotiated};
-use sqlhop_tds::token::{Decoder, EnvChange, Token};
+use sqlhop_tds::token::{Decoder, EnvChange, Token, id};
 use sqlhop_tds::{Dialect, feature};
 
 use super::framing::{Frame, Piece, tls};
@@ -16,7 +16,7 @@ use crate::record::{
 
 /// A real login has about ten. Past this, the rest counts as traffic.
 pub const MAX_FLIGHTS: usize = 64;
-/// With no byte to go by, a login is taken to be PRELOGIN, two TLS turns and LOGIN7.
+/// With none of the client's bytes to go by, a login is taken to be PRELOGIN, two TLS turns and LOGIN7.
 const BLIND_FLIGHTS: usize = 8;
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ pub(super) struct LoginTracker {
     decoder: Decoder,
     features: Vec<u8>,
     redirected: bool,
-    framed: bool,
+    client_framed: bool,
     tls: TlsTurns,
     pub ended: bool,
 }
@@ -63,9 +63,12 @@ impl LoginTracker {
         let (ended, opaque) = match piece.frame {
             Frame::Packet(header) => (header.kind.is_request(), false),
             Frame::Control => (true, false),
-            Frame::Lost if !self.framed => (turns && self.flights.len() >= BLIND_FLIGHTS, true),
             Frame::Tls(tls::DATA) => (turns && all_turns, true),
-            Frame::Lost => (turns && (all_turns || self.credentials_sent), self.login.opaque),
+            Frame::Lost => {
+                let blind = !self.client_framed && self.flights.len() >= BLIND_FLIGHTS;
+                let over = all_turns || self.credentials_sent || blind;
+                (turns && over, self.login.opaque || !self.credentials_sent)
+            }
             Frame::Tls(_) => (false, false),
         };
         let ended = ended || turns && self.flights.len() >= MAX_FLIGHTS;
@@ -91,7 +94,7 @@ impl LoginTracker {
             return;
         }
         self.tls.strict |= self.flights.is_empty() && piece.frame == Frame::Tls(tls::HANDSHAKE);
-        self.framed |= piece.frame != Frame::Lost;
+        self.client_framed |= direction == Direction::ToServer && piece.frame != Frame::Lost;
         self.flight(direction, piece.from, piece.to, at);
         self.tls.unanswered &= direction == Direction::ToServer;
         match (direction, piece.frame) {
@@ -149,6 +152,12 @@ impl LoginTracker {
     }
 
     fn server_packet(&mut self, header: Header, piece: &Piece<'_>) {
+        // Where the client's side was not seen, a token says what is being answered.
+        self.credentials_sent |= piece.first
+            && matches!(
+                piece.body,
+                Some([id::ENVCHANGE | id::INFO | id::ERROR | id::LOGINACK, ..])
+            );
         if self.credentials_sent && header.kind == PacketType::RESPONSE {
             return self.tokens(header, piece);
         }

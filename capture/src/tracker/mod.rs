@@ -166,7 +166,7 @@ impl Tracker {
     pub fn blocked(&mut self, nanos: Nanos) {
         let sent = self.sent;
         for open in self.running.iter_mut().chain(&mut self.leaving) {
-            if open.has_response() && !open.is_passed(sent) {
+            if open.has_response() && (self.tap || !open.is_passed(sent)) {
                 open.record.blocked = open.record.blocked.saturating_add(nanos);
             }
         }
