@@ -5,8 +5,9 @@ use std::process::ExitCode;
 use sqlhop_replay::forecast::Depth;
 use sqlhop_replay::plan;
 
+use super::live;
 use crate::report::{self, Inputs, Limits, Replay};
-use crate::text;
+use crate::{exit, text};
 
 /// A plan is settled a window at a time, and no batch reaches across one.
 const MAX_BATCH: i64 = plan::WINDOW as i64;
@@ -30,11 +31,22 @@ pub struct Args {
 
     #[command(flatten)]
     limits: Limits,
+
+    #[command(flatten)]
+    live: live::Args,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { mut inputs, batch, commit_every, pause_scale, limits } = args;
+    let Args { mut inputs, batch, commit_every, pause_scale, limits, live } = args;
     inputs.rewrite = plan::Options { batch, commit_every, pause_scale, ..plan::Options::default() };
+    if live.wanted() {
+        if !limits.is_empty() {
+            return Err(exit::usage(
+                "--budget and the --max flags judge a forecast; leave out --server to use them",
+            ));
+        }
+        return live::run(&live, &inputs);
+    }
     limits.check(&inputs)?;
     let replay = Replay::new(&inputs, &limits, inputs.read(Depth::Runs, &limits)?);
     if inputs.json {

@@ -18,7 +18,7 @@ use super::tally::{Difference, Results, Skip, Tally, has_results};
 #[derive(Default)]
 pub(super) struct Session {
     pub issued: Issued,
-    /// Whether any recorded request has come up.
+    /// Whether any recorded request has been sent.
     started: bool,
     /// A transaction that `--commit-every` began is open.
     grouping: bool,
@@ -102,8 +102,9 @@ impl Job {
                 }
             }
             // A recording that began inside a transaction lacks its BEGIN.
-            let joined_late =
-                !std::mem::replace(&mut session.started, true) && recorded.in_transaction;
+            let joined_late = skip.is_none()
+                && !std::mem::replace(&mut session.started, true)
+                && recorded.in_transaction;
             session.grouping |= self.begin_before;
             if (std::mem::take(&mut self.begin_before) || joined_late)
                 && session.issued.descriptor == 0

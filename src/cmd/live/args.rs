@@ -1,0 +1,77 @@
+//! The flags of a replay on a server.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use sqlhop_proxy::settings::units;
+
+use crate::args::ServerArgs;
+
+#[derive(clap::Args)]
+#[group(id = "live")]
+#[command(next_help_heading = "On a server")]
+pub struct Args {
+    #[command(flatten)]
+    pub(super) server: ServerArgs,
+
+    /// Send the requests that may write too. Use a copy of the data
+    #[arg(long, requires = "server", conflicts_with = "read_only")]
+    pub(super) allow_writes: bool,
+
+    /// Send only the requests that are known to read
+    #[arg(long, requires = "server")]
+    pub(super) read_only: bool,
+
+    /// Replay in database NEW what was recorded in OLD, and refuse SQL that names any other.
+    /// Repeat it for each. Database= in the connection string does the same for one
+    #[arg(long, requires = "server", value_name = "OLD=NEW", value_parser = pair)]
+    pub(super) map_database: Vec<(String, String)>,
+
+    /// An SQL script, with GO separators, that resets the data before each run
+    #[arg(long, requires = "server", conflicts_with = "read_only", value_name = "FILE.sql")]
+    pub(super) before_each: Option<PathBuf>,
+
+    /// The capture cleans up after itself, so several writing runs need no --before-each
+    #[arg(long, requires = "server")]
+    pub(super) self_cleaning: bool,
+
+    /// Run this many times at each RTT, and give the median and the spread
+    #[arg(long, requires = "server", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    pub(super) runs: u32,
+
+    /// Cancel a request that the server is silent on for this much longer than it was recorded
+    #[arg(long, requires = "server", value_name = "TIME", default_value = "30s", value_parser = timeout)]
+    pub(super) timeout: Duration,
+
+    /// Save the run as a capture
+    #[arg(long, requires = "server", value_name = "FILE")]
+    pub(super) capture: Option<PathBuf>,
+
+    /// Overwrite that capture if it exists
+    #[arg(long, requires = "capture")]
+    pub(super) force: bool,
+}
+
+impl Args {
+    /// Whether to replay on a server, and not to simulate.
+    pub fn wanted(&self) -> bool {
+        self.server.is_given()
+    }
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let name = |name: &str| {
+        let name = name.trim();
+        let bare = name.strip_prefix('[').and_then(|name| name.strip_suffix(']')).unwrap_or(name);
+        Some(bare.to_owned()).filter(|name| !name.is_empty())
+    };
+    let names = text.split_once('=').and_then(|(old, new)| name(old).zip(name(new)));
+    names.ok_or("write the recorded name and the new one, as in Sales=SalesCopy")
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    match units::duration(text) {
+        Ok(Duration::ZERO) => Err("a replay must not hang, so give a time such as 10min".into()),
+        parsed => parsed.map_err(|error| error.to_string()),
+    }
+}

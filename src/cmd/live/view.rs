@@ -1,0 +1,122 @@
+//! The summary for a terminal.
+
+use comfy_table::{CellAlignment, Table, presets};
+use sqlhop_capture::record::seconds;
+use sqlhop_replay::live::Measured;
+
+use super::summary::{Row, Summary};
+use crate::text::{self, count, duration};
+
+const WIDTH: usize = 100;
+const DIVERGENCES_SHOWN: usize = 10;
+
+pub fn render(summary: &Summary) -> String {
+    let Summary { files, address, program, .. } = summary;
+    let path = summary.path_rtt.map(|rtt| format!("; the path takes {}", duration(seconds(rtt))));
+    let mut lines = vec![
+        text::clean(&format!("{files}, replayed on {address} in {}", summary.databases.join(", "))),
+        text::clean(&format!("The server calls itself {program}{}.", path.unwrap_or_default())),
+        String::new(),
+        table(&summary.rows),
+    ];
+
+    let accounts: Vec<_> = (summary.rows.iter())
+        .filter_map(|row| Some((row, account(summary, row.worst()?))))
+        .collect();
+    let alike = accounts.iter().all(|(_, account)| *account == accounts[0].1);
+    for (row, account) in accounts.iter().take(if alike { 1 } else { usize::MAX }) {
+        lines.push(String::new());
+        if !alike {
+            lines.push(format!("At {}:", added(row)));
+        }
+        lines.extend_from_slice(account);
+    }
+    for row in &summary.rows {
+        if let Some(run) = row.runs.iter().find(|run| run.interrupted) {
+            lines.push(format!(
+                "\nThe run at {} was interrupted after {}, with {} of {} answered.",
+                added(row),
+                duration(seconds(run.span)),
+                count(run.tally.matched + run.tally.diverged),
+                text::counted(run.tally.recorded(), "request")
+            ));
+        }
+    }
+    lines.join("\n") + "\n"
+}
+
+fn added(row: &Row) -> String {
+    format!("+{}", duration(seconds(row.link.rtt)))
+}
+
+fn table(rows: &[Row]) -> String {
+    let repeated = rows.iter().any(|row| row.runs.len() > 1);
+    let mut table = Table::new();
+    let measured = if repeated { "median" } else { "measured" };
+    let mut header = vec!["RTT", "predicted", "range", measured, "error", "sent", "diverged"];
+    header.splice(4..4, repeated.then_some("spread"));
+    table.load_preset(presets::NOTHING).set_header(header);
+    for row in rows {
+        let (forecast, spread, tally) =
+            (&row.forecast, row.spread(), row.worst().map(|r| &r.tally));
+        let range = |low, high| format!("{} - {}", duration(low), duration(high));
+        let error =
+            |measured: f64| format!("{:+.1}%", (forecast.predicted_s / measured - 1.0) * 1e2);
+        let mut cells = vec![
+            Some(added(row)),
+            Some(duration(forecast.predicted_s)),
+            Some(range(forecast.low_s, forecast.high_s)),
+            spread.map(|spread| duration(spread[1])),
+            spread.map(|spread| spread[1]).filter(|&median| median > 0.0).map(error),
+            tally.map(|tally| count(tally.sent)),
+            tally.map(|tally| count(tally.diverged)),
+        ];
+        cells.splice(4..4, repeated.then(|| spread.map(|spread| range(spread[0], spread[2]))));
+        table.add_row(cells.into_iter().map(|cell| cell.unwrap_or("-".into())));
+    }
+    table.column_iter_mut().for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    table.trim_fmt()
+}
+
+fn account(summary: &Summary, run: &Measured) -> Vec<String> {
+    let tally = &run.tally;
+    let mut lines = vec![format!(
+        "{} recorded = {} matched + {} diverged + {} skipped",
+        count(tally.recorded()),
+        count(tally.matched),
+        count(tally.diverged),
+        count(tally.skipped_total())
+    )];
+    let item = |n: u64, what: &str| text::fit(&format!("{:>9}  {what}", count(n)), WIDTH);
+    if tally.uncompared > 0 {
+        lines.push(item(
+            tally.uncompared,
+            "matched only loosely: cancelled, or not seen to the end",
+        ));
+    }
+    if tally.merged > 0 {
+        lines.push(item(tally.merged, "went out in batches"));
+    }
+    let mut list = |title: &str, items: Vec<String>| {
+        if !items.is_empty() {
+            lines.extend([String::new(), title.into()].into_iter().chain(items));
+        }
+    };
+    list(
+        "Not batched further",
+        summary.unmerged(run).iter().map(|(why, n)| item(*n, why)).collect(),
+    );
+    list("Skipped", tally.skipped.iter().map(|(why, n)| item(*n, &why.to_string())).collect());
+
+    let divergences = tally.divergences();
+    let shown = &divergences[..divergences.len().min(DIVERGENCES_SHOWN)];
+    let mut items = Vec::new();
+    for divergence in shown {
+        items.push(item(divergence.count, &divergence.pattern));
+        items.push(format!("{:11}{}", "", text::fit(&divergence.first.to_string(), WIDTH - 11)));
+    }
+    let more = tally.diverged - shown.iter().map(|divergence| divergence.count).sum::<u64>();
+    items.extend((more > 0).then(|| item(more, "more; see --json")));
+    list("Diverged, in order of first appearance", items);
+    lines
+}
