@@ -143,9 +143,24 @@ impl<'a> Lexer<'a> {
                 b.is_ascii_alphanumeric() || matches!(b, b'_' | b'@' | b'#' | b'$')
             });
             match self.char() {
-                Some(c) if !c.is_ascii() && !is_blank(c) => self.at += c.len_utf8(),
+                Some(c) if !c.is_ascii() && !is_blank(c) && !is_currency(c) => {
+                    self.at += c.len_utf8()
+                }
                 _ => return,
             }
+        }
+    }
+
+    fn money(&mut self) {
+        self.at += self.char().map_or(0, char::len_utf8);
+        self.digits();
+    }
+
+    fn digits(&mut self) {
+        self.skip_while(|b| b.is_ascii_digit());
+        if let [b'.', ..] = self.rest() {
+            self.at += 1;
+            self.skip_while(|b| b.is_ascii_digit());
         }
     }
 
@@ -155,11 +170,7 @@ impl<'a> Lexer<'a> {
             self.at += 2;
             return self.skip_while(|b| b.is_ascii_hexdigit());
         }
-        self.skip_while(|b| b.is_ascii_digit());
-        if let [b'.', ..] = self.rest() {
-            self.at += 1;
-            self.skip_while(|b| b.is_ascii_digit());
-        }
+        self.digits();
         self.at += match self.rest() {
             [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..] => 2,
             // SQL Server takes a bare `e` into the number, and others leave it to `1EXEC`.
@@ -169,6 +180,20 @@ impl<'a> Lexer<'a> {
         };
         self.skip_while(|b| b.is_ascii_digit());
     }
+}
+
+/// Such a sign is a money literal even with no digits after it.
+fn is_currency(c: char) -> bool {
+    matches!(c, '¢'..='¥' | '৲' | '৳' | '฿' | '៛' | '\u{20a0}'..='\u{20cf}' | '﷼' | '﹩' | '＄' | '￠' | '￡' | '￥' | '￦')
+}
+
+/// Whether what follows a `$` makes a word of it, as in `$action`.
+fn is_pseudocolumn(after: &[u8]) -> bool {
+    ["action", "identity", "rowguid", "partition", "node_id", "edge_id", "from_id", "to_id"]
+        .iter()
+        .any(|name| {
+            after.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(name.as_bytes()))
+        })
 }
 
 fn is_blank(c: char) -> bool {
@@ -188,9 +213,9 @@ impl<'a> Iterator for Lexer<'a> {
             [b'[', ..] => (TokenKind::Quoted, self.quoted(1, b']')),
             [b'"', ..] => (TokenKind::Quoted, self.quoted(1, b'"')),
             [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => (TokenKind::Number, self.number()),
-            [b'$', b'0'..=b'9' | b'.', ..] => {
-                self.at += 1;
-                (TokenKind::Number, self.number())
+            [b'$', after @ ..] if !is_pseudocolumn(after) => (TokenKind::Number, self.money()),
+            [0x80..=0xFF, ..] if self.char().is_some_and(is_currency) => {
+                (TokenKind::Number, self.money())
             }
             [b'@', ..] => (TokenKind::Variable, self.word()),
             [b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'#' | b'$' | 0x80..=0xFF, ..] => {

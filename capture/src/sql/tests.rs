@@ -86,6 +86,8 @@ fn only_what_is_known_to_read_reads() {
                 "SELECT a INTO t FROM u",
                 "SELECT NEXT VALUE FOR s",
                 "SELECT 1DELETE t",
+                "SELECT £DELETE t",
+                "SELECT $DELETE t",
                 "SELECT 1 --x\rDELETE t",
                 "SELECT\u{a0}1\u{a0}DELETE\u{a0}t",
                 "WITH c AS (SELECT * FROM t) DELETE c",

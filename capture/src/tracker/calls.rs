@@ -163,7 +163,7 @@ fn well_known(proc: Proc, rpc: &RpcCall<'_>, session: &mut Session) -> Pending {
     let mut pending = match &statement {
         Some(statement) if runs_statement(kind) => running(kind, statement),
         None if runs_statement(kind) => opaque(kind, proc.name()),
-        _ if proc == Proc::Cursor => writing(named(kind, proc.name(), Access::Write)),
+        _ if rpc.changes_cursor_row() => writing(named(kind, proc.name(), Access::Write)),
         _ => named(kind, proc.name(), Access::Read),
     };
     if !runs_statement(kind) {

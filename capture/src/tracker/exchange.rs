@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use sqlhop_tds::packet::{Header, PacketType, status};
-use sqlhop_tds::token::{Decoder, Token};
+use sqlhop_tds::token::Decoder;
 
 use super::Commits;
 use super::calls::describe;
@@ -210,13 +210,8 @@ impl Open {
         if self.response.arrived.is_none() {
             self.decoder.set_dialect(request.dialect);
         }
-        if let Some(handle) =
-            request.calls.first().and_then(|first| session.handle(first.call.uses))
-        {
-            self.decoder.set_columns(&handle.columns);
-        }
         self.results.transactions_seen = request.dialect.version.is_wide();
-        self.results.start(request.calls, session);
+        self.results.start(request.calls, &mut self.decoder, session);
     }
 
     pub fn server(
@@ -239,25 +234,12 @@ impl Open {
         };
         self.response_blind = false;
         match piece.body {
-            Some(body) => self.decode(body, session),
+            Some(body) => self.results.decode(body, &mut self.decoder, session),
             None => self.decoder.abandon_message(),
         }
         if piece.last && header.is_last() {
             self.end_message(header);
         }
-    }
-
-    fn decode(&mut self, body: &[u8], session: &mut Session) {
-        let (results, mut rows) = (&mut self.results, 0);
-        // An error is kept by the decoder, and noted at the end of the message.
-        let _ = self.decoder.feed(body, |token| match token {
-            Token::Row => rows += 1,
-            token => {
-                results.add_rows(std::mem::take(&mut rows));
-                results.token(token, session);
-            }
-        });
-        results.add_rows(rows);
     }
 
     fn end_message(&mut self, header: Header) {
@@ -291,20 +273,10 @@ impl Open {
             self.record.outcome = Outcome::Unfinished;
             self.results.transactions_seen = false;
             self.record.client.response_end = closed.unwrap_or(0);
-            let _ = self.decoder.end_message();
-        } else if self.response_blind {
-            let _ = self.decoder.end_message();
         }
-        self.results.end_call(session);
+        let _ = self.decoder.end_message();
+        self.results.end_call(&self.decoder, session);
         session.unsure |= !self.results.transactions_seen;
-        if self.results.described
-            && let Some(call) = self.results.last_call()
-        {
-            let issued = Some(call.issued).filter(|handles| *handles != Default::default());
-            if let Some(handle) = session.handle(issued.unwrap_or(call.uses)) {
-                handle.columns.clone_from(self.decoder.columns());
-            }
-        }
         self.record.in_transaction_after = session.in_transaction;
     }
 

@@ -1,12 +1,12 @@
 //! Reads a response's tokens against the request's calls: rows, errors, handles and commits.
 
 use smallvec::SmallVec;
-use sqlhop_tds::token::{Done, EnvChange, Message, Token, id};
+use sqlhop_tds::token::{Decoder, Done, EnvChange, Message, Token};
 
 use super::Commits;
 use super::calls::Pending;
 use super::session::{Handle, Session};
-use crate::record::{Access, Call, ServerError};
+use crate::record::{Access, Call, Handles, ServerError};
 
 /// Of an error's text, in characters.
 pub const MAX_ERROR_LEN: usize = 1024;
@@ -23,7 +23,7 @@ pub(super) struct Results {
     began: bool,
     committed: bool,
     /// Columns were described, and may be left out the next time.
-    pub described: bool,
+    described: bool,
     pub acknowledged: bool,
     pub descriptor_issued: u64,
     pub commits: Commits,
@@ -39,26 +39,49 @@ impl From<Message<'_>> for ServerError {
 }
 
 impl Results {
-    pub fn start(&mut self, calls: SmallVec<[Pending; 1]>, session: &Session) {
-        (self.calls, self.started_in_transaction) = (calls, session.in_transaction);
+    pub fn start(
+        &mut self,
+        calls: SmallVec<[Pending; 1]>,
+        decoder: &mut Decoder,
+        session: &mut Session,
+    ) {
+        self.calls = calls;
+        self.start_call(decoder, session);
     }
 
-    pub fn add_rows(&mut self, rows: u64) {
-        if let Some(call) = self.call() {
-            call.rows += rows;
+    fn start_call(&mut self, decoder: &mut Decoder, session: &mut Session) {
+        self.started_in_transaction = session.in_transaction;
+        (self.began, self.committed, self.described) = (false, false, false);
+        if let Some(handle) = self.call().and_then(|call| session.handle(call.uses)) {
+            decoder.set_columns(&handle.columns);
         }
     }
 
-    pub fn last_call(&self) -> Option<&Call> {
-        self.calls.get(self.current).map(|pending| &pending.call)
+    /// An error is kept by the decoder, for the end of the message.
+    pub fn decode(&mut self, mut body: &[u8], decoder: &mut Decoder, session: &mut Session) {
+        loop {
+            let mut rows = 0;
+            let call_ended = decoder.feed_call(&mut body, |token| match token {
+                Token::Row => rows += 1,
+                token => self.token(token, session),
+            });
+            self.call().into_iter().for_each(|call| call.rows += rows);
+            if call_ended != Ok(true) {
+                return;
+            }
+            if self.current + 1 < self.calls.len() {
+                self.end_call(decoder, session);
+                self.current += 1;
+                self.start_call(decoder, session);
+            }
+        }
     }
 
     fn call(&mut self) -> Option<&mut Call> {
         self.calls.get_mut(self.current).map(|pending| &mut pending.call)
     }
 
-    pub fn token(&mut self, token: Token<'_>, session: &mut Session) {
-        let more_calls = self.current + 1 < self.calls.len();
+    fn token(&mut self, token: Token<'_>, session: &mut Session) {
         let Some(Pending { call, proc, .. }) = self.calls.get_mut(self.current) else { return };
         match token {
             Token::Columns { described } => {
@@ -69,10 +92,6 @@ impl Results {
                 self.acknowledged |= done.has(Done::ATTENTION);
                 if done.has(Done::COUNT) && CHANGES_ROWS.contains(&done.command) {
                     call.rows_affected = call.rows_affected.saturating_add(done.count);
-                }
-                if done.token == id::DONEPROC && more_calls {
-                    self.end_call(session);
-                    self.current += 1;
                 }
             }
             Token::Error(error) => {
@@ -122,7 +141,7 @@ impl Results {
         session.end_transaction();
     }
 
-    pub fn end_call(&mut self, session: &mut Session) {
+    pub fn end_call(&mut self, decoder: &Decoder, session: &mut Session) {
         let Some(pending) = self.calls.get(self.current) else { return };
         let Pending { call, writes, .. } = pending;
         let trailing = if session.in_transaction { 0 } else { writes.trailing };
@@ -138,13 +157,13 @@ impl Results {
             let access = if writes.total > 0 { Access::Write } else { Access::Unknown };
             session.dirty = session.dirty.max(Some(access));
         }
-        if call.issued != Default::default() {
-            session.issue(
-                call.issued,
-                &Handle { statement: pending.statement.clone(), ..Handle::default() },
-            );
+        if call.issued != Handles::default() {
+            let prepared = session.handle(call.uses).filter(|_| !self.described);
+            let columns = prepared.map_or(decoder.columns(), |handle| &handle.columns).clone();
+            session.issue(call.issued, &Handle { statement: pending.statement.clone(), columns });
         }
-        (self.started_in_transaction, self.began, self.committed) =
-            (session.in_transaction, false, false);
+        if let Some(handle) = session.handle(call.uses).filter(|_| self.described) {
+            handle.columns.clone_from(decoder.columns());
+        }
     }
 }

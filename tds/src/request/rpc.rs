@@ -141,6 +141,13 @@ impl RpcCall<'_> {
         position.and_then(|at| self.params.get(at)?.integer()).map_or(0, |handle| handle as i32)
     }
 
+    /// Whether it is an `sp_cursor` that updates, deletes or inserts, and does not only move.
+    pub fn changes_cursor_row(&self) -> bool {
+        const CHANGES: i64 = 0x01 | 0x02 | 0x04;
+        let operation = self.params.get(1).and_then(Param::integer);
+        self.proc == Some(Proc::Cursor) && operation.is_none_or(|bits| bits & CHANGES != 0)
+    }
+
     /// The statement that a well-known procedure was given.
     pub fn text(&self) -> Option<String> {
         self.params.get(self.proc?.layout().text?)?.text()

@@ -10,7 +10,7 @@ pub enum TransactionOp {
     Commit,
     Rollback,
     Save,
-    /// Getting the DTC's address, or propagating or promoting a transaction, by its number.
+    /// Any other, by its number: those defined get the DTC's address, or propagate or promote.
     Distributed(u16),
 }
 
@@ -33,8 +33,7 @@ impl<'a> Transaction<'a> {
             7 => TransactionOp::Commit,
             8 => TransactionOp::Rollback,
             9 => TransactionOp::Save,
-            number @ (0 | 1 | 6) => TransactionOp::Distributed(number),
-            _ => return Err(c.invalid("the transaction request's type")),
+            number => TransactionOp::Distributed(number),
         };
         if op == TransactionOp::Begin {
             let _isolation = c.u8()?;

@@ -49,6 +49,7 @@ pub struct Decoder {
     reparsed: usize,
     /// Bytes of this message before the current input.
     offset: u64,
+    call_ended: bool,
     failed: Option<Error>,
 }
 
@@ -83,12 +84,24 @@ impl Decoder {
 
     /// Decodes the next piece of a message's payload. After an error, it does nothing but give
     /// that error until [`Self::end_message`].
-    pub fn feed(&mut self, input: &[u8], mut each: impl FnMut(Token<'_>)) -> Result<(), Error> {
+    pub fn feed(&mut self, mut input: &[u8], mut each: impl FnMut(Token<'_>)) -> Result<(), Error> {
+        while self.feed_call(&mut input, &mut each)? {}
+        Ok(())
+    }
+
+    /// As [`Self::feed`], but it stops after a DONEPROC and says so, leaving the rest in `input`.
+    /// The columns can then be kept for that call, and set for the next.
+    pub fn feed_call(
+        &mut self,
+        input: &mut &[u8],
+        mut each: impl FnMut(Token<'_>),
+    ) -> Result<bool, Error> {
         if self.failed.is_none() {
+            let len = input.len();
             self.failed = self.decode(input, &mut each).err();
-            self.offset += input.len() as u64;
+            self.offset += (len - input.len()) as u64;
         }
-        self.failed.map_or(Ok(()), Err)
+        self.failed.map_or(Ok(std::mem::take(&mut self.call_ended)), Err)
     }
 
     /// Gives up on this message, because some of its bytes are missing.
@@ -105,23 +118,24 @@ impl Decoder {
         error.map_or(Ok(()), Err)
     }
 
-    fn decode(&mut self, mut input: &[u8], each: &mut impl FnMut(Token<'_>)) -> Result<(), Error> {
+    fn decode(&mut self, input: &mut &[u8], each: &mut impl FnMut(Token<'_>)) -> Result<(), Error> {
         let end = self.offset + input.len() as u64;
-        while self.skip(&mut input, each)
+        while !self.call_ended
+            && self.skip(input, each)
             && let Some(&first) = input.first()
         {
             let offset = end - input.len() as u64;
             if !self.pending.is_empty() {
-                self.resume(&mut input, offset, each)?;
+                self.resume(input, offset, each)?;
             } else if matches!(first, id::ROW | id::NBCROW) {
-                self.rows(&mut input, offset, each)?;
+                self.rows(input, offset, each)?;
             } else {
                 match self.token(input, offset, each) {
-                    Ok(len) => input = &input[len..],
+                    Ok(len) => *input = &input[len..],
                     Err(Error::Short { needed }) => {
                         self.reparsed = 0;
                         self.wait_for(needed)?;
-                        self.pending.extend(std::mem::take(&mut input));
+                        self.pending.extend(std::mem::take(input));
                     }
                     Err(error) => return Err(error),
                 }
@@ -221,8 +235,10 @@ impl Decoder {
         let context = if self.bulk { Context::Bulk } else { Context::Result };
         match parse::token(&mut c, self.dialect, context, offset, &mut self.scratch)? {
             Parsed::Token(token) => {
-                if let Token::LoginAck(ack) = &token {
-                    self.dialect.version = ack.version;
+                match &token {
+                    Token::LoginAck(ack) => self.dialect.version = ack.version,
+                    Token::Done(done) => self.call_ended = done.token == id::DONEPROC,
+                    _ => {}
                 }
                 each(token);
             }
