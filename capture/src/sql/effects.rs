@@ -70,26 +70,30 @@ pub fn is_metadata_procedure(name: &str) -> bool {
     METADATA_PROCEDURES.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
-/// Counts of the statements that write to a lasting table.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Writes {
-    pub total: u32,
-    /// Before the text's first BEGIN TRAN, COMMIT or ROLLBACK.
-    pub leading: u32,
-    /// After a COMMIT or ROLLBACK of its own, and outside any BEGIN TRAN.
-    pub trailing: u32,
+/// A statement that bears on commits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// To a lasting table.
+    Write,
+    MayWrite,
+    Begin,
+    Commit,
+    Rollback,
+    /// `SET IMPLICIT_TRANSACTIONS`.
+    Implicit(bool),
 }
+
+pub type Steps = smallvec::SmallVec<[Step; 16]>;
 
 #[derive(Default)]
 pub(super) struct Effects {
     pub access: Access,
-    pub writes: Writes,
+    pub steps: Steps,
     pub hides_commits: bool,
     pub plain_dml: bool,
     written: String,
     read: String,
-    /// The text's latest transaction statement, and the one that names the batch.
-    control: Option<CallKind>,
+    /// The transaction statement that names the batch.
     chief_control: Option<CallKind>,
     /// The kind of the housekeeping seen, and whether there is more than housekeeping.
     chore: Option<CallKind>,
@@ -126,7 +130,7 @@ pub(super) fn of(tokens: &[Token<'_>], nesting: usize) -> Effects {
             _ => {}
         }
     }
-    effects.hides_commits |= effects.branches && effects.writes.total > 0;
+    effects.hides_commits |= effects.branches && effects.steps.contains(&Step::Write);
     effects
 }
 
@@ -148,7 +152,7 @@ impl Effects {
         depth: usize,
         nesting: usize,
     ) -> bool {
-        let mut upper = [0; 16];
+        let mut upper = [0; "IMPLICIT_TRANSACTIONS".len()];
         let Some(upper) = upper.get_mut(..word.text.len()) else { return true };
         upper.copy_from_slice(word.text.as_bytes());
         upper.make_ascii_uppercase();
@@ -175,9 +179,10 @@ impl Effects {
             }
             b"INSERT" if before(&["BULK"]) => {
                 // It writes nothing itself: the bulk load that follows does.
-                let (counts, access) = (self.writes, self.write(&rest[1..]));
-                (self.writes, self.plain_dml) = (counts, false);
-                self.access = self.access.max(access);
+                let steps = self.steps.len();
+                self.write(&rest[1..]);
+                self.steps.truncate(steps);
+                self.plain_dml = false;
             }
             b"INSERT" | b"UPDATE" | b"DELETE" | b"MERGE" => {
                 (self.select_is_due, self.set_is_due) = (word.is("INSERT"), word.is("UPDATE"));
@@ -206,6 +211,9 @@ impl Effects {
             b"BEGIN" if before(&["TRAN", "TRANSACTION", "DISTRIBUTED"]) => {
                 self.controls(CallKind::Begin)
             }
+            b"IMPLICIT_TRANSACTIONS" if before(&["ON", "OFF"]) => {
+                self.steps.push(Step::Implicit(before(&["ON"])))
+            }
             b"COMMIT" => self.controls(CallKind::Commit),
             b"ROLLBACK" => self.controls(CallKind::Rollback),
             b"IF" if rest.first().is_some_and(|t| t.is("EXISTS")) && after(&["TABLE"]) => {}
@@ -227,6 +235,7 @@ impl Effects {
 
     fn unknown(&mut self) {
         self.other();
+        self.steps.push(Step::MayWrite);
         (self.access, self.hides_commits) = (self.access.max(Access::Unknown), true);
     }
 
@@ -236,7 +245,13 @@ impl Effects {
     }
 
     fn controls(&mut self, kind: CallKind) {
-        (self.control, self.plain_dml) = (Some(kind), false);
+        self.plain_dml = false;
+        self.steps.extend(match kind {
+            // Whether it ran is not known, and a transaction wrongly taken as open would stay so.
+            CallKind::Begin => (!self.branches).then_some(Step::Begin),
+            CallKind::Commit => Some(Step::Commit),
+            _ => Some(Step::Rollback),
+        });
         self.chief_control =
             self.chief_control.filter(|&seen| seen != CallKind::Begin).or(Some(kind));
     }
@@ -249,12 +264,7 @@ impl Effects {
             if self.written.is_empty() {
                 self.written = Name::at(target).written();
             }
-            self.writes.total += 1;
-            match self.control {
-                None => self.writes.leading += 1,
-                Some(CallKind::Begin) => {}
-                Some(_) => self.writes.trailing += 1,
-            }
+            self.steps.push(Step::Write);
         }
         access
     }
@@ -308,7 +318,8 @@ impl Effects {
         let inner = of(&Lexer::new(&text).collect::<Vec<_>>(), nesting + 1);
         self.other();
         self.access = self.access.max(inner.access);
-        self.hides_commits |= inner.access >= Access::Unknown;
+        self.hides_commits |= inner.hides_commits;
+        self.steps.extend(inner.steps);
     }
 }
 

@@ -8,7 +8,7 @@ mod secrets;
 #[cfg(test)]
 mod tests;
 
-pub use effects::{Writes, is_metadata_procedure};
+pub use effects::{Step, Steps, is_metadata_procedure};
 pub use lexer::{Lexer, Token, TokenKind};
 pub use pattern::MAX_PATTERN_LEN;
 pub use references::{HandleInText, databases_named, handles_in_text};
@@ -30,7 +30,8 @@ pub struct Statement {
     pub table: Text,
     /// It is nothing but INSERT, UPDATE, DELETE and MERGE, so it can be joined to another such.
     pub plain_dml: bool,
-    pub writes: Writes,
+    /// In the order written.
+    pub steps: Steps,
     /// It calls a procedure, runs dynamic SQL, or writes under a loop or a condition, so its
     /// commits cannot be counted from its text.
     pub hides_commits: bool,
@@ -52,8 +53,8 @@ pub fn analyze(text: &str) -> Statement {
         access: effects.access,
         table: effects.table().into(),
         plain_dml: effects.plain_dml && !lexer.is_unterminated(),
-        writes: effects.writes,
         hides_commits: effects.hides_commits,
+        steps: effects.steps,
         secret: secret.is_some(),
         values: if secret.is_some() { 0 } else { values },
     }

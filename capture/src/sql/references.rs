@@ -121,6 +121,11 @@ fn collect_databases(text: &str, depth: usize, found: &mut Vec<String>) {
         let named =
             named.filter(|n| n.kind != TokenKind::Symbol && !n.is_any(&["CURRENT", "SCOPED"]));
         found.extend(named.map(|name| name.unquoted().into_owned()));
+        if token.is_any(&["EXEC", "EXECUTE", "FROM", "JOIN", "INTO", "BULK"]) {
+            // A keyword, even where a name that leaves out its database follows: `EXEC ..p`.
+            at += 1;
+            continue;
+        }
         if name.0.len() > 2 {
             match name.parts().as_slice() {
                 [first, _, _] if first.is_empty() || first.eq_ignore_ascii_case("dbo") => {}

@@ -108,24 +108,31 @@ fn only_what_is_known_to_read_reads() {
 }
 
 #[test]
-fn writes_are_counted_around_transactions() {
-    let writes = |text| {
-        let Statement { writes: w, hides_commits, .. } = analyze(text);
-        (w.total, w.leading, w.trailing, hides_commits)
-    };
-    assert_eq!(
-        writes("INSERT INTO a VALUES (1) INSERT #t VALUES (1) UPDATE b SET c = 1"),
-        (2, 2, 0, false)
-    );
-    assert_eq!(writes("DELETE a BEGIN TRAN DELETE b COMMIT DELETE c"), (3, 1, 1, false));
-    assert_eq!(
-        writes("MERGE INTO t USING u ON 1=1 WHEN MATCHED THEN UPDATE SET a=1;"),
-        (1, 1, 0, false)
-    );
-    assert_eq!(writes("CREATE PROC p AS WHILE 1=1 INSERT t VALUES (1) DELETE t"), (1, 1, 0, false));
-    assert_eq!(writes("WHILE @i < 9 INSERT t VALUES (@i)"), (1, 1, 0, true));
-    assert_eq!(writes("DROP TABLE IF EXISTS t"), (1, 1, 0, false));
-    assert_eq!(writes("insert bulk t (a int)"), (0, 0, 0, false));
+fn writes_are_listed_among_transaction_statements() {
+    use Step::*;
+    let cases: [(&str, &[Step], bool); 8] = [
+        (
+            "INSERT INTO a VALUES (1) INSERT #t VALUES (1) UPDATE b SET c = 1",
+            &[Write, Write],
+            false,
+        ),
+        ("DELETE a BEGIN TRAN EXEC ('DELETE b') COMMIT", &[Write, Begin, Write, Commit], false),
+        ("MERGE INTO t USING u ON 1=1 WHEN MATCHED THEN UPDATE SET a=1;", &[Write], false),
+        ("CREATE PROC p AS WHILE 1=1 INSERT t VALUES (1) DELETE t", &[Write], false),
+        ("WHILE @i < 9 INSERT t VALUES (@i)", &[Write], true),
+        ("DROP TABLE IF EXISTS t", &[Write], false),
+        ("set implicit_transactions on EXEC p", &[Implicit(true), MayWrite], true),
+        ("insert bulk t (a int)", &[], false),
+    ];
+    for (text, steps, hides_commits) in cases {
+        let statement = analyze(text);
+        assert_eq!(
+            (&statement.steps[..], statement.hides_commits),
+            (steps, hides_commits),
+            "{text}"
+        );
+    }
+    assert!(databases_named("exec ..sp_tablecollations_100 N'.[t]'").is_empty());
     assert_eq!(analyze("SELECT a FROM x; UPDATE [dbo].t SET a = 1").table.as_str(), "[dbo].t");
 }
 

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use sqlhop_tds::request::{Batch, Headers, Proc, Rpc, RpcCall, Transaction, TransactionOp};
 use sqlhop_tds::{Dialect, Error, Utf16, Version};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::session::{Session, runs_statement};
 use crate::record::{Access, Call, CallKind, Handles, RequestKind};
-use crate::sql::{self, Statement, Writes};
+use crate::sql::{self, Statement, Step, Steps};
 
 /// Calls listed for one request. The results of any more are added to the last.
 pub const MAX_CALLS: usize = 65_536;
@@ -20,7 +20,7 @@ pub(super) struct Pending {
     pub call: Call,
     pub statement: Option<Arc<Statement>>,
     pub proc: Option<Proc>,
-    pub writes: Writes,
+    pub steps: Steps,
     pub hides_commits: bool,
 }
 
@@ -218,7 +218,7 @@ fn running(kind: CallKind, statement: &Arc<Statement>) -> Pending {
     };
     Pending {
         call,
-        writes: statement.writes,
+        steps: statement.steps.clone(),
         hides_commits: statement.hides_commits,
         ..Pending::default()
     }
@@ -232,11 +232,15 @@ fn named(kind: CallKind, name: &str, access: Access) -> Pending {
 
 /// A call whose text is not known.
 fn opaque(kind: CallKind, name: &str) -> Pending {
-    Pending { hides_commits: true, ..named(kind, name, Access::Unknown) }
+    Pending {
+        hides_commits: true,
+        steps: smallvec![Step::MayWrite],
+        ..named(kind, name, Access::Unknown)
+    }
 }
 
 fn writing(pending: Pending) -> Pending {
-    Pending { writes: Writes { total: 1, leading: 1, trailing: 0 }, ..pending }
+    Pending { steps: smallvec![Step::Write], ..pending }
 }
 
 fn decoded(text: Utf16<'_>) -> String {

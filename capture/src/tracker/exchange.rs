@@ -12,6 +12,7 @@ use super::framing::{Frame, Piece};
 use super::results::Results;
 use super::session::Session;
 use super::span::Span;
+use super::transaction::Transaction;
 use crate::record::{
     Begin, Direction, Edge, Exchange, Fidelity, Fragment, Nanos, Outcome, Record, RequestKind,
     Reset,
@@ -201,16 +202,14 @@ impl Open {
         }
         self.body = Vec::new();
 
-        if self.record.reset == Reset::Connection || session.unsure && request.descriptor == 0 {
-            session.end_transaction();
+        if self.record.reset == Reset::Connection {
+            session.transaction = Transaction::default();
         }
-        session.in_transaction |= request.descriptor != 0;
-        session.unsure = false;
-        self.record.in_transaction = session.in_transaction;
+        session.transaction.requested(request.descriptor);
+        self.record.in_transaction = session.transaction.is_open();
         if self.response.arrived.is_none() {
             self.decoder.set_dialect(request.dialect);
         }
-        self.results.transactions_seen = request.dialect.version.is_wide();
         self.results.start(request.calls, &mut self.decoder, session);
     }
 
@@ -254,7 +253,7 @@ impl Open {
     }
 
     fn undecoded(&mut self) {
-        self.results.transactions_seen = false;
+        self.results.doubtful = true;
         if self.record.kind != RequestKind::Encrypted {
             self.record.fidelity |= Fidelity::RESPONSE_UNDECODED;
         }
@@ -271,13 +270,12 @@ impl Open {
         self.end_request(false, at, session, out);
         if !self.response_ended && !self.response_blind {
             self.record.outcome = Outcome::Unfinished;
-            self.results.transactions_seen = false;
+            self.results.doubtful = true;
             self.record.client.response_end = closed.unwrap_or(0);
         }
         let _ = self.decoder.end_message();
         self.results.end_call(&self.decoder, session);
-        session.unsure |= !self.results.transactions_seen;
-        self.record.in_transaction_after = session.in_transaction;
+        self.record.in_transaction_after = session.transaction.is_open();
     }
 
     pub fn pass(&mut self, direction: Direction, bytes: &Range<u64>, at: Nanos) {

@@ -8,6 +8,7 @@ mod login;
 mod results;
 mod session;
 mod span;
+mod transaction;
 
 use std::collections::VecDeque;
 

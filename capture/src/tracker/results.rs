@@ -6,7 +6,8 @@ use sqlhop_tds::token::{Decoder, Done, EnvChange, Message, Token};
 use super::Commits;
 use super::calls::Pending;
 use super::session::{Handle, Session};
-use crate::record::{Access, Call, Handles, ServerError};
+use super::transaction::{Ran, Reports};
+use crate::record::{Call, Handles, ServerError};
 
 /// Of an error's text, in characters.
 pub const MAX_ERROR_LEN: usize = 1024;
@@ -19,16 +20,14 @@ pub(super) struct Results {
     pub calls: SmallVec<[Pending; 1]>,
     /// The call that is being answered, and what has been seen during it.
     current: usize,
-    started_in_transaction: bool,
-    began: bool,
-    committed: bool,
+    reports: Reports,
     /// Columns were described, and may be left out the next time.
     described: bool,
     pub acknowledged: bool,
     pub descriptor_issued: u64,
     pub commits: Commits,
-    /// The server reports transactions, as it does from TDS 7.2 on, and the reports were read.
-    pub transactions_seen: bool,
+    /// Some of the response was not read.
+    pub doubtful: bool,
 }
 
 impl From<Message<'_>> for ServerError {
@@ -50,8 +49,7 @@ impl Results {
     }
 
     fn start_call(&mut self, decoder: &mut Decoder, session: &mut Session) {
-        self.started_in_transaction = session.in_transaction;
-        (self.began, self.committed, self.described) = (false, false, false);
+        (self.reports, self.described) = Default::default();
         if let Some(handle) = self.call().and_then(|call| session.handle(call.uses)) {
             decoder.set_columns(&handle.columns);
         }
@@ -63,7 +61,7 @@ impl Results {
             let mut rows = 0;
             let call_ended = decoder.feed_call(&mut body, |token| match token {
                 Token::Row => rows += 1,
-                token => self.token(token, session),
+                token => self.token(token),
             });
             self.call().into_iter().for_each(|call| call.rows += rows);
             if call_ended != Ok(true) {
@@ -81,7 +79,7 @@ impl Results {
         self.calls.get_mut(self.current).map(|pending| &mut pending.call)
     }
 
-    fn token(&mut self, token: Token<'_>, session: &mut Session) {
+    fn token(&mut self, token: Token<'_>) {
         let Some(Pending { call, proc, .. }) = self.calls.get_mut(self.current) else { return };
         match token {
             Token::Columns { described } => {
@@ -110,53 +108,30 @@ impl Results {
                 }
             }
             Token::EnvChange(EnvChange::Begin(descriptor), _) => {
-                (self.descriptor_issued, self.began, session.in_transaction) =
-                    (descriptor, true, true);
+                self.descriptor_issued = descriptor;
+                (self.reports.began, self.reports.open) = (true, Some(true));
             }
-            Token::EnvChange(EnvChange::Commit, _) => self.commit(session),
+            Token::EnvChange(EnvChange::Commit, _) => {
+                (self.reports.commits, self.reports.open) =
+                    (self.reports.commits.saturating_add(1), Some(false));
+            }
             Token::EnvChange(EnvChange::Rollback | EnvChange::Ended, _) => {
-                session.end_transaction()
+                self.reports.open = Some(false)
             }
             _ => {}
         }
     }
 
-    /// The current call's writes that ran on their own, outside any transaction.
-    fn leading_autocommits(&self, pending: &Pending) -> u32 {
-        // A transaction that began with no BEGIN in the text is an implicit one.
-        let implicit = self.began && pending.writes.leading == pending.writes.total;
-        if self.started_in_transaction || implicit { 0 } else { pending.writes.leading }
-    }
-
-    fn commit(&mut self, session: &mut Session) {
-        let Some(pending) = self.calls.get(self.current) else { return };
-        let writes = pending.writes;
-        let own = writes.total > self.leading_autocommits(pending) + writes.trailing;
-        if own || session.dirty == Some(Access::Write) {
-            self.commits += Commits { certain: 1, possible: 0 };
-        } else if pending.hides_commits || session.dirty == Some(Access::Unknown) {
-            self.commits += Commits { certain: 0, possible: 1 };
-        }
-        self.committed = true;
-        session.end_transaction();
-    }
-
     pub fn end_call(&mut self, decoder: &Decoder, session: &mut Session) {
         let Some(pending) = self.calls.get(self.current) else { return };
-        let Pending { call, writes, .. } = pending;
-        let trailing = if session.in_transaction { 0 } else { writes.trailing };
-        let own = self.leading_autocommits(pending) + trailing;
-        self.commits += if pending.hides_commits {
-            Commits { certain: 0, possible: u32::from(!session.in_transaction && !self.committed) }
-        } else if self.transactions_seen && !self.acknowledged {
-            Commits { certain: own.saturating_sub(call.errors), possible: 0 }
-        } else {
-            Commits { certain: 0, possible: own }
-        };
-        if session.in_transaction && (writes.total > 0 || pending.hides_commits) {
-            let access = if writes.total > 0 { Access::Write } else { Access::Unknown };
-            session.dirty = session.dirty.max(Some(access));
-        }
+        let Pending { call, steps, hides_commits, .. } = pending;
+        self.commits += session.transaction.settle(&Ran {
+            steps,
+            reports: self.reports,
+            errors: call.errors,
+            hides_commits: *hides_commits,
+            doubtful: self.doubtful || self.acknowledged,
+        });
         if call.issued != Handles::default() {
             let prepared = session.handle(call.uses).filter(|_| !self.described);
             let columns = prepared.map_or(decoder.columns(), |handle| &handle.columns).clone();

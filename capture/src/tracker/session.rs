@@ -7,7 +7,8 @@ use sqlhop_tds::Dialect;
 use sqlhop_tds::token::Columns;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::record::{Access, CallKind, Handles};
+use super::transaction::Transaction;
+use crate::record::{CallKind, Handles};
 use crate::sql::{self, Statement};
 
 /// Per connection. A statement prepared beyond it has no pattern when it is executed.
@@ -24,11 +25,7 @@ pub(super) struct Session {
     recent: Vec<(u64, Arc<Statement>)>,
     /// The last INSERT BULK.
     pub bulk: Option<Arc<Statement>>,
-    pub in_transaction: bool,
-    /// The most that the open transaction has done.
-    pub dirty: Option<Access>,
-    /// A response was not decoded, so `in_transaction` may be stale.
-    pub unsure: bool,
+    pub transaction: Transaction,
 }
 
 #[derive(Clone, Default)]
@@ -70,10 +67,6 @@ impl Session {
     pub fn release(&mut self, handles: Handles) {
         self.handles.remove(&(false, handles.prepared));
         self.handles.remove(&(true, handles.cursor));
-    }
-
-    pub fn end_transaction(&mut self) {
-        (self.in_transaction, self.dirty) = (false, None);
     }
 }
 

@@ -98,7 +98,7 @@ fn undescribed_rows_are_read_with_their_own_cursors_columns() {
 fn a_commit_is_a_lasting_write_made_durable() {
     use Says::{Begin, Commit};
     let mut talk = Talk::logged_in();
-    let steps: [(&str, &[Says], (u32, u32)); 14] = [
+    let steps: [(&str, &[Says], (u32, u32)); 23] = [
         ("INSERT t VALUES (1) DELETE u", &[], (2, 0)),
         ("INSERT #t VALUES (1)", &[], (0, 0)),
         ("INSERT t VALUES (1)", &[Says::Error("duplicate")], (0, 0)),
@@ -112,7 +112,17 @@ fn a_commit_is_a_lasting_write_made_durable() {
         ("COMMIT BEGIN TRAN", &[Commit, Begin], (0, 0)),
         ("EXEC p", &[], (0, 0)),
         ("COMMIT", &[Commit], (0, 1)),
-        ("SELECT 1", &[], (0, 0)),
+        ("BEGIN TRAN DELETE t IF 1 = 0 ROLLBACK ELSE COMMIT", &[Begin, Commit], (1, 0)),
+        // From here on, the server reports nothing.
+        ("BEGIN TRAN", &[], (0, 0)),
+        ("DELETE t BEGIN TRAN DELETE u COMMIT", &[], (0, 0)),
+        ("COMMIT TRAN", &[], (1, 0)),
+        ("set implicit_transactions on", &[], (0, 0)),
+        ("DELETE t", &[], (0, 0)),
+        ("IF @@TRANCOUNT > 0 COMMIT TRAN", &[], (1, 0)),
+        ("DELETE t", &[], (0, 0)),
+        ("set implicit_transactions off IF @@TRANCOUNT > 0 ROLLBACK", &[], (0, 0)),
+        ("DELETE t", &[], (1, 0)),
     ];
     for (text, tokens, expected) in steps {
         let commits = talk.ask(&batch(text), &[tokens, &[Done]].concat());
