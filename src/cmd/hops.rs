@@ -63,7 +63,7 @@ fn list(presets: &[Hop]) -> String {
     )
 }
 
-fn to_json(hop: &Hop) -> Value {
+pub(super) fn to_json(hop: &Hop) -> Value {
     let link = &hop.link;
     let ms = |nanos: Nanos| nanos as f64 / 1e6;
     let total = |delay| if let Some(Delay::Total(n)) = delay { Some(ms(n)) } else { None };

@@ -1,10 +1,138 @@
 //! `sqlhop demo`.
 
+mod bench;
+mod interrupt;
+mod outcome;
+mod progress;
+mod scenarios;
+
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use clap::ValueEnum;
+use sqlhop_capture::record::Nanos;
+use sqlhop_proxy::settings::units;
 
-pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`sqlhop demo` is not built yet")
+use crate::args::ServerArgs;
+use crate::{exit, text};
+use bench::Bench;
+pub(super) use interrupt::stop_on_signal;
+use outcome::Setting;
+pub(super) use outcome::{paragraph, quoted, rate};
+pub(super) use progress::Progress;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to run. The field reports also go by their numbers
+    #[arg(value_enum, ignore_case = true, default_value = "forecast")]
+    scenario: Scenario,
+
+    /// For `shapes`: run only these
+    #[arg(value_name = "SHAPE", value_delimiter = ',')]
+    shapes: Vec<String>,
+
+    /// The folder for the captures. No file in it is ever replaced [default: sqlhop-demo]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+
+    /// The round-trip times to add, for forecast, n-plus-one, sub-millisecond and shapes
+    #[arg(long, value_name = "TIME", value_delimiter = ',', allow_hyphen_values = true, value_parser = units::delay)]
+    rtt: Vec<Nanos>,
+
+    #[command(flatten)]
+    server: ServerArgs,
+
+    /// Needed with --server, where the demo creates, fills and removes tables of its own
+    #[arg(long)]
+    allow_writes: bool,
+
+    /// Print the table as Markdown
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Scenario {
+    /// Record 1,000 inserts, forecast them at a few RTTs, then really run them there
+    Forecast,
+    /// 1: inserts five ways, with a fast and a slow log
+    #[value(alias = "1")]
+    Inserts,
+    /// 2: N+1 queries against one join
+    #[value(alias = "2", alias = "n+1")]
+    NPlusOne,
+    /// 3: one result set against many, with a fast and a slow client
+    #[value(alias = "3")]
+    ResultSets,
+    /// 4: rows of 8 kB at 1 Gbit/s and 10 Gbit/s
+    #[value(alias = "4")]
+    WideRows,
+    /// 5: TDS packet sizes from 4 to 32 kB
+    #[value(alias = "5")]
+    PacketSize,
+    /// 6: hops of 100 µs to 1 ms
+    #[value(alias = "6")]
+    SubMillisecond,
+    /// 7: a regression found by compare
+    #[value(alias = "7")]
+    Regression,
+    /// Check the forecast against measurement on many workload shapes (3 minutes)
+    Shapes,
+    /// Check that probe finds a known link's figures
+    Probe,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let name =
+        args.scenario.to_possible_value().map(|v| v.get_name().to_owned()).unwrap_or_default();
+    let usual_rtts: &[Nanos] = match args.scenario {
+        Scenario::Forecast => &[1_000_000, 10_000_000, 20_000_000],
+        Scenario::NPlusOne => &[0, 1_000_000, 5_000_000, 20_000_000],
+        Scenario::SubMillisecond => &[100_000, 250_000, 500_000, 1_000_000],
+        Scenario::Shapes => &[2_000_000, 10_000_000, 40_000_000],
+        _ if args.rtt.is_empty() => &[],
+        _ => return Err(exit::usage(format!("`demo {name}` sets its own link; leave --rtt out"))),
+    };
+    let mut rtts = if args.rtt.is_empty() { usual_rtts.to_vec() } else { args.rtt };
+    rtts.sort_unstable();
+    rtts.dedup();
+    if args.scenario != Scenario::Shapes && !args.shapes.is_empty() {
+        return Err(exit::usage(
+            "the demo runs one scenario at a time; only `shapes` takes more names",
+        ));
+    }
+    let shapes = scenarios::shapes::named(&args.shapes)?;
+    if let Some(connection) = args.server.parsed()?.filter(|_| !args.allow_writes) {
+        return Err(exit::usage(format!(
+            "the demo would create, fill and remove tables named sqlhop_* on {}; add --allow-writes",
+            connection.server
+        )));
+    }
+
+    let mut bench = Bench::new(args.server.connection()?, args.out)?;
+    let outcome = match args.scenario {
+        Scenario::Forecast => scenarios::forecast::run(&mut bench, &rtts),
+        Scenario::Inserts => scenarios::inserts::run(&mut bench),
+        Scenario::NPlusOne => scenarios::chatty::n_plus_one(&mut bench, &rtts),
+        Scenario::ResultSets => scenarios::results::result_sets(&mut bench),
+        Scenario::WideRows => scenarios::results::wide_rows(&mut bench),
+        Scenario::PacketSize => scenarios::results::packet_size(&mut bench),
+        Scenario::SubMillisecond => scenarios::chatty::sub_millisecond(&mut bench, &rtts),
+        Scenario::Regression => scenarios::regression::run(&mut bench),
+        Scenario::Shapes => scenarios::shapes::run(&mut bench, &shapes, &rtts),
+        Scenario::Probe => scenarios::probe::run(&mut bench),
+    }?;
+    let (server, captures, warnings) = bench.finish();
+    let setting =
+        Setting { scenario: &name, server: &server, captures: &captures, warnings: &warnings };
+    if args.json {
+        text::print_json(&outcome.json(&setting))?;
+    } else {
+        text::print(&format!("\n{}", outcome.text(&setting, args.markdown)))?;
+    }
+    Ok(ExitCode::SUCCESS)
 }

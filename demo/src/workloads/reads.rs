@@ -1,0 +1,111 @@
+//! Ways to read rows. Each checks the number of rows, and returns how long it took.
+
+use std::time::{Duration, Instant};
+
+use super::inserts::{self, ROWS_A_PARENT, Way};
+use super::{Error, Session, Table, Target};
+
+/// The bytes in a row of [`wide_rows`].
+pub const WIDE_ROW: u64 = 8000;
+/// A relation of ten rows that needs no table and no permission.
+pub(crate) const DIGITS: &str = "WITH d(n) AS (SELECT 0 UNION ALL SELECT 1 UNION ALL SELECT 2 \
+    UNION ALL SELECT 3 UNION ALL SELECT 4 UNION ALL SELECT 5 UNION ALL SELECT 6 \
+    UNION ALL SELECT 7 UNION ALL SELECT 8 UNION ALL SELECT 9)";
+
+/// A new table that holds the ids from 0 up to `rows`, with an index on `parent`.
+pub fn filled(target: &Target, purpose: &str, rows: u32) -> Result<Table, Error> {
+    let table = Table::create(target, purpose)?;
+    let mut session = target.connect()?;
+    inserts::insert(&mut session, &table, rows, Way::BulkLoad)?;
+    session.batch(&format!("CREATE INDEX {table}_parent ON {table} (parent)"))?;
+    Ok(table)
+}
+
+/// Reads one row by its key.
+pub fn lookup(session: &mut Session, table: &Table, id: u32) -> Result<Duration, Error> {
+    let answer =
+        session.call(&format!("SELECT name FROM {table} WHERE id = @P1"), &[&(id as i32)])?;
+    Error::unless_rows(answer.rows, 1).map(|()| answer.time)
+}
+
+/// Reads the ids from 0 up to `rows`, a request for each.
+pub fn lookups(session: &mut Session, table: &Table, rows: u32) -> Result<Duration, Error> {
+    (0..rows).map(|id| lookup(session, table, id)).sum()
+}
+
+/// Reads the parents, and then each one's children with a query of their own.
+pub fn n_plus_one(
+    session: &mut Session,
+    parents: &Table,
+    children: &Table,
+) -> Result<Duration, Error> {
+    let start = Instant::now();
+    let sql = format!("SELECT id, name FROM {children} WHERE parent = @P1");
+    for id in session.column::<i32>(&format!("SELECT id, name FROM {parents} ORDER BY id"))? {
+        Error::unless_rows(session.call(&sql, &[&id])?.rows, ROWS_A_PARENT.into())?;
+    }
+    Ok(start.elapsed())
+}
+
+/// Reads what [`n_plus_one`] does, which is `rows` children, in one query.
+pub fn join(
+    session: &mut Session,
+    parents: &Table,
+    children: &Table,
+    rows: u32,
+) -> Result<Duration, Error> {
+    let answer = session.batch(&format!(
+        "SELECT p.id, p.name, c.id, c.name FROM {parents} p \
+         JOIN {children} c ON c.parent = p.id ORDER BY p.id"
+    ))?;
+    Error::unless_rows(answer.rows, rows.into()).map(|()| answer.time)
+}
+
+/// Reads `rows` in one request, as one result set or as one for each, and takes `per_row` over each.
+pub fn result_sets(
+    session: &mut Session,
+    table: &Table,
+    rows: u32,
+    one_each: bool,
+    per_row: Duration,
+) -> Result<Duration, Error> {
+    let select = format!("SELECT id, name FROM {table} WHERE id");
+    let sql = if one_each {
+        format!(
+            "SET NOCOUNT ON; DECLARE @i int = 0; WHILE @i < {rows} \
+             BEGIN {select} = @i; SET @i = @i + 1; END; SET NOCOUNT OFF;"
+        )
+    } else {
+        format!("{select} < {rows}")
+    };
+    let answer = session.call_each(&sql, &[], dawdle(per_row))?;
+    Error::unless_rows(answer.rows, rows.into()).map(|()| answer.time)
+}
+
+/// Reads at most 100,000 rows of [`WIDE_ROW`] bytes from no table, taking `per_row` over each.
+pub fn wide_rows(session: &mut Session, rows: u64, per_row: Duration) -> Result<Duration, Error> {
+    let answer = session.call_each(&wide_rows_sql(rows), &[], dawdle(per_row))?;
+    Error::unless_rows(answer.rows, rows).map(|()| answer.time)
+}
+
+pub(super) fn wide_rows_sql(rows: u64) -> String {
+    format!(
+        "{DIGITS} SELECT TOP ({rows}) CAST(REPLICATE('x', {WIDE_ROW}) AS varchar({WIDE_ROW})) AS pad \
+         FROM d a CROSS JOIN d b CROSS JOIN d c CROSS JOIN d e CROSS JOIN d f"
+    )
+}
+
+/// A client's work on each row. It sleeps in lumps, which a timer can keep, and makes up for
+/// oversleeping, so that the total is the same on every run.
+fn dawdle(per_row: Duration) -> impl FnMut(u64) {
+    const LUMP: Duration = Duration::from_millis(2);
+    let (mut due, mut slept) = (Duration::ZERO, Duration::ZERO);
+    move |_| {
+        due += per_row;
+        if due >= slept + LUMP {
+            let start = Instant::now();
+            std::thread::sleep(due - slept);
+            slept += start.elapsed();
+        }
+    }
+}

@@ -1,0 +1,80 @@
+use std::time::Duration;
+
+use sqlhop_tds::token::Routing;
+
+use super::inserts::{Way, insert};
+use super::*;
+use crate::server::{Encryption, Options, StandIn};
+
+fn target(server: &StandIn, more: &str) -> Target {
+    Target::new(format!("{};{more}", server.connection_string()).parse().unwrap(), Stop::new())
+}
+
+#[test]
+fn every_way_inserts_the_same_rows_with_its_own_number_of_commits() {
+    let server = StandIn::start(Options::default()).unwrap();
+    let target = target(&server, "");
+    let table = Table::create(&target, "test").unwrap();
+    let mut contents = Vec::new();
+    for (way, commits) in [
+        (Way::RowByRow, 250),
+        (Way::MultiRow, 3),
+        (Way::ServerLoop, 250),
+        (Way::ServerLoopInTransaction, 1),
+        (Way::BulkLoad, 1),
+    ] {
+        let before = server.counters().commits;
+        insert(&mut target.connect().unwrap(), &table, 250, way).unwrap();
+        assert_eq!(server.counters().commits - before, commits, "{way:?}");
+        contents.push(server.contents());
+        table.check_and_empty(250).unwrap();
+    }
+    assert!(contents.iter().all(|rows| *rows == contents[0]));
+    assert!(matches!(table.check_and_empty(250), Err(Error::WrongAnswer { .. })));
+}
+
+#[test]
+fn a_stop_ends_a_waiting_request_and_the_table_is_still_removed() {
+    let server = StandIn::start(Options::default()).unwrap();
+    let target = target(&server, "");
+    let table = Table::create(&target, "test").unwrap();
+    let mut session = target.connect().unwrap();
+    let requests = server.counters().requests();
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| session.batch("WAITFOR DELAY '00:10:00'"));
+        while server.counters().requests() == requests {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        target.stop.cancel();
+        assert!(matches!(waiting.join().unwrap(), Err(Error::Stopped)));
+    });
+    assert_eq!(server.contents().len(), 1);
+    drop((session, table));
+    assert!(server.contents().is_empty());
+}
+
+#[test]
+fn the_connection_string_reaches_the_server_through_a_redirect() {
+    let server = StandIn::start(Options::default()).unwrap();
+    let to =
+        Routing { server: "127.0.0.1\\node".into(), port: server.address().port(), database: None };
+    let gateway = StandIn::start(Options { redirect: Some(to), ..Options::default() }).unwrap();
+    let mut session = target(&gateway, "Database=Café;Packet Size=8000").connect().unwrap();
+    assert!(session.redirected);
+    assert_eq!(session.column::<String>("SELECT DB_NAME()").unwrap(), ["Café"]);
+    assert_eq!(server.logins()[0].packet_size, 8000);
+}
+
+#[test]
+fn a_failed_login_names_the_setting_to_mend() {
+    let server = StandIn::start(Options::default()).unwrap();
+    let failure = |more| target(&server, more).connect().err().unwrap().to_string();
+    assert!(failure("Password=wrong").ends_with("check User ID, the password and Database"));
+    let untrusted = failure("TrustServerCertificate=false");
+    assert!(untrusted.ends_with("TrustServerCertificate=true") && !untrusted.contains("Config::"));
+
+    let strict =
+        StandIn::start(Options { encryption: Encryption::Strict, ..Options::default() }).unwrap();
+    assert!(target(&strict, "Encrypt=strict").connect().is_ok());
+    assert!(target(&strict, "").connect().err().unwrap().to_string().contains("Encrypt"));
+}

@@ -1,0 +1,217 @@
+//! What every scenario runs on: a server, a proxy for each job, and a folder for captures.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::Context;
+use sqlhop_capture::file::Options;
+use sqlhop_capture::patterns::Profile;
+use sqlhop_capture::record::{LinkSettings, seconds};
+use sqlhop_demo::server::StandIn;
+use sqlhop_demo::workloads::{Error, Target};
+use sqlhop_proxy::settings::{AskedLink, ConnectionString, Delay, Limit};
+use sqlhop_proxy::tls::{Identity, Trust};
+use sqlhop_proxy::{Config, Proxy, TlsMode};
+use sqlhop_replay::forecast::{self, Question};
+
+use super::{Progress, stop_on_signal};
+use crate::input;
+
+const DEFAULT_FOLDER: &str = "sqlhop-demo";
+/// How long a finished job's closes get to cross the link.
+const LINGER: Duration = Duration::from_secs(2);
+
+pub struct Bench {
+    /// The server itself, with no proxy.
+    pub target: Target,
+    pub progress: Progress,
+    stand_in: Option<StandIn>,
+    label: String,
+    identity: Identity,
+    trust: Trust,
+    out: Option<PathBuf>,
+    captures: Vec<PathBuf>,
+    warnings: Vec<String>,
+}
+
+pub struct Job<'a> {
+    name: String,
+    link: LinkSettings,
+    steps: Option<u64>,
+    capture: Option<&'a Path>,
+}
+
+/// A finished job, by the client's clock, in seconds.
+pub struct Run<T> {
+    pub value: T,
+    pub span: f64,
+    pub wait: f64,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(name: impl Into<String>, link: LinkSettings) -> Self {
+        Self { name: name.into(), link, steps: None, capture: None }
+    }
+
+    /// About how many requests it makes, for the progress bar.
+    pub fn steps(self, steps: u64) -> Self {
+        Self { steps: Some(steps), ..self }
+    }
+
+    pub fn capture(self, path: &'a Path) -> Self {
+        Self { capture: Some(path), ..self }
+    }
+}
+
+impl Bench {
+    pub fn new(server: Option<ConnectionString>, out: Option<PathBuf>) -> anyhow::Result<Self> {
+        if let Some(folder) = &out {
+            writable(folder).with_context(|| {
+                format!("cannot write in {}, so give --out another folder", folder.display())
+            })?;
+        }
+        let (mut connection, stand_in) = match server {
+            Some(connection) => (connection, None),
+            None => start_stand_in().map(|(connection, server)| (connection, Some(server)))?,
+        };
+        connection.application_name.get_or_insert_with(|| "sqlhop demo".into());
+        let trust = match &connection.server_certificate {
+            _ if connection.trust_server_certificate => Trust::Any,
+            Some(file) => Trust::ca_file(file)?,
+            None => Trust::System,
+        };
+        let target = Target::new(connection, stop_on_signal()?);
+        let version = target.connect()?.version()?;
+        let label = match stand_in {
+            Some(_) => "the built-in stand-in, which is not SQL Server".into(),
+            None => format!("{}, {version}", target.connection.server),
+        };
+        let mut warnings = Vec::new();
+        if cfg!(debug_assertions) {
+            warnings.push("this is a debug build, so its own work is slow; use --release".into());
+        }
+        Ok(Self {
+            target,
+            progress: Progress::new(),
+            stand_in,
+            label,
+            identity: Identity::generate(&["localhost".into()])?,
+            trust,
+            out,
+            captures: Vec::new(),
+            warnings,
+        })
+    }
+
+    pub fn is_stand_in(&self) -> bool {
+        self.stand_in.is_some()
+    }
+
+    /// Makes the server's log take this long over each commit. Only the stand-in's can.
+    pub fn set_log_flush(&self, time: Duration) -> bool {
+        self.stand_in.as_ref().map(|server| server.set_commit_latency(time)).is_some()
+    }
+
+    /// A path for a capture that is left for the user: `name.hop`, or `name-2.hop` if that is taken.
+    pub fn capture(&mut self, name: &str) -> anyhow::Result<PathBuf> {
+        let folder = match &self.out {
+            Some(folder) => folder,
+            None if writable(Path::new(DEFAULT_FOLDER)).is_ok() => {
+                self.out.insert(DEFAULT_FOLDER.into())
+            }
+            None => {
+                self.out.insert(tempfile::Builder::new().prefix("sqlhop-demo-").tempdir()?.keep())
+            }
+        };
+        let mut path = folder.join(format!("{name}.hop"));
+        for n in 2.. {
+            if path.symlink_metadata().is_err() {
+                break;
+            }
+            path = folder.join(format!("{name}-{n}.hop"));
+        }
+        self.captures.push(path.clone());
+        Ok(path)
+    }
+
+    /// Runs `work` through a proxy of its own.
+    pub fn run<T>(
+        &mut self,
+        job: Job<'_>,
+        work: impl FnOnce(&Target) -> Result<T, Error>,
+    ) -> anyhow::Result<Run<T>> {
+        let connection = &self.target.connection;
+        let tls = TlsMode::Inspect { identity: self.identity.clone(), trust: self.trust.clone() };
+        let heard = Arc::new(Mutex::new(Vec::new()));
+        let hear = heard.clone();
+        let proxy = Proxy::start(Config {
+            server_name: connection.host_name_in_certificate.clone(),
+            link: job.link,
+            capture: job.capture.map(|path| Options { path: path.into(), ..Options::default() }),
+            on_warning: Arc::new(move |warning| {
+                hear.lock().unwrap_or_else(PoisonError::into_inner).push(warning.to_owned());
+            }),
+            ..Config::new(connection.server.parse()?, tls)
+        })?;
+        let target = self.target.through(proxy.address());
+        let value = match job.steps {
+            Some(steps) => {
+                self.progress.counted(&job.name, steps, || target.tally().steps, || work(&target))
+            }
+            None => {
+                self.progress.stage(&job.name);
+                work(&target)
+            }
+        }?;
+        proxy.handle().wait_idle(LINGER);
+        proxy.stop().capture.transpose()?;
+        for warning in heard.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            self.warnings.push(format!("{}: {warning}", job.name.trim()));
+        }
+        let tally = target.tally();
+        Ok(Run { value, span: tally.span.as_secs_f64(), wait: tally.wait.as_secs_f64() })
+    }
+
+    /// The server's name, the captures and the warnings.
+    pub fn finish(self) -> (String, Vec<PathBuf>, Vec<String>) {
+        (self.label, self.captures, self.warnings)
+    }
+}
+
+/// What `sqlhop replay` says of `capture` on each link.
+pub fn forecast(capture: &Path, links: &[LinkSettings]) -> anyhow::Result<Vec<forecast::Run>> {
+    let asked = |link: &LinkSettings| AskedLink {
+        rtt: Some(Delay::Added(link.rtt)),
+        bandwidth: Some(Limit(link.bandwidth)),
+        window: Some(Limit(link.window)),
+        commit_latency: Some(Delay::Added(link.commit_latency)),
+        ..AskedLink::default()
+    };
+    let question = Question { links: links.iter().map(asked).collect(), ..Question::default() };
+    let mut reader = input::open(&[capture.into()])?.without_requests();
+    let runs = forecast::forecast(&mut reader, &question).runs;
+    input::warn(&reader);
+    Ok(runs)
+}
+
+/// The client's, the network's and the server's seconds, as `sqlhop report` splits them.
+pub fn time_split(capture: &Path) -> anyhow::Result<[f64; 3]> {
+    let mut reader = input::open(&[capture.into()])?.without_requests();
+    let mut profile = Profile::default();
+    reader.by_ref().for_each(|record| profile.add(&record));
+    input::warn(&reader);
+    let split = profile.finish().totals.split;
+    Ok([split.client, split.network, split.server].map(seconds))
+}
+
+fn start_stand_in() -> anyhow::Result<(ConnectionString, StandIn)> {
+    let server = StandIn::start(Default::default())?;
+    Ok((server.connection_string().parse()?, server))
+}
+
+fn writable(folder: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+    tempfile::tempfile_in(folder).map(drop)
+}

@@ -1,0 +1,23 @@
+//! Ctrl-C, for commands that have tables to remove.
+
+use std::io::{self, Write};
+
+use sqlhop_demo::workloads::Stop;
+use sqlhop_proxy::platform::Signals;
+
+/// The first signal stops the work, which then cleans up. The second ends the process.
+pub fn stop_on_signal() -> io::Result<Stop> {
+    let stop = Stop::new();
+    let trigger = stop.clone();
+    Signals::on_each(move |_| {
+        if trigger.is_cancelled() {
+            let _ = writeln!(
+                io::stderr(),
+                "error: ended at once; look for tables named sqlhop_* and drop them"
+            );
+            std::process::exit(1);
+        }
+        trigger.cancel();
+    })?;
+    Ok(stop)
+}

@@ -1,0 +1,53 @@
+//! The same day's work before and after an index is lost, and what `compare` makes of it.
+
+use sqlhop_capture::compare::Cause;
+use sqlhop_demo::workloads::shop::{REQUESTS, Shop};
+
+use super::{MICROSECOND, link};
+use crate::cmd::compare::Compared;
+use crate::cmd::demo::bench::{Bench, Job};
+use crate::cmd::demo::outcome::{Outcome, quoted, times};
+use crate::text::duration;
+
+pub fn run(bench: &mut Bench) -> anyhow::Result<Outcome> {
+    bench.progress.stage("filling the tables");
+    let shop = Shop::open(&bench.target)?;
+    shop.day(&bench.target)?;
+    let (before, after) = (bench.capture("before")?, bench.capture("after")?);
+    let day = |name, capture| {
+        Job::new(name, link(250 * MICROSECOND)).steps(REQUESTS.into()).capture(capture)
+    };
+    let first = bench.run(day("a day's work", &before), |target| shop.day(target))?.span;
+    shop.lose_index()?;
+    let second =
+        bench.run(day("the same work without the index", &after), |target| shop.day(target))?.span;
+
+    let compared = Compared::read(&before, &after)?;
+    let comparison = &compared.comparison;
+    let indexed = shop.indexed_query().to_lowercase();
+    let place = comparison
+        .patterns
+        .iter()
+        .position(|change| change.text.to_lowercase().starts_with(&indexed));
+    let ranked = match place {
+        Some(0) => "ranks the query that lost its index first".into(),
+        Some(n) => format!("ranks the query that lost its index only number {}", n + 1),
+        None => "does not list the query that lost its index".into(),
+    };
+    let blamed = match comparison.blame().into_iter().map(Cause::name).collect::<Vec<_>>() {
+        names if names.is_empty() => "finds the change too small to name a cause".into(),
+        names => format!("blames the {}", names.join(" and the ")),
+    };
+    Ok(Outcome {
+        about: "The same 600 requests of four patterns at +250 µs, before and after an index was dropped, and \
+                `sqlhop compare` on the two captures."
+            .into(),
+        verbatim: compared.text(),
+        findings: vec![format!(
+            "The work went from {} to {} ({}). From the captures alone, compare {ranked}, and {blamed}.",
+            duration(first), duration(second), times(second / first)
+        )],
+        next: vec![format!("sqlhop compare {} {} --html compare.html", quoted(&before), quoted(&after))],
+        ..Outcome::default()
+    })
+}
