@@ -83,7 +83,9 @@ impl Context {
         if version != self.link_version {
             self.link_version = version;
             self.link.set(*lock(&self.shared.link).settings());
-            crate::platform::prefer_punctuality(self.delays() || self.settings().commit_latency > 0);
+            crate::platform::prefer_punctuality(
+                self.delays() || self.settings().commit_latency > 0,
+            );
         }
     }
 

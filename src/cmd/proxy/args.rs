@@ -47,15 +47,15 @@ pub struct Args {
     pub redact: bool,
 
     /// Start a new part of the capture at this size: 100MB
-    #[arg(long, help_heading = "Capture", value_name = "SIZE", value_parser = part_size, requires = "capture")]
+    #[arg(long, help_heading = "Capture", value_name = "SIZE", value_parser = part_size)]
     rotate_size: Option<u64>,
 
     /// Start a new part of the capture this often: 1h
-    #[arg(long, help_heading = "Capture", value_name = "TIME", value_parser = period, requires = "capture")]
+    #[arg(long, help_heading = "Capture", value_name = "TIME", value_parser = period)]
     rotate_every: Option<Duration>,
 
     /// Delete the oldest parts, to keep the capture within this size: 10GB
-    #[arg(long, help_heading = "Capture", value_name = "SIZE", value_parser = part_size, requires = "capture")]
+    #[arg(long, help_heading = "Capture", value_name = "SIZE", value_parser = part_size)]
     keep_size: Option<u64>,
 
     #[command(flatten)]
@@ -89,6 +89,11 @@ pub struct Args {
     /// Its private key, unless that is in the same file
     #[arg(long, help_heading = "TLS", value_name = "FILE", requires = "cert")]
     key: Option<PathBuf>,
+
+    /// Serve the HTTP API that `sqlhop control` drives, and Prometheus metrics: PORT or HOST:PORT.
+    /// Off loopback it needs SQLHOP_CONTROL_TOKEN
+    #[arg(long, help_heading = "Service", value_name = "ADDR", value_parser = address::listen)]
+    pub control: Option<SocketAddr>,
 
     /// The name by which clients reach the proxy, for redirects and the connection string
     #[arg(long, help_heading = "Service", value_name = "HOST", value_parser = host)]
@@ -127,12 +132,11 @@ enum Mode {
 impl Args {
     /// All but the link, which may depend on a measurement.
     pub fn config(&self, screen: &Screen) -> anyhow::Result<Config> {
-        let rotation = self.rotation()?;
+        self.check_rotation()?;
         let mut config = Config::new(self.upstream.clone(), self.tls_mode(screen)?);
         let port = if self.command.is_empty() { DEFAULT_PORT } else { 0 };
         config.listen = self.listen.unwrap_or((Ipv4Addr::LOCALHOST, port).into());
-        config.capture =
-            self.capture.clone().map(|path| Options { rotation, ..self.options(path) });
+        config.capture = self.capture.clone().map(|path| self.options(path));
         config.server_name = self.server_name.clone();
         config.advertise = self.advertise.clone();
         config.redirect_ports = self.redirect_ports.clone();
@@ -146,22 +150,24 @@ impl Args {
     }
 
     pub fn options(&self, path: PathBuf) -> Options {
-        let (force, redact, rotation) = (self.force, self.redact, Rotation::default());
+        // A cap needs parts to delete, whatever else starts them.
+        let size = self.rotate_size.or(self.keep_size.map(|keep| keep / 10));
+        let rotation = Rotation { size, every: self.rotate_every, keep: self.keep_size };
+        let (force, redact) = (self.force, self.redact);
         Options { path, force, redact, origin: Origin::Proxy, start_unix: 0, rotation }
     }
 
-    fn rotation(&self) -> anyhow::Result<Rotation> {
-        match (self.keep_size, self.rotate_size) {
-            (Some(keep), Some(size)) if keep / 2 < size => Err(exit::usage(
-                "--keep-size must hold two parts; raise it, or lower --rotate-size",
-            )),
-            // A cap needs parts to delete, whatever else starts them.
-            (keep, size) => Ok(Rotation {
-                size: size.or(keep.map(|keep| keep / 10)),
-                every: self.rotate_every,
-                keep,
-            }),
+    fn check_rotation(&self) -> anyhow::Result<()> {
+        let rotates = self.rotate_size.or(self.keep_size).is_some() || self.rotate_every.is_some();
+        if rotates && self.capture.is_none() && self.control.is_none() {
+            return Err(exit::usage("there is no capture to rotate; give --capture FILE"));
         }
+        if self.keep_size.zip(self.rotate_size).is_some_and(|(keep, size)| keep / 2 < size) {
+            return Err(exit::usage(
+                "--keep-size must hold two parts; raise it, or lower --rotate-size",
+            ));
+        }
+        Ok(())
     }
 
     fn tls_mode(&self, screen: &Screen) -> anyhow::Result<TlsMode> {

@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use sqlhop_proxy::address::Address;
 use sqlhop_proxy::platform::{self, Signal, Signals};
-use sqlhop_proxy::{Proxy, TlsMode};
+use sqlhop_proxy::{Proxy, TlsMode, control};
 use tokio::process::{Child, Command};
 
 pub use args::Args;
@@ -47,11 +47,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let inside = runtime.enter();
     let mut signals = Signals::new()?;
+    let token = std::env::var(control::TOKEN_VARIABLE).ok();
+    let api = args.control.map(|address| control::Listener::bind(address, token)).transpose()?;
+    let api_address = api.as_ref().map(control::Listener::address);
     let proxy = Proxy::start(config)?;
     let handle = proxy.handle().clone();
+    let like = args.options(args.capture.clone().unwrap_or_else(|| "sqlhop.hop".into()));
+    let api = api.map(|api| api.serve(handle.clone(), like)).transpose()?;
     let server = reached_at(&proxy, args.advertise.as_deref());
     let announce = || {
         screen.note(&format!("Listening on {} for {}.", proxy.address(), args.upstream));
+        api_address.inspect(|address| screen.note(&format!("Control API on {address}.")));
         hop.describe(&screen);
     };
     let mut job = match args.command.split_first() {
@@ -80,6 +86,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if job.is_some() {
         handle.wait_idle(SETTLE + Duration::from_nanos(handle.link().rtt.saturating_mul(2)));
     }
+    drop(api);
     let stopped = proxy.stop();
     screen.clear();
 
@@ -89,8 +96,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let Some(capture) = stopped.capture.transpose()? else { return Ok(()) };
         if job.is_some() {
             text::print("\n")?;
+            super::report::print_default(std::slice::from_ref(&capture.path))?;
         }
-        if for_report.is_none() {
+        if !for_report.as_ref().is_some_and(|folder| capture.path.starts_with(folder)) {
             text::print(&words::saved(&capture))?;
         }
         anyhow::Ok(())

@@ -43,7 +43,9 @@ impl Login {
     /// The server will send no more. Unless `drop_server` is set, the client is to see it close.
     pub fn server_closed(&mut self, effects: &mut Effects) {
         match self.stage {
-            Stage::ServerHandshake => return self.turn_away(self.server_tls_failure(None), effects),
+            Stage::ServerHandshake => {
+                return self.turn_away(self.server_tls_failure(None), effects);
+            }
             Stage::ServerPrelogin => {
                 effects.warnings.push(Warning::ServerHungUp(self.target.address.clone()));
             }
