@@ -52,8 +52,9 @@ fn every_stop_of_a_jobs_slider_is_what_replay_prints() {
     folder.import("drivers/sqlalchemy_nplus1.pcap", "a.hop");
     let page = page(&folder, "report a.hop --rtt 7ms", "job");
     assert_agrees_with_replay(&folder, &page);
-    let shown: Vec<&str> =
-        between(&page, "<div data-stops=", "</h1>").filter(|h| !h.contains(" hidden>")).collect();
+    let shown: Vec<&str> = between(&page, "<div data-stops=", "</div>")
+        .filter(|h| h.contains("<h1>") && !h.contains(" hidden>"))
+        .collect();
     assert!(
         shown.len() == 1 && shown[0].contains("at +7 ms"),
         "without its script it shows {shown:?}"
@@ -141,8 +142,10 @@ fn a_comparisons_page_says_what_the_terminal_says() {
         words(&folder.ok("compare a.hop b.hop --top 50")),
     );
     assert!(text.starts_with(between(&page, "<h1>", "</h1>").next().unwrap()));
-    assert!(between(&page, "<td>", "</td>").count() > 100);
-    between(&page, "<td>", "</td>").for_each(|cell| assert!(text.contains(cell), "{cell}"));
+    let cells: Vec<&str> =
+        between(&page, "<td", "</td>").map(|td| td.split_once('>').unwrap().1).collect();
+    assert!(cells.len() > 100);
+    cells.iter().for_each(|cell| assert!(text.contains(cell), "{cell}"));
 }
 
 #[test]

@@ -128,14 +128,18 @@ fn growth(before: u64, after: u64) -> String {
 
 fn servers(comparison: &Comparison) -> Option<String> {
     let names = |run: &Run| match &run.servers[..] {
-        [] => "an unnamed server".to_owned(),
+        [] => "(not seen)".to_owned(),
         servers => servers.iter().map(|server| clean(server)).collect::<Vec<_>>().join(" and "),
     };
     let (before, after) = (&comparison.before, &comparison.after);
     match before.servers == after.servers {
         true if before.servers.is_empty() => None,
-        true => Some(format!("Both were recorded against {}.", names(before))),
-        false => Some(format!("Recorded against {}, then {}.", names(before), names(after))),
+        true => Some(format!("The server gave its name as {}.", names(before))),
+        false => Some(format!(
+            "The server gave its name as {}, then as {}.",
+            names(before),
+            names(after)
+        )),
     }
 }
 
