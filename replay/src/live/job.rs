@@ -18,8 +18,8 @@ use super::tally::{Difference, Results, Skip, Tally, has_results};
 #[derive(Default)]
 pub(super) struct Session {
     pub issued: Issued,
-    /// Whether any recorded request has been sent.
-    started: bool,
+    /// Whether the last recorded request was sent, so that transactions are as they were.
+    in_step: bool,
     /// A transaction that `--commit-every` began is open.
     grouping: bool,
     /// An error ended a transaction that goes on in the recording. Its remaining writes would
@@ -101,9 +101,9 @@ impl Job {
                     return Ok(Some(Message::own(PacketType::ATTENTION, Vec::new())));
                 }
             }
-            // A recording that began inside a transaction lacks its BEGIN.
+            // The transaction's BEGIN was before the recording, or in a request that was skipped.
             let joined_late = skip.is_none()
-                && !std::mem::replace(&mut session.started, true)
+                && !std::mem::replace(&mut session.in_step, true)
                 && recorded.in_transaction;
             session.grouping |= self.begin_before;
             if (std::mem::take(&mut self.begin_before) || joined_late)
@@ -124,6 +124,16 @@ impl Job {
                     tally.skip(&part.recorded, reason);
                     session.pass(&part.recorded);
                     session.astray |= part.verdict.switches_database;
+                    session.in_step = false;
+                    // Whether it committed or rolled back is not known, and its locks must go.
+                    let ended = part.recorded.in_transaction && !part.recorded.in_transaction_after;
+                    if ended && session.issued.descriptor != 0 {
+                        return Ok(Some(transaction(
+                            &session.issued,
+                            TransactionOp::Rollback,
+                            tally,
+                        )));
+                    }
                 }
                 (_, None) => {}
             }
@@ -278,7 +288,11 @@ fn transaction(issued: &Issued, op: TransactionOp, tally: &mut Tally) -> Message
     if dialect.version.is_wide() {
         return Message::own(PacketType::TRANSACTION, write::transaction(dialect, descriptor, op));
     }
-    let text = if op == TransactionOp::Begin { "BEGIN TRANSACTION" } else { "COMMIT TRANSACTION" };
+    let text = match op {
+        TransactionOp::Begin => "BEGIN TRANSACTION",
+        TransactionOp::Commit => "COMMIT TRANSACTION",
+        _ => "ROLLBACK TRANSACTION",
+    };
     Message::own(PacketType::BATCH, write::batch(dialect, descriptor, text))
 }
 

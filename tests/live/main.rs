@@ -1,0 +1,8 @@
+//! `sqlhop replay --server`, against the stand-in.
+
+mod app;
+mod batching;
+mod connecting;
+mod faithful;
+mod guards;
+mod trouble;
