@@ -94,6 +94,9 @@ pub fn warnings(read: &Read) -> Vec<String> {
             counted(coverage.times_only_requests, "request"),
         )
     });
+    warn(coverage.times_only_connections > 0 && coverage.mars_connections > 0, &|| {
+        "Under encrypted MARS an acknowledgement looks like a request, so the count of requests is too high.".into()
+    });
     warn(coverage.undecoded_requests > 0, &|| {
         format!(
             "{} could not be decoded to the end. Their times are right; their rows and errors are lower bounds.",

@@ -123,8 +123,11 @@ pub fn knock_on(effects: &KnockOn) -> Vec<(String, Vec<String>)> {
 pub fn recorded_heading(report: &Report) -> String {
     let servers: Vec<&str> =
         report.coverage.servers.iter().take(2).map(|server| server.as_str()).collect();
-    let against =
-        if servers.is_empty() { String::new() } else { format!(" against {}", servers.join(", ")) };
+    let against = if servers.is_empty() {
+        String::new()
+    } else {
+        format!(" against a server that calls itself {}", servers.join(", "))
+    };
     format!(
         "Recorded{}{against}",
         report.about.started.as_ref().map_or(String::new(), |at| format!(" {at}"))

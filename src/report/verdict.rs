@@ -56,13 +56,16 @@ fn gain(gain: Gain) -> String {
 }
 
 pub fn answer(about: &About, run: &Run) -> Vec<String> {
+    if about.span_s == 0.0 && run.predicted_s == 0.0 {
+        return vec![format!("{} holds no request, so there is nothing to forecast.", about.name)];
+    }
     let subject = format!("{} {}", about.name, link_name(run));
     let (span, predicted) = (duration(about.span_s), duration(run.predicted_s));
     let (range, slowdown) = (range(run.low_s, run.high_s), times(run.slowdown));
     if let Some(each) = run.action_gain {
         let sums = format!("{} becomes {}", duration(about.action_s), duration(run.action_s));
         vec![
-            format!("{subject}: a typical action waits {}.", gain(each)),
+            format!("{subject}: an action waits {}.", gain(each)),
             format!(
                 "Summed over actions, {sums} ({}). The span goes from {span} to {predicted} (range {range}).",
                 times(run.action_slowdown)
@@ -80,10 +83,10 @@ pub fn answer(about: &About, run: &Run) -> Vec<String> {
 }
 
 pub fn headline(about: &About, forecast: &Forecast) -> Vec<String> {
-    if forecast.round_trips == 0 {
-        return vec![format!("{} holds no request, so there is nothing to forecast.", about.name)];
-    }
     let mut lines = answer(about, &forecast.focus);
+    if forecast.round_trips == 0 {
+        return lines;
+    }
     let fixes = &forecast.diagnosis.fixes;
     let left = fixes.last().filter(|_| fixes.iter().any(|fix| fix.saves_s > 0.0)).map(|last| {
         let upper = fixes.iter().any(|fix| fix.certainty == Certainty::UpperBound);

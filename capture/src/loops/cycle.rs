@@ -27,6 +27,7 @@ pub struct Member {
 
 /// Whether a call does the application's work, as against managing a session, a handle or a
 /// transaction.
+#[inline]
 pub fn is_statement(kind: CallKind) -> bool {
     use CallKind::*;
     !matches!(
@@ -44,6 +45,7 @@ pub fn is_statement(kind: CallKind) -> bool {
 }
 
 /// The call that a request is for: drivers put their housekeeping in the same message.
+#[inline]
 pub fn main_call(request: &Exchange) -> Option<&Call> {
     match request.calls.as_slice() {
         [only] => Some(only),
@@ -84,7 +86,11 @@ impl Cycle {
         let ends = |member: &Member| matches!(member.kind, CallKind::Commit | CallKind::Rollback);
         let after_commit = members.iter().rposition(ends).map_or(0, |at| at + 1);
         members.rotate_left(after_commit);
-        let first = members.iter().position(|member| is_statement(member.kind))?;
+        let fetch = members.iter().position(|member| member.kind == CallKind::CursorFetch);
+        let opens = members.iter().any(|member| member.kind == CallKind::CursorOpen);
+        let first = fetch
+            .filter(|_| !opens)
+            .or_else(|| members.iter().position(|member| is_statement(member.kind)))?;
         members.rotate_left(first);
         Some(Self { members, parent: None })
     }

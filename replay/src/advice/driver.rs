@@ -1,10 +1,13 @@
 //! The remedies that each driver offers.
 
+use sqlhop_capture::record::{Call, CallKind};
+
 use crate::plan::Peer;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Driver {
     Odbc,
+    MssqlPython,
     OleDb,
     Jdbc,
     SqlClient,
@@ -17,8 +20,17 @@ pub(super) enum Driver {
 }
 
 impl Driver {
-    /// From the interface name in the login, or else from a default application name.
-    pub fn of(peer: &Peer) -> Self {
+    /// From the login, or where that was encrypted from how the driver names parameters.
+    pub fn of(peer: &Peer, call: &Call) -> Self {
+        let prepared = matches!(call.kind, CallKind::PrepareExecute | CallKind::Execute);
+        match Self::named(peer) {
+            Self::Unknown if call.pattern.contains("@P0") => Self::Jdbc,
+            Self::Unknown if call.pattern.contains("@P1") && prepared => Self::Odbc,
+            named => named,
+        }
+    }
+
+    fn named(peer: &Peer) -> Self {
         const NAMES: [(&str, Driver); 13] = [
             ("jdbc", Driver::Jdbc),
             ("jtds", Driver::Jdbc),
@@ -35,6 +47,9 @@ impl Driver {
             ("tiberius", Driver::Tiberius),
         ];
         let options = peer.login.as_ref().and_then(|login| login.options.as_ref());
+        if options.is_some_and(|options| options.application.eq_ignore_ascii_case("MSSQL-Python")) {
+            return Self::MssqlPython;
+        }
         let names =
             options.into_iter().flat_map(|options| [&options.library, &options.application]);
         let known =
@@ -46,6 +61,9 @@ impl Driver {
         match self {
             Self::Odbc => {
                 "Bind parameter arrays. In pyodbc, set cursor.fast_executemany = True and call executemany."
+            }
+            Self::MssqlPython => {
+                "Call executemany, which sends the rows as arrays, or cursor.bulkcopy."
             }
             Self::OleDb => {
                 "Load the rows through IRowsetFastLoad, or pass them as a table-valued parameter."
@@ -82,6 +100,7 @@ impl Driver {
             Self::SqlClient => {
                 "Pass the rows as a table-valued parameter, or send the calls in one SqlBatch."
             }
+            Self::MssqlPython => "Call executemany, which sends the rows as arrays.",
             Self::FreeTds | Self::Tiberius => {
                 "Send many statements in one batch, or load a temporary table and join to it."
             }
@@ -97,7 +116,7 @@ impl Driver {
             Self::Jdbc => {
                 "Raise the fetch size with setFetchSize, or drop selectMethod=cursor so that rows stream."
             }
-            Self::Odbc => {
+            Self::Odbc | Self::MssqlPython => {
                 "Raise the fetch size with SQL_ATTR_ROW_ARRAY_SIZE, or use a forward-only, read-only result set."
             }
             Self::OleDb => {

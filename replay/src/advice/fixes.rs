@@ -129,6 +129,11 @@ fn fewer_trips(case: &Case) -> Fix {
             };
             batches(size).by(format!("{size} rows a fetch"), driver.fetch_size(), Needs::Setting)
         }
+        _ if case.calls_per_request() > 1.0 => batches(BATCH).by(
+            in_batches,
+            "It sends small batches already: make them larger.",
+            Needs::Code,
+        ),
         LoopKind::NPlusOne => {
             batches(BATCH).by("eager loading", driver.eager_loading(), Needs::Code)
         }

@@ -48,6 +48,8 @@ pub(super) struct LoopSums {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Phase {
     pub count: u64,
+    /// The statements in those requests.
+    pub calls: u64,
     pub rows: u64,
     pub rows_affected: u64,
     pub outputs: u64,
@@ -72,6 +74,7 @@ struct Session {
     /// Its login, and what the driver sent before the first statement.
     opening: Sums,
     statements: u32,
+    driver: Driver,
 }
 
 /// The connections of one application that were each opened for little.
@@ -125,7 +128,7 @@ impl Ledger {
         };
         let Some((exchange, call)) = step.exchange().and_then(|e| Some((e, main_call(e)?))) else {
             if cost.trips > 0.0 {
-                self.sessions.insert(step.conn(), Session { opening: sums, statements: 0 });
+                self.sessions.insert(step.conn(), Session { opening: sums, ..Session::default() });
             }
             return;
         };
@@ -153,6 +156,9 @@ impl Ledger {
         }
         session.statements += 1;
         let first = session.statements == 1;
+        if first {
+            session.driver = Driver::of(&step.peer, call);
+        }
         if session.statements > SHORT_LIVED {
             self.sessions.remove(&step.conn());
             self.settled = Some(step.conn());
@@ -168,13 +174,14 @@ impl Ledger {
         let tally = &mut self.loops[place.id as usize];
         if tally.phases.is_empty() {
             (tally.application, tally.driver) =
-                (step.peer.application.clone(), Driver::of(&step.peer));
+                (step.peer.application.clone(), Driver::of(&step.peer, call));
         }
         if tally.phases.len() <= usize::from(place.phase) {
             tally.phases.resize(usize::from(place.phase) + 1, Phase::default());
         }
         let phase = &mut tally.phases[usize::from(place.phase)];
         phase.count += 1;
+        phase.calls += exchange.calls.iter().filter(|call| is_statement(call.kind)).count() as u64;
         phase.rows = phase.rows.saturating_add(exchange.rows);
         phase.rows_affected = phase.rows_affected.saturating_add(exchange.rows_affected);
         phase.outputs += u64::from(call.outputs > 0);
@@ -199,7 +206,7 @@ impl Ledger {
         };
         let application = &step.peer.application;
         if self.churn.len() < MAX_APPLICATIONS || self.churn.contains_key(application) {
-            let new = || Churn { driver: Driver::of(&step.peer), ..Churn::default() };
+            let new = || Churn { driver: session.driver, ..Churn::default() };
             let churn = self.churn.entry(application.clone()).or_insert_with(new);
             churn.connections += 1;
             churn.logins += session.opening;

@@ -95,8 +95,14 @@ impl<'a> Case<'a> {
         });
         let reads = case.statements().all(|(member, _)| member.access == Access::Read);
         let (lead, phase) = case.statements().next()?;
+        // ODBC refreshes the row that it has just fetched.
+        let browses = |(member, phase): (&Member, Phase)| {
+            member.kind == CallKind::CursorFetch
+                || member.kind == CallKind::CursorOperation && phase.rows_affected <= phase.rows
+        };
+        let fetches = lead.kind == CallKind::CursorFetch && case.statements().all(browses);
         case.kind = match case.statements().count() {
-            1 if lead.kind == CallKind::CursorFetch => LoopKind::Cursor,
+            _ if fetches => LoopKind::Cursor,
             _ if reads && cycle.parent.is_some() => LoopKind::NPlusOne,
             1 if reads && phase.repeats * 2 > phase.count => LoopKind::SameLookup,
             1 => LoopKind::Repeated,
@@ -113,8 +119,17 @@ impl<'a> Case<'a> {
     }
 
     pub fn rows_per_fetch(&self) -> Option<f64> {
-        let rows = self.statements().next()?.1.rows;
+        let rows = self.statements().map(|(_, phase)| phase.rows).max()?;
         (self.kind == LoopKind::Cursor).then(|| rows as f64 / self.iterations as f64)
+    }
+
+    /// How many iterations of the application's own loop a request carries already.
+    pub fn calls_per_request(&self) -> f64 {
+        self.statements()
+            .map(|(_, phase)| phase.calls / phase.count.max(1))
+            .min()
+            .unwrap_or(1)
+            .max(1) as f64
     }
 
     pub fn needs_rewrite(&self) -> bool {
@@ -135,7 +150,8 @@ impl<'a> Case<'a> {
 
     /// The round trips that batches of `size` spare.
     pub fn trips_spared(&self, size: u64) -> f64 {
-        let items = self.iterations as f64 * self.rows_per_fetch().unwrap_or(1.0);
+        let items =
+            self.iterations as f64 * self.rows_per_fetch().unwrap_or(self.calls_per_request());
         let batches = (items / self.runs() / size as f64).ceil().max(1.0) * self.runs();
         (self.sums.all.trips - batches).max(0.0)
     }
@@ -184,7 +200,9 @@ impl<'a> Case<'a> {
             title: self.title(),
             application: sums.application.clone(),
             parent: match self.kind {
-                LoopKind::Cursor => Some(lead.subject.clone()).filter(|query| !query.is_empty()),
+                _ if lead.kind == CallKind::CursorFetch => {
+                    Some(lead.subject.clone()).filter(|query| !query.is_empty())
+                }
                 _ => self.cycle.parent.clone(),
             },
             rows_per_fetch: self.rows_per_fetch(),
@@ -218,6 +236,9 @@ impl<'a> Case<'a> {
                     format!(" on {}", lead.table)
                 };
                 format!("cursor{on}, {rows} row{} a fetch", if rows == 1.0 { "" } else { "s" })
+            }
+            _ if self.calls_per_request() > 1.0 => {
+                format!("{}, {} calls a request", name(lead), self.calls_per_request())
             }
             (LoopKind::NPlusOne, _) => format!("{}, once per row (N+1)", name(lead)),
             (LoopKind::SameLookup, _) => format!("{}, same values", name(lead)),

@@ -28,19 +28,17 @@ const SURVEY: usize = 20_000;
 const MAX_REFINED: u64 = 300_000;
 
 /// Reads `records` once.
-pub fn forecast(records: impl Iterator<Item = Record>, question: &Question) -> Forecast {
+pub fn forecast(records: impl Iterator<Item = Record> + Send, question: &Question) -> Forecast {
     let (records, today, flush) = survey(records, question);
     let layout = Layout::new(question, today);
     let mut simulator = Simulator::new(layout.scenarios.clone(), question::FOCUS, today);
     let mut pass = Pass::new(&layout, question.depth);
     let mut plan = Plan::new(records, question.plan.clone());
-    for step in &mut plan {
-        match simulator.run(&step) {
-            Some(outcome) if step.selected => pass.add(&step, &outcome),
-            Some(_) => {}
-            None => pass.close(&step),
-        }
-    }
+    plan.run_ahead(|step| match simulator.run(step) {
+        Some(outcome) if step.selected => pass.add(step, &outcome),
+        Some(_) => {}
+        None => pass.close(step),
+    });
     pass.finish(&layout, question, plan.cycles(), plan.events(), flush)
 }
 

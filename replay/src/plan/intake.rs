@@ -1,6 +1,5 @@
 //! Records become steps, which do not yet know what they wait for.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -62,7 +61,7 @@ impl Intake {
         Self { filter, ..Self::default() }
     }
 
-    pub fn take(&mut self, record: Record, steps: &mut VecDeque<Step>) {
+    pub fn take(&mut self, record: Record, steps: &mut Vec<Step>) {
         let split = self.splitter.split(&record).unwrap_or_default();
         match record {
             Record::End(exchange) => {
@@ -102,7 +101,7 @@ impl Intake {
     }
 
     /// Connections that were opened and then said nothing still count.
-    pub fn finish(&mut self, steps: &mut VecDeque<Step>) {
+    pub fn finish(&mut self, steps: &mut Vec<Step>) {
         let opening = self.connections.iter().filter(|c| matches!(c.1, Connection::Opening(_)));
         let mut silent: Vec<ConnId> = opening.map(|c| *c.0).collect();
         silent.sort_unstable();
@@ -115,7 +114,7 @@ impl Intake {
         at: Nanos,
         login: Option<Login>,
         split: Split,
-        steps: &mut VecDeque<Step>,
+        steps: &mut Vec<Step>,
     ) {
         let opened = match self.connections.get_mut(&conn) {
             Some(Connection::Open { .. }) => return,
@@ -141,7 +140,7 @@ impl Intake {
         kind: StepKind,
         (start, end): (Nanos, Nanos),
         split: Split,
-        steps: &mut VecDeque<Step>,
+        steps: &mut Vec<Step>,
     ) {
         let link = self.link(conn.source(), start);
         let Some(Connection::Open { peer, chosen, last_end }) = self.connections.get_mut(&conn)
@@ -157,7 +156,7 @@ impl Intake {
         let end = end.max(start);
         *last_end = end.max(*last_end);
         let selected = *chosen && self.filter.chooses_time(start, &self.events.marks);
-        steps.push_back(Step::new(peer.clone(), kind, (start, end), link, split, selected));
+        steps.push(Step::new(peer.clone(), kind, (start, end), link, split, selected));
     }
 
     fn link(&self, source: usize, at: Nanos) -> Arc<LinkSettings> {

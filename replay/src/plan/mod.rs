@@ -9,7 +9,7 @@ mod intake;
 mod step;
 mod threads;
 
-use std::collections::VecDeque;
+use std::sync::mpsc;
 
 use foldhash::HashMap;
 use sqlhop_capture::loops::{Cycle, Finder, InLoop};
@@ -23,9 +23,9 @@ use threads::Inference;
 pub use threads::Threads;
 
 /// Steps are settled this many at a time,
-pub const WINDOW: usize = 8192;
+pub const WINDOW: usize = 4096;
 /// with this many more in view.
-const LOOKAHEAD: usize = 1024;
+const LOOKAHEAD: usize = 512;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -55,9 +55,8 @@ pub struct Plan<I> {
     finder: Finder,
     /// Where each thread stood in a loop at the end of the last window.
     looping: HashMap<u64, InLoop>,
-    steps: VecDeque<Step>,
-    /// How many of `steps` are settled.
-    ready: usize,
+    unsettled: Vec<Step>,
+    settled: std::vec::IntoIter<Step>,
     next_id: StepId,
 }
 
@@ -71,8 +70,8 @@ impl<I: Iterator<Item = Record>> Plan<I> {
             options,
             finder: Finder::default(),
             looping: HashMap::default(),
-            steps: VecDeque::new(),
-            ready: 0,
+            unsettled: Vec::new(),
+            settled: Vec::new().into_iter(),
             next_id: 0,
         }
     }
@@ -86,30 +85,60 @@ impl<I: Iterator<Item = Record>> Plan<I> {
         &self.intake.events
     }
 
-    fn settle(&mut self) {
+    /// Gives every step to `each`, while another thread reads and plans the steps after it.
+    pub(crate) fn run_ahead(&mut self, mut each: impl FnMut(&Step))
+    where
+        I: Send,
+    {
+        let first = self.window(Vec::new());
+        if self.records.is_none() && self.unsettled.is_empty() {
+            return first.iter().for_each(each);
+        }
+        std::thread::scope(|scope| {
+            let (settled, windows) = mpsc::sync_channel(2);
+            // Windows go back to be freed, which is far cheaper on the thread that made them.
+            let (spent, spares) = mpsc::channel();
+            scope.spawn(move || {
+                let mut window = first;
+                while !window.is_empty() && settled.send(window).is_ok() {
+                    window = self.window(spares.try_recv().unwrap_or_default());
+                }
+            });
+            for window in windows {
+                window.iter().for_each(&mut each);
+                let _ = spent.send(window);
+            }
+        });
+    }
+
+    /// Settles the next steps, which are none at the end. `spare` is emptied and used again.
+    pub(crate) fn window(&mut self, mut spare: Vec<Step>) -> Vec<Step> {
+        spare.clear();
+        let mut window = std::mem::replace(&mut self.unsettled, spare);
         while let Some(records) = &mut self.records
-            && self.steps.len() < WINDOW + LOOKAHEAD
+            && window.len() < WINDOW + LOOKAHEAD
         {
             match records.next() {
-                Some(record) => self.intake.take(record, &mut self.steps),
+                Some(record) => self.intake.take(record, &mut window),
                 None => {
                     self.records = None;
-                    self.intake.finish(&mut self.steps);
+                    self.intake.finish(&mut window);
                 }
             }
         }
-        let steps = self.steps.make_contiguous();
+        let steps = window.as_mut_slice();
         if !steps.is_sorted_by_key(|step| step.start) {
             steps.sort_by_cached_key(|step| step.start);
         }
-        self.ready = if steps.len() < WINDOW + LOOKAHEAD { steps.len() } else { WINDOW };
+        let ready = if steps.len() < WINDOW + LOOKAHEAD { steps.len() } else { WINDOW };
         for (step, id) in steps.iter_mut().zip(self.next_id..) {
             step.id = id;
         }
-        self.next_id += self.ready as u64;
-        self.inference.settle(steps, self.ready, &self.intake.events.gaps);
+        self.next_id += ready as u64;
+        self.inference.settle(steps, ready, &self.intake.events.gaps);
 
-        let steps = &mut steps[..self.ready];
+        self.unsettled.extend(window.drain(ready..));
+        let steps = window.as_mut_slice();
         find_loops(&mut self.finder, &mut self.looping, steps);
         let Options { batch, commit_every, pause_scale, .. } = self.options;
         if batch > 1 || commit_every > 1 {
@@ -118,6 +147,7 @@ impl<I: Iterator<Item = Record>> Plan<I> {
         if pause_scale != 1.0 {
             steps.iter_mut().for_each(|step| scale_pauses(step, pause_scale));
         }
+        window
     }
 }
 
@@ -125,11 +155,10 @@ impl<I: Iterator<Item = Record>> Iterator for Plan<I> {
     type Item = Step;
 
     fn next(&mut self) -> Option<Step> {
-        if self.ready == 0 {
-            self.settle();
+        if self.settled.len() == 0 {
+            self.settled = self.window(Vec::new()).into_iter();
         }
-        self.ready = self.ready.checked_sub(1)?;
-        self.steps.pop_front()
+        self.settled.next()
     }
 }
 

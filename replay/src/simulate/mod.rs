@@ -174,7 +174,8 @@ impl Simulator {
             }
             if let Some(before) = before {
                 stream.chain = before;
-                let request = step.exchange().is_some() && step.rewrite.fate == Fate::Sent;
+                let request = step.exchange().is_some_and(|e| e.kind.is_request())
+                    && step.rewrite.fate == Fate::Sent;
                 stream.chain.extend(
                     step.conn(),
                     request,

@@ -126,6 +126,11 @@ fn a_connection_per_request_pays_its_login_each_time() {
         let answer = check(|_| World::of(visits(30, pause)));
         assert_eq!((answer.round_trips, answer.concurrency.chain_logins), (180, 30));
     }
+    // Slow, uneven logins often average out near a round period.
+    for server in (245..255).map(|ms| ms * MS) {
+        let visit = [Connect(0), Run(Query { server, ..query("SELECT t") }), Close];
+        check(|_| World::of(repeat(20, |_| visit.to_vec())));
+    }
     for pause in [0, 30 * MS] {
         check(|_| World::of(workers(4, |_| visits(40, pause))));
     }

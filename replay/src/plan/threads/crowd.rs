@@ -75,11 +75,20 @@ pub(super) fn cast(
     let lines = bursts.iter().map(|b| b.line).collect::<HashSet<_>>().len();
     let starts: Vec<Nanos> = bursts.iter().map(|b| b.start).collect();
     let length = Spread::of(bursts.iter().map(|b| (b.end - b.start) as f64)).median;
-    if lines > 1 && keeps_round_period(&starts, length) {
+    let resting_threads = resting_threads(&bursts);
+    let period = Spread::of(starts.windows(2).map(|pair| (pair[1] - pair[0]) as f64));
+    let by_an_end = resting_threads.is_some_and(|(threads, lag)| {
+        lag.deviation < period.deviation / 2.0 || threads == 1 && lag.median < length / 4.0
+    });
+    if lines > 1
+        && !by_an_end
+        && keeps_round_period(&starts, length)
+        && !judge.serial(false, bursts.len() >= 20)
+    {
         arrive(scene, members, &bursts, parts);
         return true;
     }
-    if let Some((threads, lag)) = resting_threads(&bursts) {
+    if let Some((threads, lag)) = resting_threads {
         take_turns(&bursts, threads, lag, parts);
         return false;
     }

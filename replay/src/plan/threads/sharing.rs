@@ -140,7 +140,9 @@ fn one_thread(view: &View, parts: &mut [Part], judge: &mut Judge) {
         let self_paced = turns.len() >= 8 && since_own.deviation < since_any.deviation / 2.0;
         let likely = !self_paced && (missing >= 2.0 || paced);
         if judge.serial(likely, self_paced || missing >= 8.0) {
-            for part in turns.into_iter().map(|i| view.members[i] as usize) {
+            // The window's first step goes on from the last window's.
+            let resumes = (turns[0] == 1 && follows(0)).then_some(0);
+            for part in resumes.into_iter().chain(turns).map(|i| view.members[i] as usize) {
                 (parts[part].role, parts[part].sure) = (Role::Takes, true);
             }
         }

@@ -85,6 +85,8 @@ pub(super) fn keeps_round_period(starts: &[Nanos], length: f64) -> bool {
     let error = (period.median - round).abs();
     // A timer's errors do not add up, though two clocks may differ by parts in a million.
     let noise = (3.0 * single.deviation / (starts.len() / 2) as f64).max(round * 5e-5);
+    // Any period is near a round one, unless it is known to far better than their spacing.
+    let noise = noise.min(grid / 40.0 + round * 5e-5);
     round >= 10.0 * MS as f64
         && single.relative() < 0.05
         && error <= noise

@@ -1,0 +1,6 @@
+//! `sqlhop report` and simulated `sqlhop replay`, as a user runs them.
+
+mod command;
+mod real_traffic;
+#[path = "../support/mod.rs"]
+mod support;
