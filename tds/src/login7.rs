@@ -174,6 +174,13 @@ fn with_field(payload: &[u8], target: usize, text: &str) -> Result<Vec<u8>, Erro
     else {
         return Err(Error::Invalid { what: "a LOGIN7 offset", offset: target });
     };
+    for &at in slots.iter().filter(|&&at| at != target) {
+        let (offset, len) = slot(payload, at)?;
+        let end = offset + if matches!(at, EXTENSION | SSPI) { len } else { len * 2 };
+        if len > 0 && (offset < fixed || offset < start + old && end > start) {
+            return Err(Error::Invalid { what: "a LOGIN7 offset", offset: at });
+        }
+    }
     let new = utf16(text);
     let moved =
         |offset: usize| if offset >= start + old { offset - old + new.len() } else { offset };

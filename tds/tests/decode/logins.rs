@@ -28,6 +28,14 @@ fn a_new_server_name_moves_every_offset_after_it() {
 }
 
 #[test]
+fn a_name_that_another_field_overlaps_is_not_rewritten() {
+    let mut login =
+        Login7 { user: "u".into(), server: "s".into(), ..Login7::default() }.encode().unwrap();
+    login.copy_within(52..54, 40);
+    assert!(with_server_name(&login, "other").is_err());
+}
+
+#[test]
 fn encryption_follows_the_table() {
     use Negotiated::*;
     let agreed =
