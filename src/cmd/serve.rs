@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use sqlhop_demo::server::{self, Counters, Encryption, Options, StandIn};
-use sqlhop_proxy::address::Address;
+use sqlhop_proxy::address;
 use sqlhop_proxy::platform::{self, Signals};
 use sqlhop_proxy::settings::units;
 use sqlhop_proxy::tls::Identity;
@@ -19,7 +19,7 @@ use crate::{exit, text};
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to listen: HOST:PORT, or a port on loopback
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:1433", value_parser = listen_address)]
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:1433", value_parser = address::listen)]
     listen: SocketAddr,
 
     /// The one login's name
@@ -51,7 +51,7 @@ pub struct Args {
     mock_authentication: bool,
 
     /// Redirect every login to HOST:PORT, as Azure's gateway does
-    #[arg(long, value_name = "ADDR", value_parser = listen_address)]
+    #[arg(long, value_name = "ADDR", value_parser = address::listen)]
     redirect: Option<SocketAddr>,
 
     /// On stopping, print the totals and each table's checksum as JSON
@@ -78,7 +78,29 @@ struct Summary {
     requests: u64,
     #[serde(flatten)]
     counters: Counters,
+    last_login: Option<LastLogin>,
     tables: BTreeMap<String, Table>,
+}
+
+#[derive(serde::Serialize)]
+struct LastLogin {
+    encryption: &'static str,
+    mars: bool,
+    packet_size: u16,
+    authentication_tokens: usize,
+}
+
+impl From<server::Login> for LastLogin {
+    fn from(login: server::Login) -> Self {
+        let encryption = match login {
+            server::Login { strict: true, .. } => "strict",
+            server::Login { encrypted: true, .. } => "full",
+            server::Login { login_only: true, .. } => "login",
+            _ => "plain",
+        };
+        let server::Login { mars, packet_size, tokens, .. } = login;
+        Self { encryption, mars, packet_size, authentication_tokens: tokens.len() }
+    }
 }
 
 #[derive(serde::Serialize)]
@@ -86,17 +108,6 @@ struct Table {
     rows: usize,
     /// Equal for equal rows in any order, from one build of sqlhop.
     checksum: String,
-}
-
-fn listen_address(text: &str) -> Result<SocketAddr, String> {
-    if let Ok(port) = text.parse::<u16>() {
-        return Ok((Ipv4Addr::LOCALHOST, port).into());
-    }
-    text.parse().or_else(|_| {
-        let address = text.parse::<Address>().map_err(|error| error.to_string())?;
-        let found = address.resolve().map_err(|error| error.to_string())?;
-        found.into_iter().min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "no such host".to_owned())
-    })
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -163,5 +174,13 @@ fn summarize(server: &StandIn, json: bool) -> anyhow::Result<()> {
         (name, Table { rows: rows.len(), checksum: format!("{:016x}", hasher.finish()) })
     });
     let (requests, tables) = (counters.requests(), tables.collect());
-    text::print_json(&Summary { schema: 1, server: server::NAME, requests, counters, tables })
+    let last_login = server.logins().pop().map(LastLogin::from);
+    text::print_json(&Summary {
+        schema: 1,
+        server: server::NAME,
+        requests,
+        counters,
+        last_login,
+        tables,
+    })
 }

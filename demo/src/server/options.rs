@@ -89,6 +89,7 @@ pub struct Login {
     pub strict: bool,
     /// Whether all that follows the login is encrypted.
     pub encrypted: bool,
+    pub login_only: bool,
     pub mars: bool,
     /// As granted.
     pub packet_size: u16,

@@ -53,7 +53,8 @@ pub fn admit(server: &Server, wire: &mut Wire) -> io::Result<Option<Who>> {
     }
     let login = Login7::parse(&message.payload).map_err(invalid)?;
     let sni = wire.transport.tls.as_ref().and_then(Channel::server_name).map(String::from);
-    if wire.transport.login_only {
+    let login_only = wire.transport.login_only;
+    if login_only {
         wire.transport.tls = None;
     }
     let encrypted = wire.transport.tls.is_some();
@@ -95,7 +96,10 @@ pub fn admit(server: &Server, wire: &mut Wire) -> io::Result<Option<Who>> {
         packet_size,
     };
     let response = welcome(server, &who, &login, version);
-    remember(server, Login { request: login, sni, strict, encrypted, mars, packet_size, tokens });
+    remember(
+        server,
+        Login { request: login, sni, strict, encrypted, login_only, mars, packet_size, tokens },
+    );
     wire.finish(response)?;
     wire.logged_in(packet_size.into(), mars);
     Ok(options.redirect.is_none().then_some(who))

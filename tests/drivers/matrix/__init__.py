@@ -1,0 +1,1 @@
+"""The real-driver matrix. `../run` installs what it needs and starts it."""
