@@ -11,6 +11,9 @@ const TLS_HEADER_LEN: usize = 5;
 const MAX_TLS_RECORD: usize = (1 << 14) + 2048;
 /// TLS 1.3 disguises an alert as data, but no TDS packet is so short.
 const TLS13_ALERT_LEN: usize = 19;
+/// An SMP header alone, under AES-GCM in TLS 1.2 and under TLS 1.3. No request or response is that
+/// size, and taken as a turn it would add a round trip that nobody waited for.
+const SMP_CONTROL_LENS: [usize; 2] = [40, 33];
 
 pub(super) mod tls {
     pub const CHANGE_CIPHER: u8 = 20;
@@ -156,9 +159,12 @@ impl Framer {
                 if payload > MAX_TLS_RECORD {
                     return Head::Invalid;
                 }
-                let kind =
-                    if kind == tls::DATA && payload == TLS13_ALERT_LEN { tls::ALERT } else { kind };
-                Head::Whole { frame: Frame::Tls(kind), stream: 0, len: TLS_HEADER_LEN, payload }
+                let frame = match (kind, payload) {
+                    (tls::DATA, TLS13_ALERT_LEN) => Frame::Tls(tls::ALERT),
+                    (tls::DATA, len) if SMP_CONTROL_LENS.contains(&len) => Frame::Control,
+                    _ => Frame::Tls(kind),
+                };
+                Head::Whole { frame, stream: 0, len: TLS_HEADER_LEN, payload }
             }
             [tls::CHANGE_CIPHER..=tls::DATA, ..] if bytes.len() < TLS_HEADER_LEN => {
                 Head::Needs(TLS_HEADER_LEN)

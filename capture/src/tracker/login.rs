@@ -62,7 +62,7 @@ impl LoginTracker {
         let all_turns = self.tls.turns > u8::from(self.tls.strict);
         let (ended, opaque) = match piece.frame {
             Frame::Packet(header) => (header.kind.is_request(), false),
-            Frame::Control => (true, false),
+            Frame::Control => (true, self.login.opaque),
             Frame::Tls(tls::DATA) => (turns && all_turns, true),
             Frame::Lost => {
                 let blind = !self.client_framed && self.flights.len() >= BLIND_FLIGHTS;

@@ -211,6 +211,8 @@ fn encrypted_turns_become_exchanges_after_the_login() {
             talk.say(ToServer, flight);
             talk.say(ToClient, &tls(if flight[0] == 22 { 22 } else { 23 }, 50));
         }
+        // An SMP acknowledgement, then the close alerts.
+        talk.say(ToServer, &tls(23, 33));
         talk.say(ToServer, &tls(23, 19));
         talk.say(ToClient, &tls(23, 19));
         let records = talk.close();
