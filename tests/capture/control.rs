@@ -69,7 +69,7 @@ async fn a_capture_is_started_marked_and_stopped_under_an_open_connection() {
     proxy.folder.refuses(&proxy.line("mark early"), 1, "no capture is running");
     ok("start a.hop");
     proxy.folder.refuses(&proxy.line("start b.hop"), 1, "stop it first");
-    assert_eq!(ok("link --rtt 2ms --window 64KiB"), "Link: 2ms added RTT, 64KiB window.\n");
+    assert_eq!(ok("link --rtt 2ms --window 64kB"), "Link: 2ms added RTT, 64kB window.\n");
     ok("mark slow");
     let rows = client.simple_query("SELECT value FROM GENERATE_SERIES(1, 50000)").await.unwrap();
     let link = proxy.folder.json(&proxy.line("link --bandwidth 1gbit"));
