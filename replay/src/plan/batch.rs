@@ -89,7 +89,8 @@ fn drop_commits(part: &mut [&mut Step], every: usize) {
 /// Puts a transaction around every `every` writes that each committed by themselves.
 fn wrap_autocommits(part: &mut [&mut Step], every: usize) {
     let outside = |e: &Exchange| !e.in_transaction && !e.in_transaction_after;
-    if !part.iter().all(|step| step.exchange().is_some_and(outside)) {
+    let plain = |step: &Step| !matches!(kind(step), CallKind::Begin | CallKind::Commit);
+    if !part.iter().all(|step| plain(step) && step.exchange().is_some_and(outside)) {
         return;
     }
     let writes =

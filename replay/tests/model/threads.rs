@@ -202,6 +202,13 @@ fn a_poller_neither_holds_up_a_job_nor_stretches() {
         let outlasting = check(|_| World::of(main(poller(9, 300, |turn| Until(turn * 100 * MS)))));
         assert!(outlasting.runs[0].predicted_s < 31.2 && !outlasting.interactive);
     }
+    // A job that sleeps a little, on a machine that often stalls it.
+    let sleepy =
+        [vec![Connect(0)], repeat(200, |_| vec![run("SELECT item"), Sleep(2 * MS)])].concat();
+    let beside =
+        [&sleepy[..1], &[poller(9, 10, |turn| Until(turn * 50 * MS))], &sleepy[1..]].concat();
+    check(|_| World { stall_every: 3, ..World::of(beside.clone()) });
+    check(|_| World { stall_every: 3, ..World::of(workers(4, |_| sleepy.clone())) });
     // With no rhythm to go by, it is known by overlapping the job.
     let stray = poller(9, 20, |turn| Sleep(turn * 37 % 90 * MS));
     check(|_| World::of([fill_pool(4), vec![stray.clone()], slow_job.clone()].concat()));

@@ -4,8 +4,10 @@
 //! [`linker`] then turns roles into waits. Wherever the evidence allows more than one answer, a
 //! [`Judge`] says so, and the window is read twice more: as loosely and as strictly as it can be.
 
+mod bursts;
 mod connects;
 mod crowd;
+mod evidence;
 mod forced;
 mod linker;
 mod scene;

@@ -1,0 +1,107 @@
+//! What the timing of bursts says about their cause.
+
+use foldhash::HashMap;
+use sqlhop_capture::patterns::IDLE;
+use sqlhop_capture::record::Nanos;
+
+use super::MS;
+use super::bursts::Burst;
+use super::scene::Scene;
+use super::stats::{Spread, levels, median, share};
+
+/// The tests that try many answers look at this many bursts, and for this many threads.
+const SAMPLE: usize = 256;
+const MAX_THREADS: usize = 64;
+
+pub(super) fn by_end(bursts: &[Burst]) -> Vec<&Burst> {
+    let mut ends: Vec<&Burst> = bursts.iter().collect();
+    ends.sort_by_key(|burst| burst.end);
+    ends
+}
+
+/// With k threads that each rest for the same time, the i-th start follows the (i - k)-th end by
+/// that time. This finds the k that fits best, if any fits far better than chance.
+pub(super) fn resting_threads(bursts: &[Burst]) -> Option<(usize, Spread)> {
+    let ends = by_end(bursts);
+    let sample = &bursts[..bursts.len().min(SAMPLE)];
+    let mut gaps: Vec<f64> = sample.windows(2).map(|w| (w[1].start - w[0].start) as f64).collect();
+    gaps.sort_by(f64::total_cmp);
+    gaps.truncate(gaps.len() - gaps.len() / 50);
+    let between = gaps.iter().sum::<f64>() / gaps.len().max(1) as f64;
+    let fit = |threads: usize| {
+        let lags =
+            || sample[threads..].iter().zip(&ends).map(|(b, e)| b.start as f64 - e.end as f64);
+        let possible = share(lags().filter(|&lag| lag < 0.0).count(), sample.len()) <= 0.02;
+        possible.then(|| (threads, Spread::of(lags())))
+    };
+    let fits = (1..=MAX_THREADS.min(sample.len() / 4)).filter_map(fit);
+    // Chance gives 0.48 for one thread and more for more, but a small sample strays from that.
+    let bound = if sample.len() < 30 { 0.1 } else { 0.22 };
+    let good = fits.filter(|(_, lag)| lag.deviation <= bound * between);
+    good.reduce(|best, next| if next.1.deviation < best.1.deviation * 0.7 { next } else { best })
+}
+
+/// Whether nearly every burst starts just as another starts or ends, as forks and joins do.
+pub(super) fn is_triggered(bursts: &[Burst]) -> bool {
+    let mut events: Vec<Nanos> = bursts.iter().flat_map(|b| [b.start, b.end]).collect();
+    events.sort_unstable();
+    let since = |burst: &Burst| {
+        let before = &events[..events.partition_point(|&event| event <= burst.start)];
+        before.iter().nth_back(1).map_or(0, |event| burst.start - event)
+    };
+    // By chance, one start in five would come this soon. Long gaps do not count towards the mean.
+    let gaps = events.windows(2).map(|pair| (pair[1] - pair[0]).min(IDLE));
+    let soon = (gaps.sum::<Nanos>() / events.len() as Nanos / 5).min(5 * MS);
+    share(bursts.iter().filter(|burst| since(burst) <= soon).count(), bursts.len()) >= 0.8
+}
+
+/// Whether bursts overlap while their steps never do: one thread, stalled now and then.
+pub(super) fn is_one_thread(scene: &Scene, members: &[u32], bursts: &[u32]) -> bool {
+    let overlapping = |levels: &[u32]| levels.iter().filter(|&&level| level > 1).count();
+    let steps = || levels(members.iter().map(|&at| (scene.node(at).start, scene.node(at).end)));
+    share(overlapping(bursts), bursts.len()) >= 0.25
+        && overlapping(&steps()) * 10 < overlapping(bursts)
+}
+
+/// A pool hands out its free connections in a fixed order: the longest free, or the latest.
+/// Every connection that is much used must keep to it, or a busy job would pass for a pool.
+pub(super) fn is_pool(bursts: &[Burst]) -> bool {
+    let mut ends: HashMap<u32, Nanos> = HashMap::default();
+    // By line: how often it was taken again, as the longest free, and as the latest.
+    let mut taken: HashMap<u32, [usize; 3]> = HashMap::default();
+    for burst in bursts.iter().take(4 * SAMPLE).filter(|burst| burst.rest.is_some()) {
+        if let Some(own) = ends.insert(burst.line, burst.end) {
+            let free = || ends.values().filter(|&&end| end < burst.start);
+            let [all, oldest, latest] = taken.entry(burst.line).or_default();
+            *all += 1;
+            *oldest += usize::from(free().all(|&end| end >= own));
+            *latest += usize::from(free().all(|&end| end <= own));
+        }
+    }
+    let keeps = |order: usize| {
+        let (all, kept) =
+            taken.values().fold((0, 0), |sum, line| (sum.0 + line[0], sum.1 + line[order]));
+        share(kept, all) >= 0.9
+            && taken.values().all(|line| line[0] < 3 || share(line[order], line[0]) >= 0.6)
+    };
+    taken.len() >= 2 && (keeps(1) || keeps(2))
+}
+
+/// Whether the rests are as uneven as the times between independent events. A sleep on a busy
+/// machine is uneven too, but never much shorter than usual.
+pub(super) fn rests_at_random(bursts: &[Burst], rests: Spread) -> bool {
+    let all = || bursts.iter().filter_map(|burst| burst.rest);
+    let short = all().filter(|&rest| (rest as f64) < rests.median / 3.0);
+    rests.relative() >= 0.45 && share(short.count(), all().count()) >= 0.08
+}
+
+/// Whether each connection rests for much the same time, turn after turn.
+pub(super) fn rests_regularly(bursts: &[Burst]) -> bool {
+    let mut last: HashMap<u32, f64> = HashMap::default();
+    let change = |burst: &Burst| {
+        let rest = burst.rest? as f64;
+        last.insert(burst.line, rest).map(|before| (rest - before).abs() / rest.max(before))
+    };
+    let mut changes: Vec<f64> = bursts.iter().filter_map(change).collect();
+    changes.len() >= 4 && median(&mut changes) <= 0.1
+}
