@@ -1,6 +1,7 @@
 //! Captures as files: the released format, redaction, and steering a recording over HTTP.
 
 mod control;
+mod format;
 mod redact;
 #[path = "../support/mod.rs"]
 mod support;
