@@ -4,7 +4,7 @@ use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
 use super::latency::median;
-use super::throughput::best_of;
+use super::throughput::best_of_few;
 use super::{Commit, Doubt, Findings, Latency, Machine, PARALLEL, ServerSpeed, Throughput};
 use crate::workloads::reads::{self, DIGITS, WIDE_ROW};
 use crate::workloads::{Error, Session, Table, Target, in_parallel, inserts};
@@ -184,7 +184,7 @@ fn server_speed(
          CROSS JOIN d f CROSS JOIN d g WHERE (a.n + b.n + c.n + e.n + f.n + g.n) % 7 = 3 \
          OPTION (MAXDOP 1)"
     );
-    let join = best_of(3, || session.batch(&join).map(|answer| answer.time.as_secs_f64() - rtt));
+    let join = best_of_few(|| session.batch(&join).map(|answer| answer.time.as_secs_f64() - rtt));
     let join = optional("the join", join, doubts)?.filter(|&seconds| seconds > 0.0);
     Ok(ServerSpeed {
         iteration: plain,
@@ -207,7 +207,7 @@ fn iteration(session: &mut Session, rtt: f64, statement: &str) -> Result<f64, Er
     while time(turns)? < LOOP_SECONDS.max(4.0 * rtt) && turns < MAX_ITERATIONS {
         turns *= 2;
     }
-    Ok(best_of(3, || time(turns))?.max(0.0) / f64::from(turns))
+    Ok(best_of_few(|| time(turns))?.max(0.0) / f64::from(turns))
 }
 
 /// Why commits in this database would not wait for the log, if they would not.

@@ -62,7 +62,7 @@ impl Throughput {
             // One busy thread also gains from more connections, but it slows every byte. A window
             // lets what fits in it through at the path's full speed.
             let bytes = whole_rows(0.75 * window);
-            let burst = best_of(3, || fetch(1, bytes))? - rtt;
+            let burst = best_of_few(|| fetch(1, bytes))? - rtt;
             if burst < 0.9 * bytes as f64 / one_rate {
                 capacity.window = Some(window as u64);
             }
@@ -83,7 +83,7 @@ fn series<E>(
     let mut bytes = WIDE_ROW;
     loop {
         // The first of them also opens the congestion window for the others.
-        let seconds = best_of(3, || fetch(connections, bytes))?;
+        let seconds = best_of_few(|| fetch(connections, bytes))?;
         transfers.push(Transfer { bytes: bytes * connections, seconds });
         if (seconds >= long && transfers.len() > 1) || bytes * 2 > most {
             return Ok(transfers);
@@ -110,9 +110,11 @@ fn whole_rows(bytes: f64) -> u64 {
     (bytes as u64 / WIDE_ROW).max(1) * WIDE_ROW
 }
 
-/// Whatever else runs can only add time.
-pub(super) fn best_of<E>(runs: u32, mut run: impl FnMut() -> Result<f64, E>) -> Result<f64, E> {
-    (0..runs).try_fold(f64::INFINITY, |best, _| Ok(run()?.min(best)))
+/// The least seconds of three runs, since whatever else runs can only add time. Long runs are
+/// steadier, and get two.
+pub(super) fn best_of_few<E>(mut run: impl FnMut() -> Result<f64, E>) -> Result<f64, E> {
+    let best = run()?.min(run()?);
+    Ok(if best < LONG_SECONDS { best.min(run()?) } else { best })
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ use sqlhop_replay::forecast::{self, Question};
 
 use super::{Progress, stop_on_signal};
 use crate::input;
+use crate::text::counted;
 
 const DEFAULT_FOLDER: &str = "sqlhop-demo";
 /// How long a finished job's closes get to cross the link.
@@ -33,7 +34,8 @@ pub struct Bench {
     trust: Trust,
     out: Option<PathBuf>,
     captures: Vec<PathBuf>,
-    warnings: Vec<String>,
+    /// The proxy's warnings, each after the name of its job.
+    heard: Vec<(String, String)>,
 }
 
 pub struct Job<'a> {
@@ -88,10 +90,6 @@ impl Bench {
             Some(_) => "the built-in stand-in, which is not SQL Server".into(),
             None => format!("{}, {version}", target.connection.server),
         };
-        let mut warnings = Vec::new();
-        if cfg!(debug_assertions) {
-            warnings.push("this is a debug build, so its own work is slow; use --release".into());
-        }
         Ok(Self {
             target,
             progress: Progress::new(),
@@ -101,7 +99,7 @@ impl Bench {
             trust,
             out,
             captures: Vec::new(),
-            warnings,
+            heard: Vec::new(),
         })
     }
 
@@ -168,7 +166,7 @@ impl Bench {
         proxy.handle().wait_idle(LINGER);
         proxy.stop().capture.transpose()?;
         for warning in heard.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
-            self.warnings.push(format!("{}: {warning}", job.name.trim()));
+            self.heard.push((job.name.trim().into(), warning));
         }
         let tally = target.tally();
         Ok(Run { value, span: tally.span.as_secs_f64(), wait: tally.wait.as_secs_f64() })
@@ -176,7 +174,21 @@ impl Bench {
 
     /// The server's name, the captures and the warnings.
     pub fn finish(self) -> (String, Vec<PathBuf>, Vec<String>) {
-        (self.label, self.captures, self.warnings)
+        // Warnings that differ only in their figures are one kind, of which the last is shown.
+        let kind = |warning: &str| warning.replace(|c: char| c.is_ascii_digit(), "");
+        let mut warnings = Vec::new();
+        let mut heard = self.heard;
+        while let Some((job, warning)) = heard.pop() {
+            let others = heard.extract_if(.., |other| kind(&other.1) == kind(&warning)).count();
+            warnings.push(match others as u64 {
+                0 => format!("{warning} (in \"{job}\")"),
+                n => format!("{warning} (in \"{job}\", and {})", counted(n, "other run")),
+            });
+        }
+        if cfg!(debug_assertions) {
+            warnings.push("this is a debug build, so its own work is slow; use --release".into());
+        }
+        (self.label, self.captures, warnings)
     }
 }
 

@@ -39,6 +39,10 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_delimiter = ',', allow_hyphen_values = true, value_parser = units::delay)]
     rtt: Vec<Nanos>,
 
+    /// The size of the result, for wide-rows and packet-size [default: 64MB]
+    #[arg(long, value_name = "SIZE", value_parser = scenarios::results::rows_in)]
+    size: Option<u64>,
+
     #[command(flatten)]
     server: ServerArgs,
 
@@ -105,6 +109,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             "the demo runs one scenario at a time; only `shapes` takes more names",
         ));
     }
+    if args.size.is_some() && !matches!(args.scenario, Scenario::WideRows | Scenario::PacketSize) {
+        return Err(exit::usage(format!("`demo {name}` has no size to set; leave --size out")));
+    }
+    let rows = args.size.unwrap_or(scenarios::results::USUAL_ROWS);
     let shapes = scenarios::shapes::named(&args.shapes)?;
     if let Some(connection) = args.server.parsed()?.filter(|_| !args.allow_writes) {
         return Err(exit::usage(format!(
@@ -119,8 +127,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Scenario::Inserts => scenarios::inserts::run(&mut bench),
         Scenario::NPlusOne => scenarios::chatty::n_plus_one(&mut bench, &rtts),
         Scenario::ResultSets => scenarios::results::result_sets(&mut bench),
-        Scenario::WideRows => scenarios::results::wide_rows(&mut bench),
-        Scenario::PacketSize => scenarios::results::packet_size(&mut bench),
+        Scenario::WideRows => scenarios::results::wide_rows(&mut bench, rows),
+        Scenario::PacketSize => scenarios::results::packet_size(&mut bench, rows),
         Scenario::SubMillisecond => scenarios::chatty::sub_millisecond(&mut bench, &rtts),
         Scenario::Regression => scenarios::regression::run(&mut bench),
         Scenario::Shapes => scenarios::shapes::run(&mut bench, &shapes, &rtts),

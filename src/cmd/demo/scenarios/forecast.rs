@@ -52,7 +52,7 @@ pub fn run(bench: &mut Bench, rtts: &[Nanos]) -> anyhow::Result<Outcome> {
         Cell::Seconds(first),
         Cell::Ratio(recorded / first),
     ]];
-    let mut worst: f64 = 0.0;
+    let mut last_error: f64 = 0.0;
     let mut last = (0, recorded, first);
     for (&rtt, forecast) in rtts.iter().zip(&forecasts) {
         let name = format!("really running the job at +{}", delay(rtt));
@@ -68,7 +68,7 @@ pub fn run(bench: &mut Bench, rtts: &[Nanos]) -> anyhow::Result<Outcome> {
             Cell::Seconds(batched),
             Cell::Ratio(measured / batched),
         ]);
-        worst = error;
+        last_error = error;
         last = (rtt, measured, batched);
     }
 
@@ -86,7 +86,7 @@ pub fn run(bench: &mut Bench, rtts: &[Nanos]) -> anyhow::Result<Outcome> {
         findings: vec![
             format!(
                 "With {} added, a job of {} took {}, and the forecast was off by {}.",
-                delay(rtt), duration(recorded), duration(measured), percent(worst.abs())
+                delay(rtt), duration(recorded), duration(measured), percent(last_error.abs())
             ),
             format!(
                 "Sent {ROWS_A_STATEMENT} to a statement, the same rows took {} there: {} the speed.",

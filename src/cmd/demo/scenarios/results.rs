@@ -6,17 +6,27 @@ use sqlhop_capture::record::{Encryption, LinkSettings, Record};
 use sqlhop_demo::workloads::reads::{self, WIDE_ROW};
 use sqlhop_demo::workloads::{Error, Target};
 use sqlhop_proxy::settings::Encrypt;
+use sqlhop_proxy::settings::units::{self, UnitError};
 
 use super::{MICROSECOND, link};
 use crate::cmd::demo::bench::{self, Bench, Job};
 use crate::cmd::demo::outcome::{Cell, Outcome, effect, percent, quoted, rate, times};
 use crate::input;
-use crate::text::{count, duration};
+use crate::text::{bytes, count, duration};
 
+pub const USUAL_ROWS: u64 = 8000;
 const GIGABIT: u64 = 1_000_000_000;
 const REPEATS: u32 = 3;
 /// Repeats of one transfer differ by about this much, so a smaller difference shows nothing.
 const NOISE: f64 = 0.1;
+
+/// The wide rows in a result of the size that `text` gives.
+pub fn rows_in(text: &str) -> Result<u64, UnitError> {
+    match units::size(text)? / WIDE_ROW {
+        rows @ 125..=100_000 => Ok(rows),
+        _ => Err(UnitError::OutOfRange("from 1MB to 800MB")),
+    }
+}
 
 pub fn result_sets(bench: &mut Bench) -> anyhow::Result<Outcome> {
     const ROWS: u32 = 20_000;
@@ -68,8 +78,7 @@ pub fn result_sets(bench: &mut Bench) -> anyhow::Result<Outcome> {
     Ok(outcome)
 }
 
-pub fn wide_rows(bench: &mut Bench) -> anyhow::Result<Outcome> {
-    const ROWS: u64 = 8000;
+pub fn wide_rows(bench: &mut Bench, wide: u64) -> anyhow::Result<Outcome> {
     /// A result that gets this share of the link is bound by it; framing takes some of the rest.
     const FULL: f64 = 0.85;
     let mut rows = Vec::new();
@@ -79,11 +88,11 @@ pub fn wide_rows(bench: &mut Bench) -> anyhow::Result<Outcome> {
         [("1 Gbit/s", Some(GIGABIT)), ("10 Gbit/s", Some(10 * GIGABIT)), ("no limit", None)]
     {
         let job = Job::new(
-            format!("64 MB of 8 kB rows, {name}"),
+            format!("8 kB rows, {name}"),
             LinkSettings { bandwidth, ..link(100 * MICROSECOND) },
         );
-        let time = bench.run(job, |target| best_read(target, ROWS))?.value;
-        let achieved = (ROWS * WIDE_ROW * 8) as f64 / time;
+        let time = bench.run(job, |target| best_read(target, wide))?.value;
+        let achieved = (wide * WIDE_ROW * 8) as f64 / time;
         let used = bandwidth.map(|bits| achieved / bits as f64);
         rows.push(vec![
             name.into(),
@@ -109,7 +118,10 @@ pub fn wide_rows(bench: &mut Bench) -> anyhow::Result<Outcome> {
         ));
     }
     Ok(Outcome {
-        about: "One result of 8,000 rows of 8 kB, at +100 µs: the best of three reads.".into(),
+        about: format!(
+            "One result of {} rows of 8 kB, at +100 µs: the best of three reads.",
+            count(wide)
+        ),
         columns: vec![
             ("link", "link"),
             ("measured_s", "time"),
@@ -122,13 +134,20 @@ pub fn wide_rows(bench: &mut Bench) -> anyhow::Result<Outcome> {
     })
 }
 
-pub fn packet_size(bench: &mut Bench) -> anyhow::Result<Outcome> {
-    const ROWS: u64 = 4000;
+pub fn packet_size(bench: &mut Bench, wide: u64) -> anyhow::Result<Outcome> {
     let mut outcome = Outcome {
-        about: "One result of 32 MB at +250 µs, at each TDS packet size: the best of three reads. TLS caps a packet at 16,383 bytes.".into(),
+        about: format!(
+            "One result of {} at +250 µs, at each TDS packet size: the best of three reads. TLS \
+ caps a packet at 16,383 bytes.",
+            bytes(wide * WIDE_ROW)
+        ),
         columns: vec![
-            ("encryption", "encrypted"), ("asked_bytes", "asked"), ("granted_bytes", "granted"), ("packets", "packets"),
-            ("measured_s", "time"), ("bit_s", "achieved"),
+            ("encryption", "encrypted"),
+            ("asked_bytes", "asked"),
+            ("granted_bytes", "granted"),
+            ("packets", "packets"),
+            ("measured_s", "time"),
+            ("bit_s", "achieved"),
         ],
         ..Outcome::default()
     };
@@ -149,13 +168,13 @@ pub fn packet_size(bench: &mut Bench) -> anyhow::Result<Outcome> {
         let mut label = "";
         for &size in sizes {
             let capture = scratch.path().join(format!("{encrypt:?}-{size}.hop"));
-            let name = format!("32 MB in packets of {} bytes", count(size.into()));
+            let name = format!("packets of {} bytes", count(size.into()));
             let run =
                 bench.run(Job::new(name, link(250 * MICROSECOND)).capture(&capture), |target| {
                     let mut target = target.clone();
                     target.connection.encrypt = encrypt;
                     target.connection.packet_size = Some(size);
-                    best_read(&target, ROWS)
+                    best_read(&target, wide)
                 })?;
             let (mut granted, mut packets) = (0, 0);
             for record in input::open(&[capture])? {
@@ -178,7 +197,7 @@ pub fn packet_size(bench: &mut Bench) -> anyhow::Result<Outcome> {
                 Cell::Count(granted),
                 Cell::Count(packets),
                 Cell::Seconds(run.value),
-                Cell::Rate((ROWS * WIDE_ROW * 8) as f64 / run.value),
+                Cell::Rate((wide * WIDE_ROW * 8) as f64 / run.value),
             ]);
             runs.push((granted, run.value));
         }

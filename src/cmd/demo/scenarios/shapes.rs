@@ -7,7 +7,6 @@ use super::{MILLISECOND, link};
 use crate::cmd::demo::bench::{self, Bench, Job};
 use crate::cmd::demo::outcome::{Cell, Outcome, delay, percent, quoted};
 use crate::exit;
-use crate::text::duration;
 
 /// The shapes of those names, or all of them.
 pub fn named(names: &[String]) -> anyhow::Result<Vec<&'static Shape>> {
@@ -86,8 +85,7 @@ pub fn run(bench: &mut Bench, shapes: &[&Shape], rtts: &[Nanos]) -> anyhow::Resu
                 shape.name,
                 sqlhop_proxy::settings::units::write_delay(link.rtt)
             ))?;
-            let name =
-                format!("  at +{}, forecast {}", delay(link.rtt), duration(forecast.predicted_s));
+            let name = format!("  {} at +{}", shape.name, delay(link.rtt));
             let run = measure(bench, Job::new(name, *link).capture(&kept))?;
             let check = |name, predicted, range, measured| Check {
                 name,
