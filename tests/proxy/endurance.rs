@@ -2,13 +2,15 @@
 
 use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::net::TcpListener;
 use std::time::Duration;
 
-use sqlhop_capture::record::{Fidelity, RequestKind};
+use sqlhop_capture::file::Reader;
+use sqlhop_capture::record::{Fidelity, Record, RequestKind};
 use sqlhop_tds::packet::{Header, PacketType};
 
 use crate::peers::*;
-use crate::{Place, Running};
+use crate::{Place, Running, SQLHOP};
 
 const MB: u64 = 1_000_000;
 
@@ -170,4 +172,66 @@ fn a_hundred_thousand_connects_leave_nothing_behind() {
     let (early, late) = (churn(30_000), churn(70_000));
     assert!(late < early + 20 * MB, "{early} {late}");
     assert!(proxy.stop("TERM").1.contains("100,000 connections and 5,000 requests"));
+}
+
+#[test]
+fn a_million_distinct_statements_do_not_pile_up() {
+    const CALLS: usize = 250;
+    let place = Place::new();
+    let proxy = place.start("--capture a.hop");
+    let (mut client, mut server) = proxy.connect(Mode::Plain);
+    // `sp_executesql N'SELECT c0000000'`, and the mark that another call may follow.
+    let mut call = vec![0xFF, 0xFF, 10, 0, 0, 0, 0, 0, 0xE7, 30, 0, 9, 4, 0xD0, 0, 0x34, 30, 0];
+    sqlhop_tds::put_utf16(&mut call, "SELECT c0000000");
+    call.push(0xFF);
+    let mut ask = |statements: std::ops::Range<usize>| {
+        for first in statements.step_by(CALLS) {
+            let mut request = batch("");
+            for n in first..first + CALLS {
+                request.extend(&call);
+                let last_digit = request.len() - 3;
+                (0..7).for_each(|i| {
+                    request[last_digit - 2 * i] += (n / 10usize.pow(i as u32) % 10) as u8
+                });
+            }
+            client.send(PacketType::RPC, &request);
+            assert!(server.receive() == request);
+            server.send(PacketType::RESPONSE, &done(0));
+            client.receive();
+        }
+        proxy.memory("VmRSS")
+    };
+    let (early, late) = (ask(0..300_000), ask(300_000..1_000_000));
+    assert!(late < early + 30 * MB, "{early} {late}");
+    proxy.stop("TERM");
+    let last =
+        Reader::open(&[place.path("a.hop")]).unwrap().without_requests().filter_map(|record| {
+            match record {
+                Record::End(exchange) => Some(exchange.calls.last()?.pattern.clone()),
+                _ => None,
+            }
+        });
+    assert_eq!(last.last().as_deref(), Some("SELECT c0999999"));
+}
+
+#[test]
+fn a_name_that_resolves_elsewhere_is_followed() {
+    let place = Place::new();
+    let port = place.server.local_addr().unwrap().port();
+    let moved = TcpListener::bind(("127.0.0.2", port)).unwrap();
+    fs::write(place.path("hosts"), "127.0.0.1 db.test\n").unwrap();
+    // The proxy gets a mount namespace of its own, with that file for its host names.
+    let with_hosts = |program: &str| {
+        let mut command = place.command("unshare");
+        let script = "mount --bind hosts /etc/hosts && exec \"$0\" \"$@\"";
+        command.args(["--map-root-user", "--mount", "sh", "-c", script, program]);
+        command
+    };
+    if !with_hosts("true").output().is_ok_and(|output| output.status.success()) {
+        return eprintln!("skipped: this user cannot make a mount namespace");
+    }
+    let proxy = place.start_from(with_hosts(SQLHOP), "db.test", "");
+    proxy.connect(Mode::Plain);
+    fs::write(place.path("hosts"), "127.0.0.2 db.test\n").unwrap();
+    connect(proxy.address, &moved, Mode::Plain);
 }

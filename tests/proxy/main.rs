@@ -61,7 +61,7 @@ impl Place {
     }
 
     fn start(&self, flags: &str) -> Running<'_> {
-        self.start_from(self.command(SQLHOP), flags)
+        self.start_from(self.command(SQLHOP), "127.0.0.1", flags)
     }
 
     /// Under a `ulimit`, such as `-n 64`.
@@ -69,12 +69,14 @@ impl Place {
     fn start_limited(&self, limit: &str, flags: &str) -> Running<'_> {
         let mut shell = self.command("sh");
         shell.args(["-c", &format!("ulimit {limit} && exec \"$0\" \"$@\""), SQLHOP]);
-        self.start_from(shell, flags)
+        self.start_from(shell, "127.0.0.1", flags)
     }
 
-    fn start_from(&self, mut command: Command, flags: &str) -> Running<'_> {
+    fn start_from(&self, mut command: Command, host: &str, flags: &str) -> Running<'_> {
         let flags = format!("--listen 0 --trust-server-cert --login-timeout 120s {flags}");
-        command.args(self.proxy_words(&flags).split_whitespace()).env("SQLHOP_LOG", "trace");
+        command
+            .args(self.proxy_words(&flags).replace("127.0.0.1", host).split_whitespace())
+            .env("SQLHOP_LOG", "trace");
         command.stdout(Stdio::piped()).stderr(File::create(self.path("log")).unwrap());
         let mut child = command.spawn().unwrap();
         let (mut stdout, mut line) = (BufReader::new(child.stdout.take().unwrap()), String::new());

@@ -144,7 +144,7 @@ pub fn listen(text: &str) -> Result<SocketAddr, AddressError> {
     let text = text.trim();
     let (host, port) = text.rsplit_once([',', ':']).unwrap_or(("", text));
     let port = port.trim().parse().map_err(|_| AddressError::Listen)?;
-    let host = if host.is_empty() { "localhost" } else { host };
+    let host = if host.is_empty() { "127.0.0.1" } else { host };
     let host = host.parse::<Address>().ok().filter(|a| a.port.is_none() && a.instance.is_none());
     let found = (host.ok_or(AddressError::Listen)?.host, port).to_socket_addrs();
     found.ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6)).ok_or(AddressError::Listen)

@@ -31,8 +31,8 @@ impl Signals {
             libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action);
             action.sa_sigaction == libc::SIG_IGN
         };
-        // SAFETY: no handler is installed. A write past `ulimit -f` then fails like a full disk.
-        unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+        // The handler outlives the stream, so a write past `ulimit -f` fails as on a full disk.
+        drop(unix::signal(SignalKind::from_raw(libc::SIGXFSZ))?);
         let hangup = (!under_nohup).then(|| unix::signal(SignalKind::hangup())).transpose()?;
         let terminate = unix::signal(SignalKind::terminate())?;
         Ok(Self(unix::signal(SignalKind::interrupt())?, terminate, hangup))

@@ -12,7 +12,7 @@ pub fn raise_file_limit() {
     unsafe {
         if libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit) == 0 {
             // macOS calls its hard limit infinite, and refuses more than its OPEN_MAX.
-            let most = if cfg!(target_os = "macos") { 10_240 } else { 1 << 20 };
+            let most = if cfg!(target_os = "macos") { 10_240 } else { 1 << 17 };
             limit.rlim_cur = limit.rlim_max.min(most).max(limit.rlim_cur);
             libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit);
         }

@@ -3,23 +3,21 @@
 //! A [`Login`] takes a connection through PRELOGIN, TLS and LOGIN7, which is where all edits are
 //! made. After that, bytes pass as they are, or through a [`Tunnel`] if they are encrypted.
 
+mod keys;
 mod login;
 mod peer;
 mod reply;
 mod tunnel;
 
-use std::sync::Arc;
-
-use rustls::{ClientConfig, ServerConfig};
 use sqlhop_capture::record::{Direction, Encryption};
 use sqlhop_tds::token::Routing;
 
+pub(crate) use keys::Keys;
 pub(crate) use login::{Login, Waiting};
 pub(crate) use tunnel::Tunnel;
 
 use crate::Warning;
 use crate::address::Address;
-use crate::tls::{Framing, Identity, TlsError, Trust};
 
 /// Where a listener's connections go.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -29,31 +27,6 @@ pub(crate) struct Target {
     pub name: Option<String>,
     /// The redirects that led here.
     pub hops: u8,
-}
-
-/// What inspecting needs for each leg.
-pub(crate) struct Keys {
-    accept: Arc<ServerConfig>,
-    accept_strict: Arc<ServerConfig>,
-    login_only: Arc<ClientConfig>,
-    full: Arc<ClientConfig>,
-    strict: Arc<ClientConfig>,
-}
-
-impl Keys {
-    pub fn new(identity: &Identity, trust: &Trust) -> Result<Self, TlsError> {
-        // Drivers do not check the certificate when only the login is encrypted.
-        let login_only = if matches!(trust, Trust::System) { &Trust::Any } else { trust };
-        // The generator takes tens of milliseconds to seed, which the first login would record.
-        let _ = aws_lc_rs::rand::fill(&mut [0]);
-        Ok(Self {
-            accept: identity.server_config(Framing::Prelogin)?,
-            accept_strict: identity.server_config(Framing::Strict)?,
-            login_only: login_only.client_config(Framing::Prelogin)?,
-            full: trust.client_config(Framing::Prelogin)?,
-            strict: trust.client_config(Framing::Strict)?,
-        })
-    }
 }
 
 /// What a step of a login asks of its connection.

@@ -89,6 +89,10 @@ impl Channel {
         self.record.is_open()
     }
 
+    pub fn is_tls_1_2(&self) -> bool {
+        self.tls.protocol_version() == Some(rustls::ProtocolVersion::TLSv1_2)
+    }
+
     /// Whether the peer sent its closing alert.
     pub fn peer_closed(&self) -> bool {
         self.peer_closed

@@ -2,7 +2,7 @@ use std::io::Write;
 
 use sqlhop_capture::record::{Encryption, LoginOutcome};
 use sqlhop_proxy::TlsMode;
-use sqlhop_proxy::tls::{Fingerprint, Trust};
+use sqlhop_proxy::tls::{Channel, Fingerprint, Framing, Trust};
 use sqlhop_tds::Version;
 use sqlhop_tds::login7::{Login7, flags};
 use sqlhop_tds::packet::PacketType;
@@ -70,6 +70,26 @@ fn the_server_gets_its_own_name_and_all_else_as_it_was_sent() {
         if let Some(tls) = &server.tls {
             assert_eq!(tls.server_name(), Some("sales.database.example"));
         }
+    }
+}
+
+#[test]
+fn a_strict_client_gets_no_quicker_handshake_than_its_server_has() {
+    let rig = Rig::new(|_| {});
+    for (versions, is_1_2) in [(Framing::Prelogin, true), (Framing::Strict, false)] {
+        let (mut client, config) =
+            (rig.client(), Trust::Any.client_config(Framing::Strict).unwrap());
+        let as_client = Channel::client(config, "db", Framing::Strict).unwrap();
+        let as_server = Channel::server(SERVER.server_config(versions).unwrap(), Framing::Strict);
+        let _server = both(
+            || client.handshake(as_client).unwrap(),
+            || {
+                let mut server = End::accept(&rig.server);
+                server.handshake(as_server.unwrap()).unwrap();
+                server
+            },
+        );
+        assert_eq!(client.tls.unwrap().is_tls_1_2(), is_1_2);
     }
 }
 

@@ -108,7 +108,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         // The job's failure comes first, whatever became of the report.
         (status, outcome) => {
             outcome.unwrap_or_else(|error| screen.warn(&format!("{error:#}")));
-            Ok(ExitCode::from(u8::try_from(status).unwrap_or(1)))
+            drop(for_report);
+            // An `ExitCode` holds a byte, and a status on Windows has 32 bits.
+            std::process::exit(status)
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::Warning;
 use crate::session::peer::Message;
 use crate::session::reply::{self, Reply};
 use crate::session::{Effects, Seen};
-use crate::tls::{Channel, Framing, is_record};
+use crate::tls::is_record;
 
 /// How a ClientHello begins: a handshake record, of major version 3.
 const HELLO: [u8; 2] = [0x16, 0x03];
@@ -117,17 +117,9 @@ impl Login {
     fn client_hello(&mut self, effects: &mut Effects) -> Option<()> {
         self.client.raw.first()?;
         let keys = self.keys.as_ref()?;
-        let (accept, connect, framing) = match self.encryption {
-            Encryption::Strict => (&keys.accept_strict, &keys.strict, Framing::Strict),
-            Encryption::Full => (&keys.accept, &keys.full, Framing::Prelogin),
-            _ => (&keys.accept, &keys.login_only, Framing::Prelogin),
-        };
         let host = self.target.name.as_ref().unwrap_or(&self.target.address.host);
-        let server = Channel::client(connect.clone(), host, framing);
-        match server.and_then(|server| Ok((Channel::server(accept.clone(), framing)?, server))) {
-            Ok((client, server)) => {
-                (self.client.tls, self.server.tls) = (Some(client), Some(server))
-            }
+        match keys.connect(self.encryption, host) {
+            Ok(tls) => self.server.tls = Some(tls),
             Err(cause) => self.close(Warning::BrokenTls { client: self.from, cause }, effects),
         }
         self.enter(Stage::ServerHandshake);
@@ -142,6 +134,10 @@ impl Login {
         } else if let Some(tls) = &mut self.server.tls {
             tls.flush(&mut effects.to_server);
             (!tls.is_handshaking()).then_some(())?;
+        }
+        match self.keys.as_ref()?.accept(self.encryption, self.server.tls.as_ref()) {
+            Ok(tls) => self.client.tls = Some(tls),
+            Err(cause) => self.close(Warning::BrokenTls { client: self.from, cause }, effects),
         }
         self.enter(Stage::ClientHandshake);
         Some(())

@@ -1,0 +1,61 @@
+//! What inspecting needs for each leg, in each kind of encryption.
+
+use std::sync::Arc;
+
+use rustls::{ClientConfig, Error, ServerConfig};
+use sqlhop_capture::record::Encryption;
+
+use crate::tls::{Channel, Framing, Identity, TlsError, Trust};
+
+pub(crate) struct Keys {
+    accept: Arc<ServerConfig>,
+    accept_strict: Arc<ServerConfig>,
+    accept_strict_1_2: Arc<ServerConfig>,
+    login_only: Arc<ClientConfig>,
+    full: Arc<ClientConfig>,
+    strict: Arc<ClientConfig>,
+}
+
+impl Keys {
+    pub fn new(identity: &Identity, trust: &Trust) -> Result<Self, TlsError> {
+        // Drivers do not check the certificate when only the login is encrypted.
+        let login_only = if matches!(trust, Trust::System) { &Trust::Any } else { trust };
+        // The generator takes tens of milliseconds to seed, which the first login would record.
+        let _ = aws_lc_rs::rand::fill(&mut [0]);
+        let accept = identity.server_config(Framing::Prelogin)?;
+        let accept_strict = identity.server_config(Framing::Strict)?;
+        let mut accept_strict_1_2 = ServerConfig::clone(&accept);
+        accept_strict_1_2.alpn_protocols.clone_from(&accept_strict.alpn_protocols);
+        Ok(Self {
+            accept,
+            accept_strict,
+            accept_strict_1_2: accept_strict_1_2.into(),
+            login_only: login_only.client_config(Framing::Prelogin)?,
+            full: trust.client_config(Framing::Prelogin)?,
+            strict: trust.client_config(Framing::Strict)?,
+        })
+    }
+
+    pub(super) fn connect(&self, encryption: Encryption, host: &str) -> Result<Channel, Error> {
+        match encryption {
+            Encryption::Strict => Channel::client(self.strict.clone(), host, Framing::Strict),
+            Encryption::Full => Channel::client(self.full.clone(), host, Framing::Prelogin),
+            _ => Channel::client(self.login_only.clone(), host, Framing::Prelogin),
+        }
+    }
+
+    /// TLS 1.3 takes a round trip less, so the client is offered it only if `server` has it.
+    pub(super) fn accept(
+        &self,
+        encryption: Encryption,
+        server: Option<&Channel>,
+    ) -> Result<Channel, Error> {
+        match encryption {
+            Encryption::Strict if server.is_some_and(Channel::is_tls_1_2) => {
+                Channel::server(self.accept_strict_1_2.clone(), Framing::Strict)
+            }
+            Encryption::Strict => Channel::server(self.accept_strict.clone(), Framing::Strict),
+            _ => Channel::server(self.accept.clone(), Framing::Prelogin),
+        }
+    }
+}
