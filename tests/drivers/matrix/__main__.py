@@ -35,7 +35,7 @@ def check(case: cases.Case, work: Path, external: External | None) -> list[Outco
             action()
         except Failure as failure:
             later = steps[len(outcomes) + (step != "direct") :]
-            skipped = [("skipped", name, f"{step} failed") for name, _ in later]
+            skipped = [("skipped", name, "") for name, _ in later]
             return [*outcomes, ("failed", step, str(failure)), *skipped]
         if step != "direct":
             outcomes.append(("passed", step, note if checks.left_out else ""))

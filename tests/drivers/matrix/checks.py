@@ -132,6 +132,7 @@ class Checks:
             "SQL_SELECT": server.select[0],
             "FREETDSCONF": str(freetds),
             "LC_ALL": "C.UTF-8",
+            "NO_COLOR": "1",
             "POWERSHELL_TELEMETRY_OPTOUT": "1",
             "POWERSHELL_UPDATECHECK": "Off",
         }
@@ -228,7 +229,7 @@ class Checks:
             )["runs"][0]
         assert server.totals and original.server.totals
         if outcome["diverged"]:
-            raise Failure(f"the replay diverged: {outcome}")
+            raise Failure(f"the replay diverged: {outcome['divergences']}")
         expect(
             "requests sent",
             outcome["requests_sent"],

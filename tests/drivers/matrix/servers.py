@@ -15,8 +15,15 @@ from .processes import SQLHOP, Failure, listener, run
 
 LOGIN, PASSWORD = "matrix", "Matrix_test_7q"
 
-# These fail on Babelfish 4.2 with no proxy in between. It has no WAITFOR to cancel.
-BABELFISH_LACKS = {"cancel", "pyodbc cursors", "mssql-python bulk", "pymssql bulk"}
+# These fail on Babelfish 4.2 with no proxy in between. It has no WAITFOR to cancel, and
+# now and then it reads a null in a table-valued parameter that has none.
+BABELFISH_LACKS = {
+    "cancel",
+    "table_parameter",
+    "pyodbc cursors",
+    "mssql-python bulk",
+    "pymssql bulk",
+}
 
 
 @dataclass

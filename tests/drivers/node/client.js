@@ -24,6 +24,7 @@ const connection = new Connection({
     trustServerCertificate: !strict,
     cryptoCredentialsDetails: strict ? { ca: readFileSync(env.CERT) } : {},
     requestTimeout: 60000,
+    cancelTimeout: 60000,
   },
 });
 const call = (method, ...values) => promisify(connection[method]).apply(connection, values);
