@@ -39,7 +39,8 @@ fn counts(imported: &Imported) -> Value {
             Encryption::None => json!("none"),
             Encryption::LoginOnly => json!("login-only"),
             Encryption::Full => json!("full"),
-            other => json!(format!("{other:?}")),
+            Encryption::Strict => json!("strict"),
+            Encryption::Unknown => json!("unknown"),
         }),
         "login_round_trips": of_every_login(&|login| {
             json!(1 + login.flights.iter().filter(|f| f.direction == Direction::ToClient).count())
@@ -73,6 +74,11 @@ fn check_folder(folder: &Path) -> usize {
 #[test]
 fn driver_captures() {
     assert_eq!(check_folder(&drivers()), 204);
+}
+
+#[test]
+fn stand_in_captures() {
+    assert!(check_folder(&drivers().with_file_name("stand-in")) > 0);
 }
 
 #[test]

@@ -87,6 +87,30 @@ fn a_lost_packet_costs_one_exchanges_detail() {
 }
 
 #[test]
+fn a_client_that_stops_reading_is_charged_for_it() {
+    let mut packets = driver("jdbc_packet32767_plp.pcap");
+    let blocked =
+        |packets: &Packets| import(packets.pcap()).exchanges().map(|e| e.blocked).sum::<u64>();
+    let before = blocked(&packets);
+    let is_bulky = |p: &Packet| !p.is_to_server() && p.payload().len() > 10_000;
+    let first = packets.list.iter().position(is_bulky).unwrap();
+    let at = first + packets.list[first..].iter().position(Packet::is_to_server).unwrap();
+    let mut shut = packets.list[at].clone();
+    shut.tcp_mut()[14..16].fill(0);
+    packets.list[at..].iter_mut().for_each(|packet| packet.at += 2_000_000_000);
+    packets.list.insert(at, shut);
+    assert_eq!(blocked(&packets) - before, 2_000_000_000);
+}
+
+#[test]
+fn a_clock_that_steps_back_too_far_to_sort_is_warned_of() {
+    let packets = driver("sqlclient_mars_declined.pcap");
+    let (last, early) = (packets.list.last().unwrap(), &packets.list[0]);
+    let long = packets.list.iter().chain(std::iter::repeat_n(last, 20_000)).chain([early]);
+    assert_eq!(import(packets.with(long.cloned()).pcap()).summary.caveats, [Caveat::OutOfOrder(1)]);
+}
+
+#[test]
 fn a_file_missing_from_a_chain_is_a_gap() {
     let packets = driver("jdbc_prepared_loop.pcap");
     let chain =

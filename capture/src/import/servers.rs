@@ -138,3 +138,45 @@ fn tds_direction(data: &[u8], len: usize) -> Option<Direction> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The port of the server found after `from` sends these segments to `to`.
+    fn found(from: u16, to: u16, segments: &[&[u8]]) -> Option<u16> {
+        let (mut servers, mut seq) = (Servers::new(&[]), 0);
+        for data in segments {
+            let (from, to) = (([10, 0, 0, 1], from).into(), ([10, 0, 0, 2], to).into());
+            let len = data.len() as u32;
+            servers.learn(
+                &Segment { at: 0, from, to, seq, ack: 0, flags: 0, window: 1, ttl: 64, len },
+                data,
+            );
+            seq += len;
+        }
+        servers.found.iter().next().map(SocketAddr::port)
+    }
+
+    #[test]
+    fn a_hello_that_asks_for_tds_8_gives_its_server_away_in_either_segment() {
+        let (hello, alpn) = (&b"\x16\x03\x01\x07\x00\x01"[..], &b"\0\x08\x07tds/8.0"[..]);
+        assert_eq!(found(50_000, 2433, &[&[hello, alpn].concat()]), Some(2433));
+        assert_eq!(found(50_000, 2433, &[hello, alpn]), Some(2433));
+        assert_eq!(found(50_000, 2433, &[hello, b"\0\x03\x02h2"]), None);
+        assert_eq!(found(2433, 50_000, &[&[b"\x16\x03\x03\x00\x40\x02", alpn].concat()]), None);
+    }
+
+    #[test]
+    fn a_response_alone_gives_its_server_away() {
+        assert_eq!(found(2433, 50_000, &[b"\x04\x01\x00\x0a\x00\x33\x01\x00\xfd\x00"]), Some(2433));
+    }
+
+    #[test]
+    fn other_protocols_are_not_taken_for_tds() {
+        let remote_desktop = b"\x03\x00\x00\x0b\x06\xe0\x00\x00\x00\x00\x00";
+        assert_eq!(found(50_000, 3389, &[remote_desktop]), None);
+        assert_eq!(found(50_000, 1433, &[b"GET / HTTP/1.1\r\n"]), None);
+        assert_eq!(found(1433, 443, &[b"\x17\x03\x03\x00\x04data"]), None);
+    }
+}

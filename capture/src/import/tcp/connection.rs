@@ -83,6 +83,14 @@ impl Connection {
         self.sides.iter().map(|side| side.stream.held).sum()
     }
 
+    /// Frees what a closed connection does not need in order to know its stragglers.
+    pub fn shrink(&mut self) {
+        for side in &mut self.sides {
+            side.stream.shrink();
+            side.rtt = RttMeter::default();
+        }
+    }
+
     pub fn has_data(&self) -> bool {
         self.sides.iter().any(|side| side.stream.seen_to.is_some())
     }

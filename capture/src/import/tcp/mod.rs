@@ -85,7 +85,7 @@ enum Task {
 #[derive(Default)]
 pub struct Reassembler {
     by_ends: HashMap<(SocketAddr, SocketAddr), u64>,
-    entries: HashMap<u64, Entry>,
+    entries: HashMap<u64, Box<Entry>>,
     keys: u64,
     announced: u64,
     tasks: VecDeque<(Nanos, Task)>,
@@ -182,7 +182,7 @@ impl Reassembler {
             if self.is_translated(segment) { Phase::Translated } else { Phase::Unannounced };
         self.keys += 1;
         let tcp = Connection::new(ends.0, ends.1);
-        self.entries.insert(self.keys, Entry { tcp, phase, id: ConnId(0) });
+        self.entries.insert(self.keys, Box::new(Entry { tcp, phase, id: ConnId(0) }));
         self.by_ends.insert(ends, self.keys);
         Some(self.keys)
     }
@@ -253,6 +253,7 @@ impl Reassembler {
                 Event::Closed { cause, path, one_way, missing, rtt_is_upper_bound },
             ));
         }
+        entry.tcp.shrink();
     }
 
     fn remove(&mut self, key: u64, cause: CloseCause, out: &mut Events) {
@@ -261,7 +262,7 @@ impl Reassembler {
             None
         });
         self.close(key, cause, out);
-        if let Some(Entry { tcp, .. }) = self.entries.remove(&key)
+        if let Some(tcp) = self.entries.remove(&key).map(|entry| entry.tcp)
             && self.by_ends.get(&(tcp.client, tcp.server)) == Some(&key)
         {
             self.by_ends.remove(&(tcp.client, tcp.server));
@@ -274,7 +275,7 @@ impl Reassembler {
         while !self.tasks.is_empty() {
             self.run_task(out);
         }
-        let age = |(key, e): (&u64, &Entry)| (e.phase == Phase::Open, e.tcp.last_seen, *key);
+        let age = |(key, e): (&u64, &Box<Entry>)| (e.phase == Phase::Open, e.tcp.last_seen, *key);
         let mut by_age: Vec<_> = self.entries.iter().map(age).collect();
         by_age.sort_unstable();
         for (is_open, _, key) in by_age.into_iter().take(MAX_CONNECTIONS / 4) {

@@ -91,6 +91,13 @@ impl Stream {
         any
     }
 
+    /// An emptied map keeps its last node.
+    pub fn shrink(&mut self) {
+        if self.pieces.is_empty() {
+            self.pieces = BTreeMap::new();
+        }
+    }
+
     pub fn head(&self) -> Option<(Offset, &Piece)> {
         self.pieces.first_key_value().map(|(offset, piece)| (*offset, piece))
     }
