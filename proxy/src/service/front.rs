@@ -147,21 +147,21 @@ impl Door {
         let shared = &self.shared;
         let (at, open, limit) = (shared.now(), shared.open.load(Relaxed), shared.max_connections);
         let refusal = if self.regain_spare() {
-            (open >= limit).then_some(Warning::ConnectionLimit(limit))
+            (shared.served.load(Relaxed) >= limit).then_some(Warning::ConnectionLimit(limit))
         } else {
             Some(Warning::OutOfFiles)
         };
         if refusal.is_some() {
             shared.refused.fetch_add(1, Relaxed);
         }
-        if open >= limit.saturating_add(MAX_REFUSING) {
+        if refusal.is_some() && open >= limit.saturating_add(MAX_REFUSING) {
             return shared.warn(Warning::ConnectionLimit(limit));
         }
         let id = shared.accepted.fetch_add(1, Relaxed) + 1;
         let socket = mio::net::TcpStream::from_std(socket);
         platform::tune(&socket);
         let client = SocketAddr::new(client.ip().to_canonical(), client.port());
-        let (target, permit) = (target.clone(), Permit::new(shared));
+        let (target, permit) = (target.clone(), Permit::new(shared, refusal.is_none()));
         let accepted = Accepted { socket, client, at, id, target, refusal, permit };
         self.workers[id as usize % self.workers.len()].post(Job::Accepted(Box::new(accepted)));
     }

@@ -36,6 +36,9 @@ pub(crate) struct Shared {
     pub path_rtt: AtomicU64,
     pub(super) max_connections: usize,
     pub(super) open: AtomicUsize,
+    /// Those of them that are not being refused. Only these count against the limit, or clients
+    /// that keep retrying would keep each other out.
+    pub(super) served: AtomicUsize,
     pub(super) accepted: AtomicU64,
     pub(super) refused: AtomicU64,
     /// All that has been taken from the tallies and recorded.
@@ -47,18 +50,23 @@ pub(crate) struct Shared {
 }
 
 /// Counts a connection as open for as long as it lives.
-pub(crate) struct Permit(Arc<Shared>);
+pub(crate) struct Permit {
+    shared: Arc<Shared>,
+    served: bool,
+}
 
 impl Permit {
-    pub(super) fn new(shared: &Arc<Shared>) -> Self {
+    pub(super) fn new(shared: &Arc<Shared>, served: bool) -> Self {
         shared.open.fetch_add(1, Ordering::Relaxed);
-        Self(shared.clone())
+        shared.served.fetch_add(served.into(), Ordering::Relaxed);
+        Self { shared: shared.clone(), served }
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.0.open.fetch_sub(1, Ordering::Release);
+        self.shared.served.fetch_sub(self.served.into(), Ordering::Relaxed);
+        self.shared.open.fetch_sub(1, Ordering::Release);
     }
 }
 
@@ -90,6 +98,7 @@ impl Shared {
             path_rtt: AtomicU64::new(Nanos::MAX),
             max_connections: config.max_connections,
             open: AtomicUsize::new(0),
+            served: AtomicUsize::new(0),
             accepted: AtomicU64::new(0),
             refused: AtomicU64::new(0),
             lateness: Mutex::default(),

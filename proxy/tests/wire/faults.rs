@@ -246,10 +246,14 @@ fn a_connection_past_the_limit_is_told_so_until_there_is_room() {
         assert!(error_in(&rig.client().log_in(mode)).contains("raise --max-connections"));
     }
     client.exchange(&mut server, "SELECT 1", &done(0));
+    // One that is slow to hear its refusal takes no room.
+    let _slow = rig.client();
+    eventually("it is refused", || rig.proxy.handle().stats().refused == 5);
+    let open = |count| eventually("a close", || rig.proxy.handle().stats().open == count);
+    open(3);
     drop(second);
-    eventually("there is room", || rig.proxy.handle().stats().open == 1);
+    open(2);
     rig.connect(Mode::Plain);
-    assert_eq!(rig.proxy.handle().stats().refused, 4);
 }
 
 #[test]

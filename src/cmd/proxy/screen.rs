@@ -18,8 +18,13 @@ impl Screen {
 
     pub fn note(&self, line: &str) {
         let write = || drop(writeln!(io::stderr(), "{}", text::clean(line)));
-        // Suspending holds the bar's lock, which a full pipe would keep from the status.
-        if self.0.is_hidden() { write() } else { self.0.suspend(write) }
+        // Suspending would draw a line that has nothing in it yet, in the way of stdout. It also
+        // holds the bar's lock, which a full pipe would then keep from the status.
+        if self.0.is_hidden() || self.0.message().is_empty() {
+            write()
+        } else {
+            self.0.suspend(write)
+        }
     }
 
     pub fn warn(&self, warning: &str) {

@@ -54,12 +54,8 @@ pub fn hop(asked: &AskedLink, measured: Baseline) -> Vec<String> {
 /// `earlier` is from `interval` ago.
 pub fn status(now: &Stats, earlier: &Stats, interval: Nanos, link: &LinkSettings) -> String {
     let rate = (now.requests - earlier.requests) as f64 / seconds(interval.max(1));
-    let mut line = format!(
-        "{} open, {} requests/s, {} in all",
-        counted(now.open, "connection"),
-        text::count(rate.round() as u64),
-        text::count(now.requests)
-    );
+    let rate = text::count(rate.round() as u64);
+    let mut line = format!("{}, {rate} requests/s", counted(now.open, "connection"));
     if link.rtt > 0 {
         line += &format!("; RTT asked {}", time(link.rtt));
         if let Some(over) = now.overshoot_since(earlier) {
@@ -128,7 +124,7 @@ mod tests {
         let link = LinkSettings { rtt: 5_000_000, ..LinkSettings::default() };
         assert_eq!(
             status(&stats(3000, 30, 9_300_000), &stats(500, 10, 9_000_000), 2_000_000_000, &link),
-            "3 connections open, 1,250 requests/s, 3,000 in all; RTT asked 5.00 ms, achieved 5.03 ms"
+            "3 connections, 1,250 requests/s; RTT asked 5.00 ms, achieved 5.03 ms"
         );
     }
 

@@ -72,9 +72,11 @@ impl Connection {
         }
     }
 
-    /// Whether the client's bytes have somewhere to go though the server has gone.
+    /// Whether the client's bytes have somewhere to go though the server has gone. Until the login
+    /// has read the server's end, it may yet decide to answer in its place.
     pub(super) fn takes_login_bytes(&self, to: Direction) -> bool {
-        to == ToServer && self.login.as_ref().is_some_and(|state| state.alone)
+        let undecided = !self.sides[SERVER].ended;
+        to == ToServer && self.login.as_ref().is_some_and(|state| state.alone || undecided)
     }
 
     pub(super) fn login_outlives_server(&mut self, cx: &mut Context) -> bool {
