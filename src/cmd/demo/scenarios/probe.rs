@@ -10,6 +10,8 @@ use crate::text::{bytes, duration};
 
 const TOLERANCE: f64 = 0.1;
 
+type Show = fn(f64) -> String;
+
 pub fn run(bench: &mut Bench) -> anyhow::Result<Outcome> {
     let set = |rtt, commit, megabits: u64, window| LinkSettings {
         commit_latency: commit * MILLISECOND,
@@ -39,7 +41,7 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<Outcome> {
         let found = measure(name, link)?;
         let capacity = found.throughput.as_ref().map(|t| t.capacity).unwrap_or_default();
         let float = |value: Option<u64>| value.map(|n| n as f64);
-        let figures: [(_, _, _, fn(f64) -> String); 4] = [
+        let figures: [(_, _, _, Show); 4] = [
             ("RTT", Some(seconds(link.rtt)), Some(found.rtt.p50 - own.rtt.p50), duration),
             (
                 "commit latency",

@@ -36,8 +36,9 @@ pub fn result_sets(bench: &mut Bench) -> anyhow::Result<Outcome> {
     let table = reads::filled(&bench.target, "items", ROWS)?;
     let mut outcome = Outcome {
         about: "20,000 narrow rows in one request, as one result set and as one for each row. The slow client \
-                spends 40 µs on a row. The networks are 1 Gbit/s at +500 µs and 10 Gbit/s at +100 µs. The last \
-                three columns are the capture's split of the 1 Gbit/s run."
+                spends 40 µs on a row. The networks are 1 Gbit/s at +500 µs and 10 Gbit/s at +100 µs. Each \
+                time is the better of two. The last three columns are the capture's split of one \
+                whole run at 1 Gbit/s."
             .into(),
         columns: vec![
             ("result_sets", "result sets"), ("client", "client"), ("at_1_gbit_s", "1 Gbit/s"), ("at_10_gbit_s", "10 Gbit/s"),
@@ -58,9 +59,11 @@ pub fn result_sets(bench: &mut Bench) -> anyhow::Result<Outcome> {
             };
             let name = |network| format!("result sets: {sets}, {client} client, {network}");
             let capture = bench.capture(&format!("result-sets-{sets}-{client}-client"))?;
-            let usual =
-                bench.run(Job::new(name("1 Gbit/s"), ordinary).capture(&capture), read)?.value;
-            let upgraded = bench.run(Job::new(name("10 Gbit/s"), faster), read)?.value;
+            let mut time = |job| bench.run(job, read).map(|run| run.value);
+            let usual = time(Job::new(name("1 Gbit/s"), ordinary).capture(&capture))?;
+            let upgraded = time(Job::new(name("10 Gbit/s"), faster))?;
+            let usual = usual.min(time(Job::new(name("1 Gbit/s again"), ordinary))?);
+            let upgraded = upgraded.min(time(Job::new(name("10 Gbit/s again"), faster))?);
             let split = bench::time_split(&capture)?;
             let seconds = [usual, upgraded].into_iter().chain(split).map(Cell::Seconds);
             outcome.rows.push([sets.into(), client.into()].into_iter().chain(seconds).collect());
@@ -180,14 +183,18 @@ pub fn packet_size(bench: &mut Bench, wide: u64) -> anyhow::Result<Outcome> {
             for record in input::open(&[capture])? {
                 match record {
                     Record::Login(login) => {
-                        granted = login.packet_size.into();
+                        // A server need not announce a size that it leaves at the default.
+                        granted = match login.packet_size {
+                            0 => sqlhop_tds::packet::DEFAULT_SIZE as u64,
+                            size => size.into(),
+                        };
                         label = match login.encryption {
                             Encryption::Full | Encryption::Strict => "all",
                             Encryption::LoginOnly => "login only",
                             Encryption::None | Encryption::Unknown => "nothing",
                         };
                     }
-                    Record::End(exchange) => packets = exchange.response.packets.into(),
+                    Record::End(exchange) => packets = exchange.response.packets,
                     _ => {}
                 }
             }
