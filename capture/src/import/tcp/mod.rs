@@ -275,8 +275,9 @@ impl Reassembler {
         while !self.tasks.is_empty() {
             self.run_task(out);
         }
-        let age = |(key, e): (&u64, &Box<Entry>)| (e.phase == Phase::Open, e.tcp.last_seen, *key);
-        let mut by_age: Vec<_> = self.entries.iter().map(age).collect();
+        let mut by_age: Vec<_> = (self.entries.iter())
+            .map(|(key, entry)| (entry.phase == Phase::Open, entry.tcp.last_seen, *key))
+            .collect();
         by_age.sort_unstable();
         for (is_open, _, key) in by_age.into_iter().take(MAX_CONNECTIONS / 4) {
             self.evicted += u64::from(is_open);
