@@ -243,7 +243,7 @@ fn workers_lose_no_update() {
                 for _ in 0..50 {
                     assert_eq!(
                         raw.batch(0, "UPDATE n SET n += 1 INSERT t DEFAULT VALUES").errors,
-                        []
+                        [0; 0]
                     );
                 }
             });
@@ -264,7 +264,7 @@ fn the_deepest_statement_in_the_deepest_procedure_fits_the_stack() {
     assert_eq!(raw.batch(0, &format!("SELECT {}", nest(5000, "(", "1", ")"))).errors, [191]);
     let select = format!("SELECT {}", nest(190, "ABS(", "1", ")"));
     let body = nest(190, "BEGIN ", "EXEC deep", " END");
-    assert_eq!(raw.batch(0, &format!("CREATE PROC deep AS {select} {body}")).errors, []);
+    assert_eq!(raw.batch(0, &format!("CREATE PROC deep AS {select} {body}")).errors, [0; 0]);
     let answer = raw.batch(0, "deep");
     assert_eq!((answer.rows, answer.errors), (32, vec![217]));
 }
