@@ -84,7 +84,11 @@ fn several_writing_runs_need_a_reset() {
         ["min_s", "s", "max_s"].map(|key| run[format!("measured_{key}")].as_f64().unwrap()),
         spans[..]
     );
-    assert_eq!(server.counters().requests(), 6 * (3 + 2));
+    assert_eq!(
+        server.counters().requests(),
+        6 * (3 + 1 + 2),
+        "the script, a check of it, the capture"
+    );
 
     recording.write("reset.sql", "SELECT 1\nGO\nDROP TABLE missing\n");
     assert!(recording.replay(&server, flags).refusal(1).contains("line 3 of reset.sql"));

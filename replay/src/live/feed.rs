@@ -53,8 +53,9 @@ pub(super) struct Origin {
 struct Conn {
     origin: Option<Arc<Origin>>,
     guard: Guard,
-    /// By stream, the requests that wait for the one that they go out with.
-    held: HashMap<u16, Job>,
+    /// Requests that wait for the one that they go out with. The next on any stream takes them,
+    /// so that a commit on another cannot overtake them.
+    held: Option<Job>,
 }
 
 /// What the plan's reading of the records leaves on the side.
@@ -124,7 +125,8 @@ impl<'a> Feed<'a> {
         }
         self.survey.effort += effort;
         let timed = sends || turn == Turn::Last && step.selected;
-        let slot = Slot { id: step.id, conn, turn, wait: step.wait, awaited: step.awaited, timed };
+        let (recorded, Step { id, wait, awaited, .. }) = (step.start..step.end, step);
+        let slot = Slot { id, conn, turn, recorded, wait, awaited, timed };
         Ok((slot, Work { task, effort }))
     }
 
@@ -179,7 +181,7 @@ impl<'a> Feed<'a> {
                 conn.origin.insert(origin).clone()
             }
         };
-        let mut job = conn.held.remove(&step.stream).unwrap_or_default();
+        let mut job = conn.held.take().unwrap_or_default();
         if job.parts.is_empty() {
             job.parts.reserve_exact(1);
         }
@@ -188,7 +190,7 @@ impl<'a> Feed<'a> {
         job.commit_after |= step.rewrite.commit_after;
         job.parts.push_back(Part { recorded, body, verdict });
         if step.rewrite.fate == Fate::Held {
-            conn.held.insert(step.stream, job);
+            conn.held = Some(job);
             return Ok(Task::Pass(0));
         }
         Ok(Task::Send { origin, job })

@@ -20,6 +20,8 @@ pub(super) struct Session {
     pub issued: Issued,
     /// Whether the last recorded request was sent, so that transactions are as they were.
     in_step: bool,
+    /// Some servers give a transaction no descriptor.
+    in_transaction: bool,
     /// A transaction that `--commit-every` began is open.
     grouping: bool,
     /// An error ended a transaction that goes on in the recording. Its remaining writes would
@@ -106,9 +108,7 @@ impl Job {
                 && !std::mem::replace(&mut session.in_step, true)
                 && recorded.in_transaction;
             session.grouping |= self.begin_before;
-            if (std::mem::take(&mut self.begin_before) || joined_late)
-                && session.issued.descriptor == 0
-            {
+            if (std::mem::take(&mut self.begin_before) || joined_late) && !session.in_transaction {
                 return Ok(Some(transaction(&session.issued, TransactionOp::Begin, tally)));
             }
             let fault = match skip {
@@ -127,7 +127,7 @@ impl Job {
                     session.in_step = false;
                     // Whether it committed or rolled back is not known, and its locks must go.
                     let ended = part.recorded.in_transaction && !part.recorded.in_transaction_after;
-                    if ended && session.issued.descriptor != 0 {
+                    if ended && session.in_transaction {
                         return Ok(Some(transaction(
                             &session.issued,
                             TransactionOp::Rollback,
@@ -140,7 +140,7 @@ impl Job {
         }
         if std::mem::take(&mut self.commit_after) && std::mem::take(&mut session.grouping) {
             session.transaction_lost = false;
-            if session.issued.descriptor != 0 {
+            if session.in_transaction {
                 return Ok(Some(transaction(&session.issued, TransactionOp::Commit, tally)));
             }
         }
@@ -193,6 +193,7 @@ impl Job {
         session: &mut Session,
         tally: &mut Tally,
     ) {
+        session.in_transaction = live.in_transaction_after;
         session.issued.descriptor = match live.descriptor_issued {
             _ if !live.in_transaction_after => 0,
             0 => session.issued.descriptor,

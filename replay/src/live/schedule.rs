@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -14,6 +15,8 @@ pub(super) struct Slot {
     pub id: StepId,
     pub conn: ConnId,
     pub turn: Turn,
+    /// When it began and ended in the recording.
+    pub recorded: Range<Nanos>,
     pub wait: Wait,
     pub awaited: bool,
     /// A step that sends nothing is not timed: it is given out as soon as its time is known, so
@@ -45,6 +48,9 @@ struct Latest {
     turn: Turn,
     id: StepId,
     end: Nanos,
+    recorded_end: Nanos,
+    /// The step before it on that stream.
+    previous: Option<StepId>,
 }
 
 struct Node<T> {
@@ -54,7 +60,7 @@ struct Node<T> {
     timed: bool,
     /// By its cue and joins.
     due: Bound,
-    /// By its stream's order.
+    /// By its connection's order.
     free: Bound,
     on_due: Vec<Waiter>,
     on_end: SmallVec<[Waiter; 2]>,
@@ -106,18 +112,19 @@ impl<T> Schedule<T> {
         let stream = if turn == Turn::Last { Turn::Stream(0) } else { turn };
         let place = latest.iter().position(|l| l.turn == stream);
         let own = place.map(|at| latest[at]).or(latest.first().copied());
-        if turn == Turn::Last {
-            for last in &latest {
-                self.after_end(last.id, last.end, Waiter { id, pause: None }, &mut free);
+        // Whatever the plan infers, a step follows all that had ended before it on its connection:
+        // under MARS, SqlClient begins a transaction on one stream and uses it on another.
+        let in_turn = Waiter { id, pause: None };
+        for last in &latest {
+            if turn == Turn::Last || last.turn == turn || last.recorded_end <= step.recorded.start {
+                self.after_end(last.id, last.end, in_turn, &mut free);
+            } else if let Some(previous) = last.previous {
+                self.after_end(previous, 0, in_turn, &mut free);
             }
-        } else {
-            if let Some(own) = own {
-                self.after_end(own.id, own.end, Waiter { id, pause: None }, &mut free);
-            }
-            match place {
-                Some(at) => latest[at] = Latest { turn, id, end: 0 },
-                None => latest.push(Latest { turn, id, end: 0 }),
-            }
+        }
+        if turn != Turn::Last {
+            let previous = place.map(|at| latest.remove(at).id);
+            latest.push(Latest { turn, id, end: 0, recorded_end: step.recorded.end, previous });
             self.latest.insert(conn, latest);
         }
 
@@ -231,9 +238,14 @@ mod tests {
             while schedule.len() < window
                 && let Some((&(conn, turn, cue, pause, joins, lasts), id)) = unread.next()
             {
+                // In the recording, step 5 was still running when step 6 began.
+                let recorded = id * 10..id * 10 + if id == 5 { 15 } else { 5 };
                 let (conn, wait) =
                     (ConnId(conn), Wait { cue, pause, joins: joins.into(), ..Wait::default() });
-                schedule.admit(Slot { id, conn, turn, wait, awaited: true, timed: true }, lasts);
+                schedule.admit(
+                    Slot { id, conn, turn, recorded, wait, awaited: true, timed: true },
+                    lasts,
+                );
             }
             let Some(due) = schedule.pop(Nanos::MAX) else { return starts };
             starts[due.id as usize] = due.at;
@@ -258,5 +270,17 @@ mod tests {
         for window in [1, 3, 100] {
             assert_eq!(starts(&steps, window), [5, 16, 19, 118, 116, 266, 125, 625]);
         }
+    }
+
+    #[test]
+    fn a_stream_does_not_overtake_what_had_ended_before_it_on_another() {
+        use Turn::{First, Stream};
+        let steps: [(_, _, _, _, &[StepId], _); _] = [
+            (1, First, Cue::Start, 0, &[], 10),
+            (1, Stream(0), Cue::Own, 0, &[], 100),
+            (1, Stream(1), Cue::Own, 0, &[], 100),
+            (1, Stream(0), Cue::Own, 0, &[], 100),
+        ];
+        assert_eq!(starts(&steps, 100), [0, 10, 110, 210]);
     }
 }

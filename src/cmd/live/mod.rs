@@ -50,6 +50,7 @@ pub fn run(args: &Args, inputs: &Inputs) -> anyhow::Result<ExitCode> {
     }
     let script = args.before_each.as_deref().map(|path| script(path, &mapping)).transpose()?;
     let forecasts = inputs.forecast()?;
+    let mut unbatched = unbatched(inputs)?.into_iter();
 
     let settings = args.server.connection()?.unwrap_or(settings);
     let server = Server::new(&settings).map_err(|error| exit::usage(error.to_string()))?;
@@ -82,7 +83,7 @@ pub fn run(args: &Args, inputs: &Inputs) -> anyhow::Result<ExitCode> {
         if let Some(total @ Delay::Total(_)) = asked.rtt {
             link.rtt = total.added(asked.baseline_rtt.or(path_rtt).unwrap_or(0));
         }
-        summary.rows.push(Row::new(forecast, link));
+        summary.rows.push(Row { forecast, unbatched_s: unbatched.next(), link, runs: Vec::new() });
     }
 
     let links = summary.rows.iter().map(|row| row.link);
@@ -148,7 +149,7 @@ fn guard(
             _ => Writes::Refuse,
         },
         mapping: Mapping::default(),
-        packet_size: inputs.packet_size.or(settings.packet_size),
+        packet_size: inputs.packet_size,
         timeout: args.timeout.as_nanos().try_into().unwrap_or(Nanos::MAX),
     };
     let mut survey = Survey::of(&mut reader, &options)?;
@@ -160,11 +161,12 @@ fn guard(
         survey = Survey::of(input::open(&inputs.files)?, &options)?;
     }
     let mapping = options.mapping.clone();
-    let replay = Replay::new(options, survey).map_err(|why| refuse(&why, &settings.server))?;
+    let replay =
+        Replay::new(options, survey).map_err(|why| refuse(&why, &settings.server, &mapping))?;
     Ok((replay, mapping))
 }
 
-fn refuse(refusal: &Refusal, server: &str) -> anyhow::Error {
+fn refuse(refusal: &Refusal, server: &str, mapping: &Mapping) -> anyhow::Error {
     let requests = |count| text::counted(count, "request");
     match refusal {
         Refusal::Writes { count, first } => exit::usage(format!(
@@ -175,10 +177,13 @@ fn refuse(refusal: &Refusal, server: &str) -> anyhow::Error {
         )),
         Refusal::Escapes { count, database, first } => exit::usage(format!(
             "{} would leave the mapped databases on {server} (the first names {database}: {}); \
-             restore a copy under the recorded names on another server, or allow that database \
-             with --map-database {database}={database}",
+             restore a copy under the recorded names on another server{}",
             requests(*count),
-            text::fit(first, 60)
+            text::fit(first, 60),
+            match mapping.moves(database) {
+                true => String::new(),
+                false => format!(", or allow it with --map-database {database}={database}"),
+            }
         )),
         Refusal::Nothing(Some(reason)) => anyhow::anyhow!(
             "no request of this capture can be sent (most: {reason}); record it again through \
@@ -188,6 +193,16 @@ fn refuse(refusal: &Refusal, server: &str) -> anyhow::Error {
             "there is no request to send; check the capture and the filters with `sqlhop report`"
         ),
     }
+}
+
+/// The predicted times without batching, if there is any.
+fn unbatched(inputs: &Inputs) -> anyhow::Result<Vec<f64>> {
+    if inputs.rewrite.batch.max(inputs.rewrite.commit_every) <= 1 {
+        return Ok(Vec::new());
+    }
+    let mut plain = inputs.clone();
+    (plain.rewrite.batch, plain.rewrite.commit_every) = (1, 1);
+    Ok(plain.forecast()?.iter().map(|run| run.predicted_s).collect())
 }
 
 fn script(path: &Path, mapping: &Mapping) -> anyhow::Result<Script> {
@@ -220,7 +235,7 @@ fn reset(
             Err(error) => bail!("the batch at line {line} of {name} failed with {error}"),
         }
     }
-    if to.descriptor() != 0 {
+    if to.batch("SELECT 1 WHERE @@TRANCOUNT > 0", || !progress.interrupted())? > 0 {
         bail!("{name} leaves a transaction open, which undoes it; add a COMMIT");
     }
     Ok(())

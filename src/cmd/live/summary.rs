@@ -31,15 +31,13 @@ pub struct Summary {
 /// One link, and the runs made through it.
 pub struct Row {
     pub forecast: Run,
+    /// The prediction without batching, where there is batching.
+    pub unbatched_s: Option<f64>,
     pub link: LinkSettings,
     pub runs: Vec<Measured>,
 }
 
 impl Row {
-    pub fn new(forecast: Run, link: LinkSettings) -> Self {
-        Self { forecast, link, runs: Vec::new() }
-    }
-
     /// In seconds and in order of running. An interrupted run has measured only a part.
     pub fn spans(&self) -> Vec<f64> {
         self.runs.iter().filter(|run| !run.interrupted).map(|run| seconds(run.span)).collect()
@@ -176,6 +174,7 @@ impl Summary {
         let mut value = json!(row.forecast);
         let spread = row.spread();
         value["added_rtt_ms"] = json!(seconds(row.link.rtt) * 1e3);
+        value["unbatched_predicted_s"] = json!(row.unbatched_s);
         value["measured_s"] = json!(spread.map(|spread| spread[1]));
         value["measured_min_s"] = json!(spread.map(|spread| spread[0]));
         value["measured_max_s"] = json!(spread.map(|spread| spread[2]));

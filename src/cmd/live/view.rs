@@ -2,6 +2,7 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 use sqlhop_capture::record::seconds;
+use sqlhop_replay::forecast::Run;
 use sqlhop_replay::live::Measured;
 
 use super::summary::{Row, Summary};
@@ -16,9 +17,15 @@ pub fn render(summary: &Summary) -> String {
     let mut lines = vec![
         text::clean(&format!("{files}, replayed on {address} in {}", summary.databases.join(", "))),
         text::clean(&format!("The server calls itself {program}{}.", path.unwrap_or_default())),
-        String::new(),
-        table(&summary.rows),
     ];
+    if let Some(Row { forecast: Run { hop: Some(hop), total_rtt_ms, .. }, .. }) =
+        summary.rows.first()
+        && summary.rows.len() == 1
+    {
+        let total = duration(total_rtt_ms / 1e3);
+        lines.push(text::clean(&format!("The hop is {hop}, with a round trip of {total} in all.")));
+    }
+    lines.extend([String::new(), table(&summary.rows)]);
 
     let accounts: Vec<_> = (summary.rows.iter())
         .filter_map(|row| Some((row, account(summary, row.worst()?))))
@@ -53,8 +60,9 @@ fn table(rows: &[Row]) -> String {
     let repeated = rows.iter().any(|row| row.runs.len() > 1);
     let mut table = Table::new();
     let measured = if repeated { "median" } else { "measured" };
-    let mut header = vec!["RTT", "predicted", "range", measured, "error", "sent", "diverged"];
+    let mut header = vec!["RTT", "predicted", "range", measured, "off by", "sent", "diverged"];
     header.splice(4..4, repeated.then_some("spread"));
+    header.splice(1..1, rows.iter().find_map(|row| row.unbatched_s).map(|_| "predicted unbatched"));
     table.load_preset(presets::NOTHING).set_header(header);
     for row in rows {
         let (forecast, spread, tally) =
@@ -72,6 +80,7 @@ fn table(rows: &[Row]) -> String {
             tally.map(|tally| count(tally.diverged)),
         ];
         cells.splice(4..4, repeated.then(|| spread.map(|spread| range(spread[0], spread[2]))));
+        cells.splice(1..1, row.unbatched_s.map(|time| Some(duration(time))));
         table.add_row(cells.into_iter().map(|cell| cell.unwrap_or("-".into())));
     }
     table.column_iter_mut().for_each(|column| column.set_cell_alignment(CellAlignment::Right));

@@ -4,7 +4,7 @@
 use std::io;
 
 use foldhash::HashMap;
-use sqlhop_capture::record::{Access, Exchange, Fidelity, Outcome, RequestKind};
+use sqlhop_capture::record::{Access, Call, Exchange, Fidelity, Outcome, RequestKind};
 use sqlhop_capture::sql::{self, Lexer};
 use sqlhop_tds::request::{Batch, Proc, Rpc, RpcCall, Target, Transaction, TransactionOp};
 use sqlhop_tds::{Dialect, put_utf16};
@@ -15,8 +15,6 @@ use crate::live::{Mapping, Options, Skip, Writes};
 
 /// The largest request, bulk data aside, that is loaded to be judged. The tracker stores less.
 const MAX_REQUEST: u64 = 64 << 20;
-/// The operations of `sp_cursor` that only move or refresh it.
-const CURSOR_READS: i64 = 0x08 | 0x20;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Verdict {
@@ -36,10 +34,17 @@ pub(super) struct Verdict {
 /// Judges one connection's requests, in order.
 #[derive(Default)]
 pub(super) struct Guard {
-    /// What the statement behind each recorded handle may do.
-    handles: HashMap<Handle, Access>,
+    handles: HashMap<Handle, Known>,
     /// The last statement that an RPC carried, since loops repeat it.
     last: Option<(String, Access)>,
+}
+
+/// The statement behind a recorded handle.
+#[derive(Clone, Copy)]
+struct Known {
+    access: Access,
+    /// The pattern and the subject of the call that issued it. One is the statement's.
+    patterns: [u64; 2],
 }
 
 impl Guard {
@@ -87,13 +92,16 @@ impl Guard {
             verdict.escape = None;
         }
         if access.is_err() {
-            for handle in recorded.calls.iter().flat_map(|call| Handle::each(call.issued)) {
-                // Known, so that its users are told apart from those of an earlier handle.
-                self.handles.insert(handle, Access::Unknown);
-            }
+            // So that their users are told apart from those of handles issued before the capture.
+            recorded.calls.iter().for_each(|call| self.issue(call, Access::Unknown));
         }
         verdict.unseen &= verdict.skip.is_none();
         Ok(verdict)
+    }
+
+    fn issue(&mut self, call: &Call, access: Access) {
+        let known = Known { access, patterns: [call.pattern.id(), call.subject.id()] };
+        self.handles.extend(Handle::each(call.issued).map(|handle| (handle, known)));
     }
 
     fn batch(
@@ -141,25 +149,31 @@ impl Guard {
         let mut most = None;
         for (number, call) in rpc.by_ref().enumerate() {
             let taken = Taken::by(&call);
+            let seen = recorded.calls.get(number);
             let behind = taken.and_then(|taken| match taken.frees {
                 true => self.handles.remove(&taken.handle),
                 false => self.handles.get(&taken.handle).copied(),
+            });
+            // The number was issued again in a gap, or in what the filters leave out.
+            let behind = behind.filter(|known| {
+                call.proc != Some(Proc::Execute)
+                    || seen.is_none_or(|seen| known.patterns.contains(&seen.pattern.id()))
             });
             if behind.is_none() && taken.is_some_and(|taken| !taken.optional) {
                 return Err(Skip::PreparedEarlier);
             }
             let mut access = match call.proc {
-                Some(Proc::Cursor) => {
-                    let operation = call.params.get(1).and_then(|param| param.integer());
-                    let reads = operation.is_some_and(|bits| bits & !CURSOR_READS == 0);
-                    if reads { behind.unwrap_or_default() } else { Access::Write }
-                }
+                _ if call.changes_cursor_row() => Access::Write,
                 Some(Proc::PrepExecRpc) => {
                     check_names(&call.text().unwrap_or_default(), mapping, verdict);
                     Access::Unknown
                 }
                 Some(proc) if proc.layout().text.is_some() => self.text(&call, mapping, verdict)?,
-                Some(_) => behind.unwrap_or_default(),
+                // A handle that is not an integer could not be replaced.
+                Some(_) if call.params.first().is_none_or(|handle| !handle.info.is_integer()) => {
+                    return Err(Skip::Undecoded);
+                }
+                Some(_) => behind.map_or(Access::Read, |known| known.access),
                 None => match Proc::system_name(&call.name()) {
                     Some(name) if sql::is_metadata_procedure(name) => Access::Read,
                     _ => Access::Unknown,
@@ -173,8 +187,7 @@ impl Guard {
                     access = access.max(Access::Unknown);
                 }
             }
-            let issued = recorded.calls.get(number).map(|call| call.issued).unwrap_or_default();
-            self.handles.extend(Handle::each(issued).map(|handle| (handle, access)));
+            seen.into_iter().for_each(|seen| self.issue(seen, access));
             verdict.unseen |= access == Access::Unknown;
             most = most.max(Some(access));
         }

@@ -99,6 +99,7 @@ const ESCAPES: &[&str] = &[
 const STAYS: &[&str] = &[
     "USE [Copy]; SELECT dbo.t.a, t.b FROM copy.dbo.t",
     "SELECT 'prod.dbo.t', 1.5 FROM tempdb..#t -- prod..t",
+    "SET FMTONLY OFF exec ..sp_tablecollations_100 N'.[t]'",
     "SELECT 1 OPTION (USE HINT ('X'))",
 ];
 
@@ -220,4 +221,18 @@ fn a_handle_is_judged_by_its_latest_statement() {
     {
         assert_eq!(send(call(Proc::Cursor, &[7, operation, 1], &[]), 0, 0), skip);
     }
+}
+
+#[test]
+fn a_handle_that_was_issued_again_unseen_is_not_taken_for_the_old_one() {
+    let (mut guard, allowed) = (Guard::default(), options(Writes::Allow, false));
+    let mut send = |body: Vec<u8>, pattern: &str, prepared| {
+        let issued = Handles { prepared, cursor: 0 };
+        let calls = [Call { pattern: pattern.into(), issued, ..Call::default() }].into();
+        let recorded = Exchange { kind: RequestKind::Rpc, calls, ..Exchange::default() };
+        guard.judge(&recorded, &mut body.into(), Dialect::default(), &allowed).unwrap().skip
+    };
+    assert_eq!(send(call(Proc::PrepExec, &[0], &["", "DELETE t"]), "DELETE t", 7), None);
+    assert_eq!(send(call(Proc::Execute, &[7], &[]), "DELETE t", 0), None);
+    assert_eq!(send(call(Proc::Execute, &[7], &[]), "SELECT ?", 0), Some(Skip::PreparedEarlier));
 }
