@@ -1,0 +1,7 @@
+//! What each fuzz target does with its input. `tests/fuzz_findings` replays findings through these.
+
+pub mod import;
+pub mod reader;
+pub mod sql;
+pub mod tds;
+pub mod tracker;
