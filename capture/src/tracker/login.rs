@@ -73,6 +73,8 @@ impl LoginTracker {
         };
         let ended = ended || turns && self.flights.len() >= MAX_FLIGHTS;
         if ended {
+            // Under strict encryption, an SMP SYN is the only sign of MARS.
+            self.login.mars |= piece.frame == Frame::Control;
             (self.login.outcome, self.login.opaque) = (LoginOutcome::Accepted, opaque);
         }
         ended

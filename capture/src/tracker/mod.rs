@@ -22,8 +22,8 @@ use self::framing::{Frame, Framer, Piece, tls};
 use self::login::LoginTracker;
 use self::session::Session;
 use crate::record::{
-    Begin, CloseCause, Closed, ConnId, Direction, Encryption, Login, Nanos, Opened, Path, Record,
-    RequestKind, Reset,
+    Begin, CloseCause, Closed, ConnId, Direction, Encryption, Login, LoginOutcome, Nanos, Opened,
+    Path, Record, RequestKind, Reset,
 };
 
 /// Exchanges of one connection that are running on MARS sessions, and that wait for their last
@@ -234,6 +234,7 @@ impl Tracker {
         }
         match piece.frame {
             Frame::Tls(tls::DATA) => self.opaque = true,
+            Frame::Control if direction == Direction::ToServer => return self.note_mars(at, out),
             Frame::Tls(_) | Frame::Control => return,
             Frame::Packet(_) | Frame::Lost => {}
         }
@@ -260,6 +261,23 @@ impl Tracker {
         self.commits += open.commits().since(before);
         if open.is_complete() {
             self.end_exchange(index, None, at, out);
+        }
+    }
+
+    /// Says that a connection joined midway uses MARS, whose window the forecast must allow for.
+    fn note_mars(&mut self, at: Nanos, out: &mut Vec<Record>) {
+        // The tail of an encrypted request can have the size of an SMP header by chance.
+        if self.login.is_none() && self.running.iter().all(Open::has_response) {
+            let login = Login {
+                conn: self.conn,
+                end: at,
+                outcome: LoginOutcome::Accepted,
+                opaque: self.opaque,
+                mars: true,
+                restated: true,
+                ..Login::default()
+            };
+            out.push(Record::Login(self.login.insert(Box::new(login)).clone()));
         }
     }
 

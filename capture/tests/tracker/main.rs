@@ -230,6 +230,22 @@ fn encrypted_turns_become_exchanges_after_the_login() {
 }
 
 #[test]
+fn encrypted_mars_shows_by_its_control_frames() {
+    let login = [tls(22, 300), [tls(23, 69), tls(23, 80)].concat(), tls(23, 300)];
+    for (midway, before) in [(false, &login[..]), (true, &[tls(23, 100)])] {
+        let mut out = Vec::new();
+        let tracker = Tracker::tap(Opened { midway, ..Opened::default() }, &mut out);
+        let mut talk = Talk { tracker, out, now: 0 };
+        for flight in before {
+            talk.say(ToServer, flight);
+            talk.say(ToClient, &tls(23, 50));
+        }
+        talk.say(ToServer, &tls(23, 33));
+        assert!(talk.tracker.login().is_some_and(|login| login.mars && login.opaque));
+    }
+}
+
+#[test]
 fn no_password_reaches_a_record() {
     let mut talk = Talk::logged_in();
     talk.ask(
