@@ -12,6 +12,8 @@ pub const MAX_PATTERNS: usize = 8192;
 /// A pattern is kept up to this many bytes.
 pub const MAX_TEXT: usize = 4096;
 
+const REMEMBERED: usize = 1 << 15;
+
 /// The calls of one pattern. A request that holds several is shared equally among them.
 #[derive(Clone, Debug, Default)]
 pub struct Pattern {
@@ -34,7 +36,10 @@ pub struct Pattern {
 pub(super) struct Table {
     index: HashMap<u64, usize>,
     patterns: Vec<Pattern>,
-    truncated: bool,
+    /// Once patterns have been dropped: the lightest that was kept, and the ids of some that have
+    /// been turned away since.
+    least: Nanos,
+    turned_away: Vec<u64>,
 }
 
 impl Table {
@@ -45,8 +50,8 @@ impl Table {
                 1 => whole,
                 _ => whole / calls + u64::from(i < whole % calls),
             };
-            let pattern = self.entry(&call.pattern, call.kind);
             let time = share(exchange.duration());
+            let Some(pattern) = self.entry(&call.pattern, call.kind, time) else { continue };
             pattern.count += 1;
             pattern.latencies.record(time);
             add(&mut pattern.total, time);
@@ -63,10 +68,15 @@ impl Table {
         }
     }
 
-    fn entry(&mut self, text: &Text, kind: CallKind) -> &mut Pattern {
+    fn entry(&mut self, text: &Text, kind: CallKind, time: Nanos) -> Option<&mut Pattern> {
         let id = text.id();
         if let Some(&at) = self.index.get(&id) {
-            return &mut self.patterns[at];
+            return self.patterns.get_mut(at);
+        }
+        // A light pattern must come twice, so that a flood of distinct ones costs little.
+        let slot = self.turned_away.get_mut(id as usize % REMEMBERED);
+        if time <= self.least && slot.is_some_and(|slot| std::mem::replace(slot, id) != id) {
+            return None;
         }
         if self.patterns.len() >= MAX_PATTERNS {
             self.drop_lighter_half();
@@ -74,7 +84,7 @@ impl Table {
         let at = self.patterns.len();
         self.index.insert(id, at);
         self.patterns.push(Pattern { id, text: shortened(text), kind, ..Pattern::default() });
-        &mut self.patterns[at]
+        self.patterns.last_mut()
     }
 
     fn drop_lighter_half(&mut self) {
@@ -83,12 +93,13 @@ impl Table {
         self.patterns.retain(|p| (p.total, p.id) >= least);
         self.index.clear();
         self.index.extend(self.patterns.iter().enumerate().map(|(at, p)| (p.id, at)));
-        self.truncated = true;
+        self.least = least.0;
+        self.turned_away.resize(REMEMBERED, 0);
     }
 
     pub fn finish(mut self) -> (Vec<Pattern>, bool) {
         self.patterns.sort_by_key(|p| (Reverse(p.total), p.id));
-        (self.patterns, self.truncated)
+        (self.patterns, !self.turned_away.is_empty())
     }
 }
 

@@ -11,17 +11,26 @@ pub(super) struct Extent {
     /// Summed over steps: their own time, and that with the work before them.
     pub wait: f64,
     pub busy: f64,
+    /// `busy`, with each step's time shared among the threads that there were.
+    shared: f64,
 }
 
 impl Default for Extent {
     fn default() -> Self {
-        Self { first: f64::INFINITY, last: f64::NEG_INFINITY, active: 0.0, wait: 0.0, busy: 0.0 }
+        Self {
+            first: f64::INFINITY,
+            last: f64::NEG_INFINITY,
+            active: 0.0,
+            wait: 0.0,
+            busy: 0.0,
+            shared: 0.0,
+        }
     }
 }
 
 impl Extent {
     #[inline]
-    pub fn add(&mut self, timing: &Timing) {
+    pub fn add(&mut self, timing: &Timing, weight: f64) {
         let Timing { pause, start, end } = *timing;
         // Comparisons, because `f64::max` also has to think of NaN, and this is the hottest loop.
         let from = if start - pause > self.last { start - pause } else { self.last };
@@ -34,10 +43,17 @@ impl Extent {
         }
         self.wait += end - start;
         self.busy += end - start + pause;
+        self.shared += (end - start + pause) * weight;
     }
 
     pub fn span(&self) -> f64 {
         (self.last - self.first).max(0.0)
+    }
+
+    /// The span if threads that did nearly equal shares took their work from one queue, and so
+    /// would finish together over any link.
+    pub fn balanced_span(&self) -> f64 {
+        if self.shared > self.span() * 0.75 { self.shared.min(self.span()) } else { self.span() }
     }
 
     pub fn active(&self) -> f64 {

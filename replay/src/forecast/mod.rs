@@ -19,7 +19,7 @@ use pass::Pass;
 use question::Layout;
 pub use question::{Depth, EXAMPLE_RTT, Question};
 
-use crate::plan::Plan;
+use crate::plan::{Plan, run_ahead, take};
 use crate::simulate::{Scenario, Simulator, Today};
 
 /// Today's log flush is estimated from this many records at the start of a capture.
@@ -33,13 +33,13 @@ pub fn forecast(records: impl Iterator<Item = Record> + Send, question: &Questio
     let layout = Layout::new(question, today);
     let mut simulator = Simulator::new(layout.scenarios.clone(), question::FOCUS, today);
     let mut pass = Pass::new(&layout, question.depth);
-    let mut plan = Plan::new(records, question.plan.clone());
-    plan.run_ahead(|step| match simulator.run(step) {
-        Some(outcome) if step.selected => pass.add(step, &outcome),
-        Some(_) => {}
-        None => pass.close(step),
-    });
-    pass.finish(&layout, question, plan.cycles(), plan.events(), flush)
+    let (cycles, events) =
+        run_ahead(records, question.plan.clone(), |step| match simulator.run(step) {
+            Some(outcome) if step.selected => pass.add(step, &outcome),
+            Some(_) => {}
+            None => pass.close(step),
+        });
+    pass.finish(&layout, question, &cycles, &events, flush)
 }
 
 impl Forecast {
@@ -62,7 +62,7 @@ impl Forecast {
                 extents
                     .iter_mut()
                     .zip(outcome.timings)
-                    .for_each(|(extent, timing)| extent.add(timing));
+                    .for_each(|(extent, timing)| extent.add(timing, 1.0));
             }
         }
         self.diagnosis.calibrate(extents.iter().map(|extent| extent.span() / 1e9));
@@ -73,8 +73,8 @@ fn survey(
     mut records: impl Iterator<Item = Record>,
     question: &Question,
 ) -> (impl Iterator<Item = Record>, Today, Option<f64>) {
-    let first: Vec<Record> = records.by_ref().take(SURVEY).collect();
+    let (first, last) = take(&mut records, SURVEY);
     let (today, flush) = question.today(&first);
-    let rest = (first.len() == SURVEY).then_some(records);
+    let rest = (!last).then_some(records);
     (first.into_iter().chain(rest.into_iter().flatten()), today, flush)
 }

@@ -22,6 +22,9 @@ const CHATTIEST: usize = 10;
 /// No range is narrower than this on either side. Threads share out their work anew in each run.
 const MARGIN: f64 = 0.01;
 const MARGIN_PARALLEL: f64 = 0.04;
+/// Threads that change connections all the time may be mistaken for each other, which can only
+/// lengthen the longest chain.
+const MARGIN_SWAPPED: f64 = 0.12;
 
 pub(super) struct Pass {
     diagnose: bool,
@@ -97,9 +100,13 @@ impl Pass {
         if step.exchange().is_none() && step.end == step.start && self.trips > 0.0 {
             return;
         }
-        self.extents.iter_mut().zip(timings).for_each(|(extent, timing)| extent.add(timing));
+        let weight = 1.0 / f64::from(step.parallel.max(1));
+        self.extents
+            .iter_mut()
+            .zip(timings)
+            .for_each(|(extent, timing)| extent.add(timing, weight));
         for (extent, scenario) in self.applications[index].extents.iter_mut().zip(self.verdicts) {
-            extent.add(&timings[scenario]);
+            extent.add(&timings[scenario], weight);
         }
         self.actions.add(step, timings, index);
         if self.diagnose {
@@ -247,7 +254,13 @@ impl Pass {
         let hidden = lost.sum::<f64>() * (added - per_trip(self.recorded_rtt));
         let hidden = if question.live { 0.0 } else { hidden };
         let predicted = likely.span();
-        let margin = if self.concurrency.threads > 1 { MARGIN_PARALLEL } else { MARGIN };
+        let least = match (self.concurrency.threads > 1, self.finish.1.handovers > 8) {
+            (true, true) => low.balanced_span().min(predicted * (1.0 - MARGIN_SWAPPED)),
+            (true, false) => low.balanced_span(),
+            (false, _) => low.span(),
+        };
+        let parallel = self.concurrency.threads > 1 || self.concurrency.timer_ticks > 0;
+        let margin = if parallel { MARGIN_PARALLEL } else { MARGIN };
         Run {
             rtt_ms: added / 1e6,
             baseline_rtt_ms: seconds(baseline.rtt) * 1e3,
@@ -255,7 +268,7 @@ impl Pass {
             commit_latency_ms: commit / 1e6,
             hop: asked.hop.clone(),
             predicted_s: predicted / 1e9,
-            low_s: (low.span().min(predicted * (1.0 - margin)) + hidden.min(0.0)).max(0.0) / 1e9,
+            low_s: (least.min(predicted * (1.0 - margin)) + hidden.min(0.0)).max(0.0) / 1e9,
             high_s: (high.span().max(predicted * (1.0 + margin)) + hidden.max(0.0)) / 1e9,
             active_s: likely.active() / 1e9,
             wait_s: likely.wait.max(0.0) / 1e9,

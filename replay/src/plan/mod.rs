@@ -3,18 +3,18 @@
 //! Simulated and live replay execute the same plan. It is made a window at a time, so its memory
 //! does not grow with the capture. `docs/model.md` explains how the waits are inferred.
 
+mod ahead;
 mod batch;
 mod filter;
 mod intake;
 mod step;
 mod threads;
 
-use std::sync::mpsc;
-
 use foldhash::HashMap;
 use sqlhop_capture::loops::{Cycle, Finder, InLoop};
 use sqlhop_capture::record::{Nanos, Record};
 
+pub(crate) use ahead::{run_ahead, take};
 pub use filter::Filter;
 use intake::Intake;
 pub use intake::{Events, MAX_EVENTS};
@@ -85,41 +85,20 @@ impl<I: Iterator<Item = Record>> Plan<I> {
         &self.intake.events
     }
 
-    /// Gives every step to `each`, while another thread reads and plans the steps after it.
-    pub(crate) fn run_ahead(&mut self, mut each: impl FnMut(&Step))
-    where
-        I: Send,
-    {
-        let first = self.window(Vec::new());
-        if self.records.is_none() && self.unsettled.is_empty() {
-            return first.iter().for_each(each);
-        }
-        std::thread::scope(|scope| {
-            let (settled, windows) = mpsc::sync_channel(2);
-            // Windows go back to be freed, which is far cheaper on the thread that made them.
-            let (spent, spares) = mpsc::channel();
-            scope.spawn(move || {
-                let mut window = first;
-                while !window.is_empty() && settled.send(window).is_ok() {
-                    window = self.window(spares.try_recv().unwrap_or_default());
-                }
-            });
-            for window in windows {
-                window.iter().for_each(&mut each);
-                let _ = spent.send(window);
-            }
-        });
-    }
-
     /// Settles the next steps, which are none at the end. `spare` is emptied and used again.
-    pub(crate) fn window(&mut self, mut spare: Vec<Step>) -> Vec<Step> {
+    fn window(&mut self, mut spare: Vec<Step>) -> Vec<Step> {
         spare.clear();
         let mut window = std::mem::replace(&mut self.unsettled, spare);
+        let mut room = WINDOW + LOOKAHEAD - window.len();
         while let Some(records) = &mut self.records
-            && window.len() < WINDOW + LOOKAHEAD
+            && room > 0
         {
             match records.next() {
-                Some(record) => self.intake.take(record, &mut window),
+                Some(record) => {
+                    let (before, weight) = (window.len(), ahead::weight(&record));
+                    self.intake.take(record, &mut window);
+                    room = room.saturating_sub((window.len() - before) * weight);
+                }
                 None => {
                     self.records = None;
                     self.intake.finish(&mut window);
@@ -130,7 +109,8 @@ impl<I: Iterator<Item = Record>> Plan<I> {
         if !steps.is_sorted_by_key(|step| step.start) {
             steps.sort_by_cached_key(|step| step.start);
         }
-        let ready = if steps.len() < WINDOW + LOOKAHEAD { steps.len() } else { WINDOW };
+        let in_view = (steps.len() * LOOKAHEAD / (WINDOW + LOOKAHEAD)).min(LOOKAHEAD);
+        let ready = steps.len() - if self.records.is_some() { in_view } else { 0 };
         for (step, id) in steps.iter_mut().zip(self.next_id..) {
             step.id = id;
         }

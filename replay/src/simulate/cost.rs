@@ -9,6 +9,9 @@ use crate::plan::{Peer, Step, StepKind};
 /// The proxy takes this much from a sender before its link's pace can reach back to it.
 const RELAY_QUEUE: u64 = 8 << 20;
 
+/// A message that claims to be larger is simulated at this size.
+const MAX_MESSAGE: u64 = 1 << 38;
+
 /// Times are nanoseconds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {
@@ -117,8 +120,8 @@ impl Cost {
         let blocked = (e.blocked as f64).min(whole - sending - thinking);
 
         let message = |flow: Flow, spread| Message {
-            bytes: flow.bytes,
-            packets: flow.packets,
+            bytes: flow.bytes.min(MAX_MESSAGE),
+            packets: flow.packets.min(flow.bytes).min(MAX_MESSAGE),
             spread,
             unsure: 0.0,
         };

@@ -137,6 +137,8 @@ fn a_connection_per_request_is_told_to_pool() {
 fn a_slow_client_is_told_that_batching_will_not_help() {
     let forecast = diagnose(repeat(50, |_| vec![run("INSERT t"), Sleep(80 * MS)]));
     assert_eq!(forecast.diagnosis.loops[0].bound_by, Bound::Client);
+    let forecast = diagnose(repeat(50, |_| [transactions(1, MS), vec![Sleep(300 * MS)]].concat()));
+    assert!(forecast.diagnosis.loops[0].bound_by == Bound::Client && !forecast.interactive);
 }
 
 #[test]

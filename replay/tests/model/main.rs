@@ -1,6 +1,7 @@
 //! The forecast against applications that run on a virtual clock.
 
 mod advice;
+mod any_input;
 mod link;
 mod threads;
 mod world;

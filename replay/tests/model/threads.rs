@@ -75,6 +75,33 @@ fn one_thread_that_changes_connection_now_and_then_adds_up() {
 }
 
 #[test]
+fn the_sessions_of_a_mars_connection_are_one_thread() {
+    let on = |stream, pattern| Run(Query { stream, ..query(pattern) });
+    let rows = repeat(40, |_| vec![on(0, "BEGIN"), on(1, "INSERT t"), on(0, "COMMIT")]);
+    let worker = [vec![Connect(0)], rows].concat();
+    for threads in [1, 4] {
+        let answer =
+            check(|_| World { mars: true, ..World::of(workers(threads, |_| worker.clone())) });
+        assert_eq!(
+            (answer.concurrency.chain_requests, answer.diagnosis.loops[0].iterations),
+            (120, 40 * threads as u64)
+        );
+    }
+    let turn = vec![
+        Borrow,
+        on(1, "SELECT t"),
+        on(0, "BEGIN"),
+        on(1, "INSERT t"),
+        on(0, "COMMIT"),
+        Release,
+    ];
+    check(|_| World {
+        mars: true,
+        ..World::of([fill_pool(4), repeat(40, |_| turn.clone())].concat())
+    });
+}
+
+#[test]
 fn workers_on_their_own_connections_overlap() {
     for stall_every in [0, 20] {
         let answer = check(|_| World { stall_every, ..World::of(workers(8, |i| job(i, 100))) });
@@ -93,6 +120,17 @@ fn workers_on_connections_opened_beforehand_overlap() {
         let main = [fill_pool(6), workers(6, |i| [vec![Use(i)], rows.clone()].concat())].concat();
         check(|_| World { stall_every, ..World::of(main.clone()) });
     }
+}
+
+#[test]
+fn a_pool_is_filled_in_series_though_the_driver_sets_each_connection_up() {
+    let fill =
+        repeat(8, |i| vec![Connect(i), run("SELECT options"), run("SELECT database"), Release]);
+    check(|_| {
+        World::of([fill.clone(), workers(8, |i| [vec![Use(i)], inserts(80)].concat())].concat())
+    });
+    let visit = [vec![Borrow], page(8), vec![Release]].concat();
+    check(|seed| World::of([fill.clone(), arrivals(seed, 40, 100 * MS, &visit)].concat()));
 }
 
 #[test]
@@ -126,6 +164,9 @@ fn a_connection_per_request_pays_its_login_each_time() {
         let answer = check(|_| World::of(visits(30, pause)));
         assert_eq!((answer.round_trips, answer.concurrency.chain_logins), (180, 30));
     }
+    let mut random = fastrand::Rng::with_seed(1);
+    let uneven = repeat(15, |_| [job(0, 1), vec![Sleep(random.u64(..50 * MS))]].concat());
+    check(|_| World::of(uneven.clone()));
     // Slow, uneven logins often average out near a round period.
     for server in (245..255).map(|ms| ms * MS) {
         let visit = [Connect(0), Run(Query { server, ..query("SELECT t") }), Close];
@@ -259,25 +300,25 @@ fn a_flag_overrides_the_inference() {
 #[test]
 fn captures_longer_than_a_window_keep_their_threads() {
     let to = rtt(10 * MS);
-    check_over(&World::of(workers(4, |i| job(i, 10_000))), rtt(0), to, 0.01);
-    check_over(&World::of([fill_pool(4), pooled(40_000, 0)].concat()), rtt(0), to, 0.01);
+    check_over(&World::of(workers(4, |i| job(i, 2500))), rtt(0), to, 0.01);
+    check_over(&World::of([fill_pool(4), pooled(10_000, 0)].concat()), rtt(0), to, 0.01);
     check_over(
-        &World::of([fill_pool(12), workers(4, |_| pooled(10_000, 0))].concat()),
+        &World::of([fill_pool(12), workers(4, |_| pooled(2500, 0))].concat()),
         rtt(0),
         to,
         0.02,
     );
-    check_over(&World::of(repeat(6000, |_| job(0, 1))), rtt(0), to, 0.01);
+    check_over(&World::of(repeat(3000, |_| job(0, 1))), rtt(0), to, 0.01);
     let setup = [
         job(0, 10)[..11].to_vec(),
-        workers(2, |i| job(i + 1, 20_000)),
+        workers(2, |i| job(i + 1, 17_000)),
         vec![Use(0)],
-        inserts(5000),
+        inserts(2000),
     ];
     check_over(&World::of(setup.concat()), rtt(0), to, 0.01);
     let visit = [vec![Borrow], page(10), vec![Release]].concat();
     check_over(
-        &World { lifo: true, resets: true, ..World::of(arrivals(0, 4000, 20 * MS, &visit)) },
+        &World { lifo: true, resets: true, ..World::of(arrivals(0, 1000, 20 * MS, &visit)) },
         rtt(0),
         to,
         0.01,

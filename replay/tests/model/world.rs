@@ -42,6 +42,7 @@ pub struct Query {
     pub reading: Nanos,
     /// The same values every time.
     pub constant: bool,
+    pub stream: u16,
 }
 
 pub fn query(pattern: &str) -> Query {
@@ -61,6 +62,7 @@ pub fn query(pattern: &str) -> Query {
         in_transaction: [false; 2],
         reading: 0,
         constant: false,
+        stream: 0,
     }
 }
 
@@ -305,6 +307,7 @@ impl Running<'_> {
         let mut exchange = Exchange {
             conn: ConnId(at as u64),
             seq,
+            stream: query.stream,
             kind: RequestKind::Rpc,
             reset: if reset { Reset::Connection } else { Reset::No },
             client: edge(asked[0], answered[1]),

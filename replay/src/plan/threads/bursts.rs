@@ -15,6 +15,7 @@ const MIN_REST: Nanos = 2 * MS;
 pub(super) struct Burst {
     pub first: u32,
     pub last: u32,
+    /// Stands for its connection, whichever MARS sessions it uses.
     pub line: u32,
     pub start: Nanos,
     pub end: Nanos,
@@ -50,16 +51,18 @@ pub(super) fn cut(scene: &Scene, members: &[u32], least: Nanos) -> Vec<Burst> {
     for &at in members {
         let node = scene.node(at);
         let requests = u32::from(node.kind == Kind::Request);
+        let last = bursts.get_mut(open[node.conn as usize]);
+        let rest = last.as_ref().map(|last| node.start.saturating_sub(last.end)).or(node.pause());
         // A pause spent reading a result is no rest.
-        let rest = node.own.zip(node.pause()).map(|(own, pause)| (pause, own.reading));
-        match bursts.get_mut(open[node.line as usize]) {
-            Some(burst) if rest.is_some_and(|(pause, reading)| pause < least.max(reading / 10)) => {
+        let least = least.max(node.own.map_or(0, |own| own.reading / 10));
+        match last {
+            Some(burst) if rest.is_some_and(|rest| rest < least) => {
                 (burst.last, burst.end) = (at, burst.end.max(node.end));
                 burst.requests += requests;
             }
             _ => {
-                open[node.line as usize] = bursts.len();
-                let (line, start, end, rest) = (node.line, node.start, node.end, node.pause());
+                open[node.conn as usize] = bursts.len();
+                let (line, start, end) = (node.conn, node.start, node.end);
                 bursts.push(Burst { first: at, last: at, line, start, end, requests, rest });
             }
         }

@@ -3,13 +3,14 @@
 //! Threads that rest start a fixed time after some burst ends, or never overlap as much as chance
 //! would have them. Arrivals do neither.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use sqlhop_capture::patterns::IDLE;
 use sqlhop_capture::record::Nanos;
 
 use super::bursts::{self, Burst, least_rest, set_aside_jobs};
 use super::evidence::{
-    by_end, is_one_thread, is_pool, is_triggered, resting_threads, rests_at_random, rests_regularly,
+    are_alike, by_end, is_one_thread, is_pool, is_triggered, openers, resting_threads,
+    rests_at_random, rests_regularly,
 };
 use super::scene::{Kind, Scene};
 use super::stats::{Spread, chance_of_at_least, keeps_round_period, levels, share};
@@ -17,6 +18,8 @@ use super::{Judge, MS, Part, Role};
 
 /// Fewer bursts say nothing about their cause.
 const MIN_BURSTS: usize = 8;
+/// Fewer requests between pauses are a slow job's row, and not a user's page.
+const PAGE: f64 = 5.0;
 /// A person is never quicker.
 const THINKING: f64 = 100.0 * MS as f64;
 
@@ -26,6 +29,7 @@ pub(super) fn cast(
     members: &[u32],
     parts: &mut [Part],
     judge: &mut Judge,
+    pools: &[Vec<u32>],
     told: bool,
 ) -> bool {
     let least = least_rest(scene, members);
@@ -35,13 +39,12 @@ pub(super) fn cast(
         return true;
     }
     // Filling a pool is the set-up, and not part of the traffic.
-    let filled =
-        bursts.iter().rposition(|b| matches!(parts[b.first as usize].role, Role::After(_)));
-    let leading = bursts.iter().take_while(|b| b.rest.is_none());
-    let bare = leading.clone().take_while(|b| b.requests == 0).count();
-    let filled =
-        filled.filter(|&last| last < leading.count()).map_or(bare, |last| bare.max(last + 1));
-    bursts.drain(..filled);
+    let filled = pools.first().filter(|pool| members.iter().take(16).any(|at| *at == pool[0]));
+    let filled = filled
+        .and_then(|pool| pool.last())
+        .map_or(0, |&last| bursts.partition_point(|b| b.first <= last));
+    let bare = bursts.iter().take_while(|b| b.rest.is_none() && b.requests == 0).count();
+    bursts.drain(..filled.max(bare));
     set_aside_jobs(&mut bursts);
     let rests = Spread::of(bursts.iter().filter_map(|b| b.rest).map(|rest| rest as f64));
     let busy: f64 = bursts.iter().map(|b| (b.end - b.start) as f64).sum();
@@ -51,7 +54,7 @@ pub(super) fn cast(
     if bursts.len() < 4 || (!connecting && resting < busy) {
         return false;
     }
-    if requests.median >= 2.0 && (connecting || rests.median >= THINKING) {
+    if requests.median >= PAGE && (connecting || rests.median >= THINKING) {
         let thinking = Some(least.max(THINKING as Nanos / 2));
         members.iter().for_each(|&at| parts[at as usize].thinking = thinking);
     }
@@ -101,13 +104,18 @@ pub(super) fn cast(
     let resets =
         share(bursts.iter().filter(|b| scene.node(b.first).reset).count(), bursts.len()) >= 0.5;
     // A stall on a busy machine falls anywhere, so it cuts a loop into bursts of any length.
-    let deliberate = rests.median >= THINKING / 2.0 || requests.relative() < 0.25;
+    let deliberate = rests.median >= THINKING / 2.0 || are_alike(scene, members, &bursts);
     let random = rests_at_random(&bursts, rests);
     let users = lines >= 3
         && match rests.median >= THINKING {
             true => random || requests.median >= 2.0,
             false => random && resting >= 4.0 * busy,
         };
+    // Connections that never overlap are one thread's, unless they are far apart and at random.
+    let gaps =
+        Spread::of(bursts.windows(2).map(|pair| pair[1].start.saturating_sub(pair[0].end) as f64));
+    let scattered = missing < 2.5 && gaps.relative() >= 0.35 && gaps.median >= 30.0 * MS as f64;
+    let connecting = connecting && (most > 1 || scattered);
     let checked_out = connecting || (resets || pooled) && deliberate;
     // A quiet application's pool has one connection in use, and visits come as they will.
     let visits = requests.median >= 2.0
@@ -116,7 +124,7 @@ pub(super) fn cast(
         && bursts.len() >= 20;
     let likely = checked_out || visits || users && deliberate;
     let sure = checked_out && most > 1 && bursts.len() >= 30;
-    let stalls = !likely && !deliberate;
+    let stalls = !likely && !deliberate && gaps.median < 30.0 * MS as f64;
     let slow_client = !likely && lines == 1 && requests.median < 2.0;
     let open = !judge.serial(!likely, sure || stalls || slow_client);
     if open {
@@ -128,24 +136,19 @@ pub(super) fn cast(
 /// An arrival may by chance follow the one before so closely that they look like one burst. A
 /// reset, or a statement that is seldom seen but at the start of a burst, tells them apart.
 fn arrive(scene: &Scene, members: &[u32], bursts: &[Burst], parts: &mut [Part]) {
-    let mut opens: HashMap<u64, (usize, usize)> = HashMap::default();
+    let openers = openers(scene, members, bursts);
     let mut lines = vec![u32::MAX; scene.lines.len()];
     for burst in bursts {
         parts[burst.first as usize].role = Role::Arrives;
-        opens.entry(scene.node(burst.first).pattern).or_default().0 += 1;
         lines[burst.line as usize] = burst.first.min(lines[burst.line as usize]);
     }
     let requests = || {
         let nodes = members.iter().map(|&at| (at, scene.node(at)));
-        nodes.filter(|(at, node)| node.kind == Kind::Request && *at >= lines[node.line as usize])
+        nodes.filter(|(at, node)| node.kind == Kind::Request && *at >= lines[node.conn as usize])
     };
-    for (_, node) in requests() {
-        opens.entry(node.pattern).and_modify(|seen| seen.1 += 1);
-    }
     let resets = requests().filter(|(_, node)| node.reset).count();
     for (at, node) in requests().filter(|(_, node)| node.own.is_some_and(|own| !own.connect)) {
-        let opens =
-            opens.get(&node.pattern).is_some_and(|&(first, all)| first >= 4 && first * 2 > all);
+        let opens = openers.contains(&node.pattern);
         // Some applications go back to the pool for every statement.
         if (opens || node.reset && resets < 2 * bursts.len()) && !node.in_transaction {
             parts[at as usize].role = Role::Arrives;

@@ -1,12 +1,12 @@
 //! What the timing of bursts says about their cause.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use sqlhop_capture::patterns::IDLE;
 use sqlhop_capture::record::Nanos;
 
 use super::MS;
 use super::bursts::Burst;
-use super::scene::Scene;
+use super::scene::{Kind, Scene};
 use super::stats::{Spread, levels, median, share};
 
 /// The tests that try many answers look at this many bursts, and for this many threads.
@@ -104,4 +104,28 @@ pub(super) fn rests_regularly(bursts: &[Burst]) -> bool {
     };
     let mut changes: Vec<f64> = bursts.iter().filter_map(change).collect();
     changes.len() >= 4 && median(&mut changes) <= 0.1
+}
+
+/// The statements that often begin a burst, and are seldom seen anywhere else.
+pub(super) fn openers(scene: &Scene, members: &[u32], bursts: &[Burst]) -> HashSet<u64> {
+    let mut seen: HashMap<u64, (usize, usize)> = HashMap::default();
+    for first in bursts.iter().map(|b| scene.node(b.first)).filter(|n| n.kind == Kind::Request) {
+        seen.entry(first.pattern).or_default().0 += 1;
+    }
+    for &at in members {
+        seen.entry(scene.node(at).pattern).and_modify(|seen| seen.1 += 1);
+    }
+    let opens = |(pattern, (first, all))| (first >= 4 && first * 2 > all).then_some(pattern);
+    seen.into_iter().filter_map(opens).collect()
+}
+
+/// Whether most bursts are of one length or begin with an opener, as an application's own are.
+pub(super) fn are_alike(scene: &Scene, members: &[u32], bursts: &[Burst]) -> bool {
+    let usual = Spread::of(bursts.iter().map(|burst| f64::from(burst.requests))).median as u32;
+    let openers = openers(scene, members, bursts);
+    let most = |like: &dyn Fn(&&Burst) -> bool| {
+        share(bursts.iter().filter(like).count(), bursts.len()) >= 0.7
+    };
+    most(&|burst| burst.requests == usual)
+        || most(&|burst| openers.contains(&scene.node(burst.first).pattern))
 }

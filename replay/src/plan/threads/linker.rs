@@ -84,16 +84,15 @@ impl Linker {
         &mut self,
         scene: &Scene,
         parts: &[Part],
-        ready: usize,
         judge: &mut Judge,
         mut linked: impl FnMut(usize, Link),
     ) {
         let line =
             |line: &super::scene::Line| Some(self.lines.remove(&line.key).unwrap_or_default());
         let mut lines: Vec<Option<LineState>> = scene.lines.iter().map(line).collect();
-        let mut threads = Vec::with_capacity(ready);
+        let mut threads = Vec::with_capacity(scene.ready);
         let mut closed = foldhash::HashSet::default();
-        for (at, (node, &part)) in scene.nodes.iter().zip(parts).take(ready).enumerate() {
+        for (at, (node, &part)) in scene.nodes.iter().zip(parts).take(scene.ready).enumerate() {
             let origin = *self.origin.get_or_insert(node.start);
             let turn = Turn { id: scene.first_id + at as u64, node, part, origin };
             let line = lines[node.line as usize].get_or_insert_default();
@@ -240,10 +239,8 @@ impl Client {
         let latest = self.latest.into_iter().flatten().find(usable);
         let recent =
             self.sibling.is_some_and(|sibling| turn.node.start.saturating_sub(sibling.at) < IDLE);
-        // A new MARS session is opened by whoever was using the connection.
-        let session = turn.node.kind == Kind::Request && turn.node.own.is_none();
         let wait = match latest.filter(|_| self.since_sibling > 8) {
-            Some(latest) if judge.serial(session, session) => turn.after(latest).wait,
+            Some(latest) if judge.serial(false, false) => turn.after(latest).wait,
             _ if turn.node.kind == Kind::Connect => turn.beside(self.sibling),
             _ => turn.beside(self.at_work),
         };

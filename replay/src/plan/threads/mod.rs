@@ -94,6 +94,8 @@ struct Part {
     width: u32,
     /// Whether the evidence for a thread going on from one connection to the next is good.
     sure: bool,
+    /// Its threads share the work, so they would all be busy for as long as there is any.
+    shares_work: bool,
     /// A pause before it of this much is a user thinking.
     thinking: Option<Nanos>,
 }
@@ -115,11 +117,11 @@ impl Inference {
 
     /// Gives the first `ready` of `steps` their waits. All are in order of start, and numbered.
     pub fn settle(&mut self, steps: &mut [Step], ready: usize, gaps: &[Gap]) {
-        let scene = Scene::new(&self.lines, steps);
+        let scene = Scene::new(&self.lines, steps, ready);
         let before = self.linker.clone();
         let mut judge = Judge { reading: Reading::Likeliest, doubted: false };
         let parts = self.cast(&scene, &mut judge);
-        self.linker.link(&scene, &parts, ready, &mut judge, |at, link| {
+        self.linker.link(&scene, &parts, &mut judge, |at, link| {
             let step = &mut steps[at];
             (step.wait, step.thread, step.lead) = (link.wait, link.thread, link.lead);
             step.parallel = parts[at].width.max(parts[at].level).max(1);
@@ -146,7 +148,9 @@ impl Inference {
         for members in &scene.clients {
             let untimed = timers::untimed(scene, members, &parts);
             let pools = connects::cast(scene, &untimed, &mut parts);
-            if !crowd::cast(scene, &untimed, &mut parts, judge, self.threads == Threads::Arrivals) {
+            connects::share_sessions(scene, &untimed, &mut parts);
+            let told = self.threads == Threads::Arrivals;
+            if !crowd::cast(scene, &untimed, &mut parts, judge, &pools, told) {
                 sharing::cast(scene, &untimed, &mut parts, judge);
             }
             connects::start_work(scene, &pools, &mut parts);
@@ -158,7 +162,7 @@ impl Inference {
     fn read_again(&self, linker: &mut Linker, reading: Reading, scene: &Scene, steps: &mut [Step]) {
         let mut judge = Judge { reading, doubted: false };
         let parts = self.cast(scene, &mut judge);
-        linker.link(scene, &parts, steps.len(), &mut judge, |at, link| {
+        linker.link(scene, &parts, &mut judge, |at, link| {
             let step = &mut steps[at];
             if link.wait == step.wait {
                 return;

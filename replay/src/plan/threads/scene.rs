@@ -41,6 +41,8 @@ pub(super) struct Node {
     pub next: Option<u32>,
     /// Indexes [`Scene::lines`].
     pub line: u32,
+    /// The first line of its connection, which stands for the connection.
+    pub conn: u32,
     pub client: u32,
     pub host: u32,
     pub kind: Kind,
@@ -55,11 +57,15 @@ pub(super) struct Line {
     pub key: LineKey,
     /// Places in the window, closes aside.
     pub nodes: Vec<u32>,
+    /// The place of its close.
+    pub closed: Option<u32>,
     last: Option<Earlier>,
 }
 
 pub(super) struct Scene {
     pub first_id: StepId,
+    /// How many of the steps are settled now. The rest come again in the next window.
+    pub ready: usize,
     pub nodes: Vec<Node>,
     pub lines: Vec<Line>,
     /// The places of each application's steps, closes aside.
@@ -110,32 +116,42 @@ impl Lines {
 }
 
 impl Scene {
-    pub fn new(before: &Lines, steps: &[Step]) -> Self {
+    pub fn new(before: &Lines, steps: &[Step], ready: usize) -> Self {
         let first_id = steps.first().map_or(0, |step| step.id);
         let nodes = Vec::with_capacity(steps.len());
-        let mut scene = Self { first_id, nodes, lines: Vec::new(), clients: Vec::new() };
+        let mut scene = Self { first_id, ready, nodes, lines: Vec::new(), clients: Vec::new() };
         let mut lines: HashMap<LineKey, usize> = HashMap::default();
         let mut clients: HashMap<u32, usize> = HashMap::default();
-        let mut client_of_line = Vec::new();
+        let mut conns: HashMap<ConnId, u32> = HashMap::default();
+        let mut owners = Vec::new();
         for (step, at) in steps.iter().zip(0..) {
             let key = (step.conn(), step.stream);
             let index = *lines.entry(key).or_insert_with(|| {
-                scene.lines.push(Line { key, nodes: Vec::new(), last: before.last(key) });
-                client_of_line.push(*clients.entry(step.peer.client).or_insert_with(|| {
+                scene.lines.push(Line {
+                    key,
+                    nodes: Vec::new(),
+                    closed: None,
+                    last: before.last(key),
+                });
+                let client = *clients.entry(step.peer.client).or_insert_with(|| {
                     scene.clients.push(Vec::new());
                     scene.clients.len() - 1
-                }));
+                });
+                owners.push((*conns.entry(key.0).or_insert(scene.lines.len() as u32 - 1), client));
                 scene.lines.len() - 1
             });
             let line = &mut scene.lines[index];
-            let node = node(step, index as u32, line.last);
+            let (conn, client) = owners[index];
+            let node = node(step, index as u32, conn, line.last);
             if node.kind != Kind::Close {
                 if let Some(&previous) = line.nodes.last() {
                     scene.nodes[previous as usize].next = Some(at);
                 }
                 line.nodes.push(at);
                 line.last = Some(Earlier::of(step));
-                scene.clients[client_of_line[index]].push(at);
+                scene.clients[client].push(at);
+            } else {
+                line.closed = Some(at);
             }
             scene.nodes.push(node);
         }
@@ -159,7 +175,7 @@ impl Scene {
     }
 }
 
-fn node(step: &Step, line: u32, own: Option<Earlier>) -> Node {
+fn node(step: &Step, line: u32, conn: u32, own: Option<Earlier>) -> Node {
     let exchange = step.exchange();
     let call = exchange.and_then(main_call);
     Node {
@@ -168,6 +184,7 @@ fn node(step: &Step, line: u32, own: Option<Earlier>) -> Node {
         own,
         next: None,
         line,
+        conn,
         client: step.peer.client,
         host: step.peer.host,
         kind: match step.kind {

@@ -6,6 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use foldhash::HashMap;
+use sqlhop_capture::patterns::IDLE;
 use sqlhop_capture::record::Nanos;
 
 use super::scene::{Kind, Node, Scene};
@@ -54,13 +56,13 @@ impl<'a> View<'a> {
 
     /// Whether the application used another connection since it last used this one.
     fn switches(&self, i: usize) -> bool {
-        i > 0 && self.node(i).own.is_some() && self.node(i - 1).line != self.node(i).line
+        i > 0 && self.node(i).kind == Kind::Request && self.node(i - 1).conn != self.node(i).conn
     }
 }
 
 pub(super) fn cast(scene: &Scene, members: &[u32], parts: &mut [Part], judge: &mut Judge) {
     let nodes = || members.iter().map(|&at| scene.node(at));
-    if nodes().zip(nodes().skip(1)).all(|(a, b)| a.line == b.line || b.own.is_none()) {
+    if nodes().zip(nodes().skip(1)).all(|(a, b)| a.line == b.line || b.kind == Kind::Connect) {
         return;
     }
     let view = View::new(scene, members);
@@ -122,9 +124,7 @@ fn one_thread(view: &View, parts: &mut [Part], judge: &mut Judge) {
         if stretch.len() <= least {
             continue;
         }
-        let follows = |i: usize| parts[view.members[i] as usize].role == Role::Follows;
-        let turns: Vec<usize> =
-            stretch.skip(1).filter(|&i| view.switches(i) && follows(i)).collect();
+        let turns: Vec<usize> = stretch.clone().skip(1).filter(|&i| view.switches(i)).collect();
         if turns.len() < least {
             continue;
         }
@@ -136,14 +136,23 @@ fn one_thread(view: &View, parts: &mut [Part], judge: &mut Judge) {
         let missing = turns.iter().map(busy).sum::<f64>() / 2.0;
         let since_any = Spread::of(turns.iter().map(|&i| view.quiet[i] as f64));
         let since_own = Spread::of(turns.iter().map(|&i| view.node(i).pause().unwrap_or(0) as f64));
-        let paced = turns.len() >= 8 && since_any.deviation <= since_own.deviation * 0.8;
+        let paced = turns.len() >= 8
+            && since_any.relative() <= 0.3
+            && since_any.deviation <= since_own.deviation * 0.8;
         let self_paced = turns.len() >= 8 && since_own.deviation < since_any.deviation / 2.0;
-        let likely = !self_paced && (missing >= 2.0 || paced);
+        // Among connections that do overlap, some long stretch without an overlap is bound to occur.
+        let likely = !self_paced
+            && if overlaps_elsewhere { missing >= 8.0 } else { missing >= 2.0 || paced };
         if judge.serial(likely, self_paced || missing >= 8.0) {
+            for &i in &turns {
+                let prompt = view.quiet[i] < IDLE;
+                let part = &mut parts[view.members[i] as usize];
+                part.role = if prompt { Role::After(view.members[i - 1]) } else { Role::Takes };
+            }
             // The window's first step goes on from the last window's.
-            let resumes = (turns[0] == 1 && follows(0)).then_some(0);
-            for part in resumes.into_iter().chain(turns).map(|i| view.members[i] as usize) {
-                (parts[part].role, parts[part].sure) = (Role::Takes, true);
+            let first = &mut parts[view.members[0] as usize];
+            if stretch.start == 0 && first.role == Role::Follows {
+                (first.role, first.sure) = (Role::Takes, true);
             }
         }
     }
@@ -170,11 +179,14 @@ fn fewer_threads(view: &View, parts: &mut [Part], judge: &mut Judge) {
     if !judge.serial(likely, sure) {
         return;
     }
+    // Threads that got ahead in the recording would be held to the same pace by a link.
+    let evenly = !judge.serial(false, false);
     for i in (0..alive.len()).filter(|&i| view.switches(i) && !view.node(i).in_transaction) {
         let part = &mut parts[view.members[i] as usize];
         if matches!(part.role, Role::Follows | Role::Wakes) {
             (part.role, part.sure) = (Role::Takes, true);
         }
+        part.shares_work = evenly;
     }
 }
 
@@ -195,7 +207,10 @@ fn chains(scene: &Scene, members: &[u32], parts: &mut [Part]) -> Vec<u32> {
     for &at in members {
         match parts[at as usize].role {
             Role::After(before) => {
-                parts[at as usize].inherits = std::mem::take(&mut parts[before as usize].frees);
+                // A step of the next window will look for that thread among the free ones.
+                let together = before as usize >= scene.ready || (at as usize) < scene.ready;
+                parts[at as usize].inherits =
+                    together && std::mem::take(&mut parts[before as usize].frees);
             }
             Role::Follows
                 if scene.node(at).own.is_some_and(|own| scene.place(own.id).is_none()) =>
@@ -232,12 +247,19 @@ pub(super) fn count_threads(scene: &Scene, members: &[u32], parts: &mut [Part]) 
             handovers.push((at as usize, level));
         }
     }
+    let mut most: HashMap<u64, u32> = HashMap::default();
+    for &(at, level) in handovers.iter().filter(|handover| parts[handover.0].shares_work) {
+        most.entry(scene.nodes[at].pattern)
+            .and_modify(|most| *most = level.max(*most))
+            .or_insert(level);
+    }
     let before = recent_peaks(handovers.iter().map(|h| h.1));
     let after = recent_peaks(handovers.iter().rev().map(|h| h.1));
     for ((at, _), (before, after)) in
         handovers.iter().zip(before.into_iter().zip(after.into_iter().rev()))
     {
-        parts[*at].width = before.min(after);
+        let shared = parts[*at].shares_work.then(|| most[&scene.nodes[*at].pattern]);
+        parts[*at].width = before.min(after).max(shared.unwrap_or(0));
     }
 }
 

@@ -35,7 +35,8 @@ pub(super) fn cast(scene: &Scene, parts: &mut [Part], judge: &mut Judge) {
         let beside_a_job = other_work > line.nodes.len() * if rhythm.identical { 1 } else { 5 };
         let slow = rhythm.identical && rhythm.period >= IDLE as f64;
         let poller = rhythm.polls && (beside_a_job || slow);
-        if !rhythm.fixed_rate && (!poller || judge.serial(false, false)) {
+        if !(rhythm.fixed_rate || poller) || judge.serial(false, rhythm.fixed_rate && beside_a_job)
+        {
             continue;
         }
         // The first turn follows whatever set the timer.
@@ -76,9 +77,15 @@ fn rhythm(scene: &Scene, line: &Line) -> Option<Rhythm> {
         return None;
     }
     // A connection that works on between its long pauses was only stalled.
-    let working: Nanos =
-        line.nodes.iter().filter(|&&at| at > ticks[0]).map(pause).filter(|&p| p < least).sum();
-    if working as f64 > pauses().sum::<f64>() / 2.0 {
+    let working: f64 = line
+        .nodes
+        .iter()
+        .filter(|&&at| at > ticks[0])
+        .map(pause)
+        .filter(|&p| p < least)
+        .map(|p| p as f64)
+        .sum();
+    if working > pauses().sum::<f64>() / 2.0 {
         return None;
     }
     let length = Spread::of(periods().zip(pauses()).map(|(period, pause)| period - pause)).median;
