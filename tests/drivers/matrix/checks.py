@@ -152,7 +152,9 @@ class Checks:
                 proxied.server.totals["tables"],
                 direct.server.totals["tables"],
             )
-        report = self.reports[route] = sqlhop_json("report", proxied.capture)
+        report = self.reports[route] = sqlhop_json(
+            "report", proxied.capture, "--rtt", "1s"
+        )
         if route == "passthrough" and self.case.encrypted:
             self.check_inferred(report, proxied)
         else:
@@ -197,18 +199,24 @@ class Checks:
         expect("rows seen through encryption", report["rows"], 0)
         totals = proxied.server.totals
         requests = (totals or self.reports["inspect"])["requests"]
-        # An attention looks like a request. So does a MARS acknowledgement, which follows at
-        # least two packets of at least 4,096 bytes.
+        # An attention looks like a request.
         extra = totals["attentions"] if totals else 4
         if self.case.auth == "ntlm":
             # So does a login's second step.
             extra += 1
-        if self.case.mars:
-            extra += (report["request_bytes"] + report["response_bytes"]) // 8192
         expect_between("requests", report["requests"], requests, requests + extra)
         expect(
             "connections", report["connections"], self.reports["inspect"]["connections"]
         )
+        if self.case.mars:
+            # Most of this delay is MARS's window, which must be seen through the encryption.
+            inferred, decoded = (
+                round(each["runs"][0]["predicted_s"] - each["span_s"])
+                for each in (report, self.reports["inspect"])
+            )
+            expect_between(
+                "seconds added", inferred, decoded * 3 // 4, decoded * 5 // 4
+            )
 
     def replay(self) -> None:
         original = self.runs["inspect"]
