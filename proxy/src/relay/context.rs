@@ -21,6 +21,8 @@ pub(super) struct Context {
     pub shared: Arc<Shared>,
     pub mailbox: Mailbox,
     pub records: Vec<Record>,
+    /// Slots with bytes that were passed on in this turn, and are to be decoded at its end.
+    pub undecoded: Vec<usize>,
     /// When each slot has a delivery due, the earliest first.
     pub deadlines: BinaryHeap<Reverse<(Nanos, usize)>>,
     /// The delay asked and the lateness of each delayed delivery since the last tally.
@@ -51,6 +53,7 @@ impl Context {
             shared,
             mailbox,
             records: Vec::new(),
+            undecoded: Vec::new(),
             deadlines: BinaryHeap::new(),
             deliveries: Vec::new(),
             bytes: [0; 2],

@@ -9,6 +9,10 @@ use sqlhop_capture::record::Nanos;
 
 use crate::platform;
 
+/// Left to itself the kernel lets a local sender get megabytes ahead, and those have left the
+/// processor's cache when they are read. Over a real distance a fixed size would be a window.
+const LOOPBACK_BUFFER: usize = 256 << 10;
+
 #[derive(Default)]
 pub(super) struct Side {
     pub socket: Option<TcpStream>,
@@ -42,6 +46,9 @@ impl Side {
     /// `socket` must be registered, which raises an event if bytes are already waiting.
     pub fn new(socket: TcpStream) -> Self {
         platform::stamp_arrivals(&socket);
+        if socket.peer_addr().is_ok_and(|peer| peer.ip().to_canonical().is_loopback()) {
+            let _ = socket2::SockRef::from(&socket).set_recv_buffer_size(LOOPBACK_BUFFER);
+        }
         Self { socket: Some(socket), writable: true, ..Self::default() }
     }
 

@@ -10,18 +10,31 @@ use super::context::Context;
 use crate::Warning;
 use crate::session::Seen;
 
+/// The largest read whose decoding is put off, which takes a copy.
+const MAX_DEFERRED: usize = 2048;
+
 pub(super) struct Tap {
     tracker: Option<Tracker>,
     conn: ConnId,
     client: SocketAddr,
     /// The kernel's stamps on two sockets and the worker's clock can disagree on order.
     latest: Nanos,
+    /// The direction, arrival and departure of `deferred`, which the tracker has yet to see.
+    pending: Option<(Direction, Nanos, Nanos)>,
+    deferred: Vec<u8>,
 }
 
 impl Tap {
     pub fn new(opened: Opened, client: SocketAddr, cx: &mut Context) -> Self {
         let (conn, latest) = (opened.conn, opened.at);
-        Self { tracker: Some(Tracker::relay(opened, &mut cx.records)), conn, client, latest }
+        Self {
+            tracker: Some(Tracker::relay(opened, &mut cx.records)),
+            conn,
+            client,
+            latest,
+            pending: None,
+            deferred: Vec::new(),
+        }
     }
 
     pub fn arrived(&mut self, to: Direction, bytes: &[u8], at: Nanos, cx: &mut Context) -> Commits {
@@ -31,6 +44,35 @@ impl Tap {
     pub fn sent(&mut self, to: Direction, length: usize, at: Nanos, cx: &mut Context) {
         if length > 0 {
             self.with(at, cx, |tracker, at, out| tracker.sent(to, length as u64, at, out));
+        }
+    }
+
+    /// Takes a small read that has been passed on whole, and says whether it did. Decoding it waits
+    /// for [`Self::catch_up`], so that other connections' messages do not wait for it.
+    pub fn defer(
+        &mut self,
+        to: Direction,
+        bytes: &[u8],
+        at: Nanos,
+        sent: Nanos,
+        cx: &mut Context,
+    ) -> bool {
+        if bytes.len() > MAX_DEFERRED {
+            return false;
+        }
+        self.catch_up(cx);
+        self.deferred.clear();
+        self.deferred.extend_from_slice(bytes);
+        self.pending = Some((to, at, sent));
+        true
+    }
+
+    pub fn catch_up(&mut self, cx: &mut Context) {
+        if let Some((to, at, sent)) = self.pending.take() {
+            let bytes = std::mem::take(&mut self.deferred);
+            self.arrived(to, &bytes, at, cx);
+            self.sent(to, bytes.len(), sent, cx);
+            self.deferred = bytes;
         }
     }
 
@@ -76,7 +118,8 @@ impl Tap {
         self.tracker.as_ref().is_some_and(Tracker::opaque_traffic)
     }
 
-    pub fn close(self, cause: CloseCause, at: Nanos, cx: &mut Context) {
+    pub fn close(mut self, cause: CloseCause, at: Nanos, cx: &mut Context) {
+        self.catch_up(cx);
         let at = at.max(self.latest);
         let close = |tracker: Tracker| {
             catch_unwind(AssertUnwindSafe(|| tracker.closed(cause, at, &mut cx.records))).ok()
@@ -93,6 +136,7 @@ impl Tap {
         cx: &mut Context,
         call: impl FnOnce(&mut Tracker, Nanos, &mut Vec<Record>) -> T,
     ) -> T {
+        self.catch_up(cx);
         let Some(tracker) = &mut self.tracker else { return T::default() };
         self.latest = self.latest.max(at);
         catch_unwind(AssertUnwindSafe(|| call(tracker, self.latest, &mut cx.records)))

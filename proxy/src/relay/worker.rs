@@ -252,6 +252,11 @@ impl Worker {
 
     fn report(&mut self) {
         let cx = &mut self.cx;
+        while let Some(slot) = cx.undecoded.pop() {
+            if let Some(connection) = &mut self.slots[slot].connection {
+                connection.catch_up(cx);
+            }
+        }
         lock(&cx.shared.tallies[self.index]).add(&cx.records, cx.bytes, &cx.deliveries);
         cx.bytes = [0; 2];
         cx.deliveries.clear();

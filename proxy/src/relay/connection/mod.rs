@@ -136,6 +136,10 @@ impl Connection {
         }
     }
 
+    pub fn catch_up(&mut self, cx: &mut Context) {
+        self.tap.catch_up(cx);
+    }
+
     /// Whether [`Self::sweep`] has something to watch.
     pub fn is_timed(&self) -> bool {
         self.login.is_some() || self.lingering_since.is_some()

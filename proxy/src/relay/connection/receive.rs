@@ -100,6 +100,9 @@ impl Connection {
         let direct = clear && !holds && !cx.delays();
         let written = if direct { ends(&mut self.sides, to).1.write(wire) } else { 0 };
 
+        if written == wire.len() && self.tap.defer(to, plain, at, now, cx) {
+            return cx.undecoded.push(self.slot);
+        }
         let commits = self.tap.arrived(to, plain, at, cx);
         let sent = share(plain.len(), written, wire.len());
         self.tap.sent(to, sent, now, cx);
