@@ -15,6 +15,8 @@ const MAX_DEFERRED: usize = 2048;
 
 pub(super) struct Tap {
     tracker: Option<Tracker>,
+    /// The connection's first record. It gives the path, so it waits for the server to be dialled.
+    opening: Vec<Record>,
     conn: ConnId,
     client: SocketAddr,
     /// The kernel's stamps on two sockets and the worker's clock can disagree on order.
@@ -25,16 +27,10 @@ pub(super) struct Tap {
 }
 
 impl Tap {
-    pub fn new(opened: Opened, client: SocketAddr, cx: &mut Context) -> Self {
-        let (conn, latest) = (opened.conn, opened.at);
-        Self {
-            tracker: Some(Tracker::relay(opened, &mut cx.records)),
-            conn,
-            client,
-            latest,
-            pending: None,
-            deferred: Vec::new(),
-        }
+    pub fn new(opened: Opened, client: SocketAddr) -> Self {
+        let (conn, latest, mut opening) = (opened.conn, opened.at, Vec::new());
+        let tracker = Some(Tracker::relay(opened, &mut opening));
+        Self { tracker, opening, conn, client, latest, pending: None, deferred: Vec::new() }
     }
 
     pub fn arrived(&mut self, to: Direction, bytes: &[u8], at: Nanos, cx: &mut Context) -> Commits {
@@ -80,7 +76,14 @@ impl Tap {
         self.with(0, cx, |tracker, _, _| tracker.blocked(time));
     }
 
+    /// Call it once the dial has worked or failed, and before closing.
     pub fn set_path(&mut self, path: Path, cx: &mut Context) {
+        for mut record in std::mem::take(&mut self.opening) {
+            if let Record::Opened(opened) = &mut record {
+                opened.path = path;
+            }
+            cx.records.push(record);
+        }
         self.with(0, cx, |tracker, _, _| tracker.set_path(path));
     }
 

@@ -50,6 +50,17 @@ fn an_exchange_is_recorded_at_both_edges_with_how_well_time_was_kept() {
 }
 
 #[test]
+fn a_connection_opens_with_the_real_path_to_its_server() {
+    let rig = Rig::with_link(rtt(2));
+    rig.connect(Mode::Plain);
+    let paths = rig.finish().others.into_iter().filter_map(|record| match record {
+        Record::Opened(opened) => Some(opened.path.server_rtt),
+        _ => None,
+    });
+    assert!(matches!(paths.collect::<Vec<_>>()[..], [Some(1..)]));
+}
+
+#[test]
 fn connections_share_the_bandwidth() {
     let rig = Rig::with_link(LinkSettings { bandwidth: Some(8_000_000), ..rtt(0) });
     let [mut a, mut b] = [(); 2].map(|()| rig.connect(Mode::Plain));

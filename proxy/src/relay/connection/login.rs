@@ -60,6 +60,7 @@ impl Connection {
     }
 
     pub fn turn_away(&mut self, warning: Warning, cx: &mut Context) {
+        self.measure_path(cx);
         self.with_login(cx.now(), cx, |login, effects| login.turn_away(warning, effects));
     }
 

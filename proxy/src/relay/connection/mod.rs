@@ -97,7 +97,7 @@ impl Connection {
             target,
             outbox: Vec::new(),
             tunnel: None,
-            tap: Tap::new(opened, client, cx),
+            tap: Tap::new(opened, client),
             path,
             held: (0, 0),
             ending: None,
