@@ -65,8 +65,8 @@ impl Bench {
         let mut rounds = Vec::new();
         for _ in 0..ROUNDS {
             let application = self.through_proxy(RTT, false, job).await?;
-            let plain = self.replay("--rtt 10ms")?;
-            let batched = self.replay("--rtt 10ms --batch 100")?;
+            let plain = self.replay("--rtt 10ms --allow-writes")?;
+            let batched = self.replay("--rtt 10ms --allow-writes --batch 100")?;
             rounds.push([application, plain.measured, batched.measured, batched.predicted]);
         }
         let [application, plain, batched, forecast] = medians(&rounds);
@@ -170,7 +170,7 @@ impl Bench {
     fn replay(&self, flags: &str) -> Result<Run> {
         let mut child = Command::new(env!("CARGO_BIN_EXE_sqlhop"))
             .current_dir(&self.folder)
-            .args(["replay", "job.hop", "--json", "--allow-writes", "--server", &self.settings()])
+            .args(["replay", "job.hop", "--json", "--server", &self.settings()])
             .args(flags.split(' '))
             .stdout(Stdio::piped())
             .spawn()?;

@@ -92,9 +92,7 @@ impl<'a> Feed<'a> {
                     side.unwanted.insert((begin.conn, begin.seq));
                 }
                 Record::Fragment(piece) if !side.unwanted.contains(&(piece.conn, piece.seq)) => {
-                    if side.failure.is_none() {
-                        side.failure = side.bodies.add(piece).err();
-                    }
+                    side.failure = side.failure.take().or_else(|| side.bodies.add(piece).err());
                 }
                 Record::End(end) => drop(side.unwanted.remove(&(end.conn, end.seq))),
                 _ => {}

@@ -107,7 +107,8 @@ impl Job {
             let joined_late = skip.is_none()
                 && !std::mem::replace(&mut session.in_step, true)
                 && recorded.in_transaction;
-            session.grouping |= self.begin_before;
+            // A transaction that the application opened is not the replay's to commit.
+            session.grouping |= self.begin_before && !session.in_transaction;
             if (std::mem::take(&mut self.begin_before) || joined_late) && !session.in_transaction {
                 return Ok(Some(transaction(&session.issued, TransactionOp::Begin, tally)));
             }

@@ -229,8 +229,10 @@ impl<T> Schedule<T> {
 mod tests {
     use super::*;
 
-    /// Runs steps of (connection, turn, cue, pause, joins, duration), and gives their starts.
-    fn starts(steps: &[(u64, Turn, Cue, Nanos, &[StepId], Nanos)], window: usize) -> Vec<Nanos> {
+    /// Connection, turn, cue, pause, joins and duration.
+    type Step = (u64, Turn, Cue, Nanos, &'static [StepId], Nanos);
+
+    fn starts(steps: &[Step], window: usize) -> Vec<Nanos> {
         let mut schedule = Schedule::new();
         let mut starts = vec![Nanos::MAX; steps.len()];
         let mut unread = steps.iter().zip(0..);
@@ -256,7 +258,7 @@ mod tests {
     #[test]
     fn pauses_count_from_what_really_happened_whatever_the_window() {
         use Turn::{First, Last, Stream};
-        let steps: [(_, _, _, _, &[StepId], _); _] = [
+        let steps: [Step; _] = [
             (1, First, Cue::Start, 5, &[], 10),
             (1, Stream(0), Cue::Own, 1, &[], 100),
             (2, First, Cue::Due(1), 3, &[], 10),
@@ -275,7 +277,7 @@ mod tests {
     #[test]
     fn a_stream_does_not_overtake_what_had_ended_before_it_on_another() {
         use Turn::{First, Stream};
-        let steps: [(_, _, _, _, &[StepId], _); _] = [
+        let steps: [Step; _] = [
             (1, First, Cue::Start, 0, &[], 10),
             (1, Stream(0), Cue::Own, 0, &[], 100),
             (1, Stream(1), Cue::Own, 0, &[], 100),

@@ -127,6 +127,13 @@ impl Summary {
                     .into(),
             );
         }
+        if self.runs().any(|run| run.tally.diverged > 0) {
+            warnings.push(
+                "requests that diverged did other work than was recorded, so the measured time is \
+                 not the application's; start from the data as it was when the recording began"
+                    .into(),
+            );
+        }
         let asked_for = |why: &Skip| matches!(why, Skip::CommitGrouped | Skip::Interrupted);
         if self.runs().any(|run| !run.tally.skipped.keys().all(asked_for)) {
             warnings.push(

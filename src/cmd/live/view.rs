@@ -58,30 +58,29 @@ fn added(row: &Row) -> String {
 
 fn table(rows: &[Row]) -> String {
     let repeated = rows.iter().any(|row| row.runs.len() > 1);
+    let batched = rows.iter().any(|row| row.unbatched_s.is_some());
+    let range = |low, high| format!("{} - {}", duration(low), duration(high));
     let mut table = Table::new();
-    let measured = if repeated { "median" } else { "measured" };
-    let mut header = vec!["RTT", "predicted", "range", measured, "off by", "sent", "diverged"];
-    header.splice(4..4, repeated.then_some("spread"));
-    header.splice(1..1, rows.iter().find_map(|row| row.unbatched_s).map(|_| "predicted unbatched"));
-    table.load_preset(presets::NOTHING).set_header(header);
+    table.load_preset(presets::NOTHING);
     for row in rows {
-        let (forecast, spread, tally) =
-            (&row.forecast, row.spread(), row.worst().map(|r| &r.tally));
-        let range = |low, high| format!("{} - {}", duration(low), duration(high));
-        let error =
-            |measured: f64| format!("{:+.1}%", (forecast.predicted_s / measured - 1.0) * 1e2);
-        let mut cells = vec![
-            Some(added(row)),
-            Some(duration(forecast.predicted_s)),
-            Some(range(forecast.low_s, forecast.high_s)),
-            spread.map(|spread| duration(spread[1])),
-            spread.map(|spread| spread[1]).filter(|&median| median > 0.0).map(error),
-            tally.map(|tally| count(tally.sent)),
-            tally.map(|tally| count(tally.diverged)),
+        let (forecast, spread) = (&row.forecast, row.spread());
+        let (median, tally) = (spread.map(|spread| spread[1]), row.worst().map(|run| &run.tally));
+        let off = |measured: f64| format!("{:+.1}%", (forecast.predicted_s / measured - 1.0) * 1e2);
+        let columns = [
+            (true, "RTT", Some(added(row))),
+            (batched, "predicted unbatched", row.unbatched_s.map(duration)),
+            (true, "predicted", Some(duration(forecast.predicted_s))),
+            // There is no room for every column.
+            (!(batched && repeated), "range", Some(range(forecast.low_s, forecast.high_s))),
+            (true, if repeated { "median" } else { "measured" }, median.map(duration)),
+            (repeated, "spread", spread.map(|spread| range(spread[0], spread[2]))),
+            (true, "off by", median.filter(|&median| median > 0.0).map(off)),
+            (true, "sent", tally.map(|tally| count(tally.sent))),
+            (true, "diverged", tally.map(|tally| count(tally.diverged))),
         ];
-        cells.splice(4..4, repeated.then(|| spread.map(|spread| range(spread[0], spread[2]))));
-        cells.splice(1..1, row.unbatched_s.map(|time| Some(duration(time))));
-        table.add_row(cells.into_iter().map(|cell| cell.unwrap_or("-".into())));
+        let shown = columns.iter().filter(|column| column.0);
+        table.set_header(shown.clone().map(|column| column.1));
+        table.add_row(shown.map(|column| column.2.as_deref().unwrap_or("-")));
     }
     table.column_iter_mut().for_each(|column| column.set_cell_alignment(CellAlignment::Right));
     table.trim_fmt()

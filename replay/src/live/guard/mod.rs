@@ -206,9 +206,9 @@ impl Guard {
         // Under another name, the server might take another parameter for the statement.
         let in_place = param(layout.text).is_some_and(|param| {
             let name = param.name.to_string();
-            ["", "@stmt", "@statement", "@tsql"]
+            ["", "stmt", "statement", "tsql"]
                 .iter()
-                .any(|known| known.eq_ignore_ascii_case(&name))
+                .any(|known| known.eq_ignore_ascii_case(name.trim_start_matches('@')))
         });
         let text = call.text().filter(|_| in_place);
         // The server pastes the declaration between brackets, in front of the statement.

@@ -93,6 +93,8 @@ const ESCAPES: &[&str] = &[
     "EXEC('DELETE t') AT linked",
     "SELECT * FROM OPENQUERY(linked, 'SELECT 1')",
     "DROP DATABASE prod",
+    "DROP DATABASE IF EXISTS copy, prod",
+    "RESTORE LOG prod FROM DISK = 'f'",
     "ALTER DATABASE prod SET SINGLE_USER",
 ];
 
@@ -235,4 +237,17 @@ fn a_handle_that_was_issued_again_unseen_is_not_taken_for_the_old_one() {
     assert_eq!(send(call(Proc::PrepExec, &[0], &["", "DELETE t"]), "DELETE t", 7), None);
     assert_eq!(send(call(Proc::Execute, &[7], &[]), "DELETE t", 0), None);
     assert_eq!(send(call(Proc::Execute, &[7], &[]), "SELECT ?", 0), Some(Skip::PreparedEarlier));
+}
+
+#[test]
+fn the_statement_may_be_named_as_drivers_name_it() {
+    let read_only = options(Writes::Skip, false);
+    for (name, skip) in [("stmt", None), ("@statement", None), ("@params", Some(Skip::MayWrite))] {
+        let (mut body, mut unnamed) = (call(Proc::ExecuteSql, &[], &[]), Vec::new());
+        write::text_param(&mut unnamed, "SELECT 1");
+        body.push(name.len() as u8);
+        put_utf16(&mut body, name);
+        body.extend(&unnamed[1..]);
+        assert_eq!(rpc(body, &read_only), skip, "{name}");
+    }
 }
