@@ -1,5 +1,7 @@
 //! `sqlhop proxy` and `sqlhop cert` as processes: what they say, keep and survive.
 
+#![cfg_attr(not(unix), allow(dead_code, unused_imports, reason = "most tests send signals"))]
+
 mod cert;
 mod command;
 #[cfg(target_os = "linux")]
