@@ -48,7 +48,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return live::run(&live, &inputs);
     }
     limits.check(&inputs)?;
-    let replay = Replay::new(&inputs, &limits, inputs.read(Depth::Runs, &limits)?);
+    let unbatched = (batch > 1 || commit_every > 1).then(|| {
+        let mut plain = inputs.clone();
+        (plain.json, plain.rewrite.batch, plain.rewrite.commit_every) = (false, 1, 1);
+        plain.read(Depth::Runs, &Limits::default()).map(|read| read.forecast.runs)
+    });
+    let replay =
+        Replay::new(&inputs, &limits, inputs.read(Depth::Runs, &limits)?, unbatched.transpose()?);
     if inputs.json {
         text::print_json(&replay)?;
     } else {

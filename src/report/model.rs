@@ -78,6 +78,8 @@ pub struct Replay {
     /// With the logins', and after batching.
     pub round_trips: u64,
     pub runs: Vec<Run>,
+    /// With `--batch` or `--commit-every`, the same runs without them.
+    pub unbatched_runs: Option<Vec<Run>>,
 }
 
 /// What both commands say.
@@ -241,10 +243,29 @@ impl BudgetAnswer {
 }
 
 impl Replay {
-    pub fn new(inputs: &Inputs, limits: &Limits, read: Read) -> Self {
-        let about = About::new(inputs, limits, &read);
+    pub fn new(
+        inputs: &Inputs,
+        limits: &Limits,
+        read: Read,
+        unbatched_runs: Option<Vec<Run>>,
+    ) -> Self {
+        let mut about = About::new(inputs, limits, &read);
+        let plan = &read.question.plan;
+        if plan.batch > 1 {
+            about.name += &format!(" in batches of {}", plan.batch);
+        }
+        if plan.commit_every > 1 {
+            about.name += &format!(", committing every {},", plan.commit_every);
+        }
         let Forecast { summary, round_trips, runs, .. } = read.forecast;
-        Self { schema: SCHEMA, about, requests: summary.totals.requests, round_trips, runs }
+        Self {
+            schema: SCHEMA,
+            about,
+            requests: summary.totals.requests,
+            round_trips,
+            runs,
+            unbatched_runs,
+        }
     }
 }
 

@@ -35,6 +35,14 @@ pub fn render_replay(replay: &Replay) -> String {
     if let Some(last) = replay.runs.last() {
         verdict::answer(about, last).iter().for_each(|line| page.paragraph("", line));
     }
+    if let Some(runs) = &replay.unbatched_runs {
+        let each = |run: &Run| {
+            format!("{} {}", duration(run.time_s(about.interactive)), verdict::link_name(run))
+        };
+        let each: Vec<String> = runs.iter().map(each).collect();
+        let subject = if about.interactive { "its actions take" } else { "it takes" };
+        page.paragraph("", &format!("Unbatched, {subject} {}.", each.join(", ")));
+    }
     if let Some(budget) = &about.budget {
         page.paragraph("", &budget.text);
     }

@@ -50,6 +50,13 @@ fn replay_gives_a_run_for_each_link_and_keeps_the_recorded_one_without() {
 }
 
 #[test]
+fn a_batched_replay_says_so_beside_the_unbatched_time() {
+    let text = job().ok("replay job.hop --rtt 12ms --batch 100");
+    assert!(text.starts_with("job.hop in batches of 100 at +12 ms: 3.42 s becomes 1."), "{text}");
+    assert!(text.contains("Unbatched, it takes 16.7 s at +12 ms."), "{text}");
+}
+
+#[test]
 fn a_hop_is_a_total_that_may_be_nearer_than_today() {
     let folder = job();
     folder.write("near.toml", "rtt = \"0.5ms\"");

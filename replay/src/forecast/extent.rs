@@ -56,6 +56,20 @@ impl Extent {
         if self.shared > self.span() * 0.75 { self.shared.min(self.span()) } else { self.span() }
     }
 
+    /// How long after this `other` ends.
+    pub fn outlasted_by(&self, other: &Self) -> f64 {
+        other.last - self.last
+    }
+
+    /// Adds a poller's steps. With a `tail`, it stops that long after these do, wherever that is.
+    pub fn add_polls(&mut self, polls: &Self, tail: Option<f64>) {
+        let last = tail.map_or(self.last.max(polls.last), |tail| self.last + tail);
+        (self.first, self.last) = (self.first.min(polls.first), last);
+        self.active += polls.active * (1.0 - self.active / self.span().max(1.0)).max(0.0);
+        self.wait += polls.wait;
+        self.busy += polls.busy;
+    }
+
     pub fn active(&self) -> f64 {
         self.active.clamp(0.0, self.span())
     }

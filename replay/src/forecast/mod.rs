@@ -58,7 +58,7 @@ impl Forecast {
         let mut extents = vec![Extent::default(); scenarios.len()];
         let mut simulator = Simulator::new(scenarios, 0, today);
         for step in Plan::new(records, question.plan.clone()) {
-            if let Some(outcome) = simulator.run(&step).filter(|_| step.selected) {
+            if let Some(outcome) = simulator.run(&step).filter(|_| step.selected && !step.polls) {
                 extents
                     .iter_mut()
                     .zip(outcome.timings)

@@ -19,9 +19,12 @@ use crate::simulate::{Chain, Outcome};
 /// Applications past this many share the last verdict.
 const MAX_APPLICATIONS: usize = 64;
 const CHATTIEST: usize = 10;
-/// No range is narrower than this on either side. Threads share out their work anew in each run.
+/// No range is narrower than this below, and twice it above. Threads share out their work anew
+/// in each run.
 const MARGIN: f64 = 0.01;
 const MARGIN_PARALLEL: f64 = 0.04;
+/// Any run may gain or lose a time slice of the scheduler, which shows in a short one.
+const STALL: f64 = 15e6;
 /// Threads that change connections all the time may be mistaken for each other, which can only
 /// lengthen the longest chain.
 const MARGIN_SWAPPED: f64 = 0.12;
@@ -30,6 +33,8 @@ pub(super) struct Pass {
     diagnose: bool,
     profile: Profile,
     extents: Vec<Extent>,
+    /// Pollers' steps are kept apart until the end.
+    polls: Vec<Extent>,
     /// The scenarios that each application is timed under: recorded, focus, low and high.
     verdicts: [usize; 4],
     applications: Vec<App>,
@@ -39,6 +44,7 @@ pub(super) struct Pass {
     ledger: Ledger,
     concurrency: Concurrency,
     finish: (f64, Chain),
+    last_poll: (f64, Chain),
     /// The open connections that have been counted, if a filter may have left out their connects.
     counted: HashSet<ConnId>,
     latest: Option<(ConnId, usize)>,
@@ -65,6 +71,7 @@ impl Pass {
             diagnose: depth > Depth::Runs,
             profile: Profile::default(),
             extents: vec![Extent::default(); layout.scenarios.len()],
+            polls: vec![Extent::default(); layout.scenarios.len()],
             verdicts: [RECORDED, FOCUS, low, high],
             applications: Vec::new(),
             actions: Actions::new(layout.detailed),
@@ -73,6 +80,7 @@ impl Pass {
             ledger: Ledger::default(),
             concurrency: Concurrency::default(),
             finish: (f64::NEG_INFINITY, Chain::default()),
+            last_poll: (f64::NEG_INFINITY, Chain::default()),
             counted: HashSet::default(),
             latest: None,
             trips: 0.0,
@@ -101,10 +109,8 @@ impl Pass {
             return;
         }
         let weight = 1.0 / f64::from(step.parallel.max(1));
-        self.extents
-            .iter_mut()
-            .zip(timings)
-            .for_each(|(extent, timing)| extent.add(timing, weight));
+        let extents = if step.polls { &mut self.polls } else { &mut self.extents };
+        extents.iter_mut().zip(timings).for_each(|(extent, timing)| extent.add(timing, weight));
         for (extent, scenario) in self.applications[index].extents.iter_mut().zip(self.verdicts) {
             extent.add(&timings[scenario], weight);
         }
@@ -112,8 +118,9 @@ impl Pass {
         if self.diagnose {
             self.ledger.add(step, cost, [timings[RECORDED], timings[FOCUS]]);
         }
-        if timings[FOCUS].end > self.finish.0 {
-            self.finish = (timings[FOCUS].end, *chain);
+        let finish = if step.polls { &mut self.last_poll } else { &mut self.finish };
+        if timings[FOCUS].end > finish.0 {
+            *finish = (timings[FOCUS].end, *chain);
         }
         let concurrency = &mut self.concurrency;
         concurrency.threads = concurrency.threads.max(step.parallel);
@@ -167,6 +174,7 @@ impl Pass {
         flush: Option<f64>,
     ) -> Forecast {
         self.actions.sweep(u64::MAX);
+        self.add_polls();
         let run = |point| self.run(point, question, events, flush.unwrap_or(0.0));
         let focus = run(&layout.focus);
         let interactive = self.actions.all.is_interactive();
@@ -224,6 +232,24 @@ impl Pass {
         }
     }
 
+    /// A poller that stopped with the job would stop with it again, sooner or later.
+    fn add_polls(&mut self) {
+        let (work, polls) = (&self.extents[RECORDED], &self.polls[RECORDED]);
+        if polls.span() == 0.0 {
+            return;
+        }
+        let period = polls.span() / self.concurrency.timer_ticks.max(1) as f64;
+        let tail = work.outlasted_by(polls);
+        let tail = (tail <= 2.0 * period).then_some(tail.max(0.0));
+        if tail.is_none() && self.last_poll.0 > self.finish.0 {
+            self.finish = self.last_poll;
+        }
+        self.extents
+            .iter_mut()
+            .zip(&self.polls)
+            .for_each(|(work, polls)| work.add_polls(polls, tail));
+    }
+
     fn run(&self, point: &Point, question: &Question, events: &Events, flush: f64) -> Run {
         let per_trip = |sum: f64| if self.trips > 0.0 { sum / self.trips } else { 0.0 };
         let asked = &point.asked;
@@ -260,7 +286,11 @@ impl Pass {
             (false, _) => low.span(),
         };
         let parallel = self.concurrency.threads > 1 || self.concurrency.timer_ticks > 0;
-        let margin = if parallel { MARGIN_PARALLEL } else { MARGIN };
+        let stall = STALL.min(recorded.active() / 2.0);
+        let margin = match parallel {
+            true => predicted * MARGIN_PARALLEL + stall,
+            false => (predicted * MARGIN).max(stall),
+        };
         Run {
             rtt_ms: added / 1e6,
             baseline_rtt_ms: seconds(baseline.rtt) * 1e3,
@@ -268,8 +298,10 @@ impl Pass {
             commit_latency_ms: commit / 1e6,
             hop: asked.hop.clone(),
             predicted_s: predicted / 1e9,
-            low_s: (least.min(predicted * (1.0 - margin)) + hidden.min(0.0)).max(0.0) / 1e9,
-            high_s: (high.span().max(predicted * (1.0 + margin)) + hidden.max(0.0)) / 1e9,
+            low_s: (least.min(predicted - margin) + hidden.min(0.0)).max(0.0) / 1e9,
+            high_s: (high.span().max(predicted + margin.max(predicted * 2.0 * MARGIN))
+                + hidden.max(0.0))
+                / 1e9,
             active_s: likely.active() / 1e9,
             wait_s: likely.wait.max(0.0) / 1e9,
             slowdown: slowdown(likely),

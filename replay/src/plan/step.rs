@@ -39,6 +39,8 @@ pub struct Step {
     /// How many such chains its application had under way.
     pub parallel: u32,
     pub lead: Lead,
+    /// It is a poller's, which goes on for as long as something else does.
+    pub polls: bool,
     /// The client's pause after it, if that may be time spent reading its result.
     pub reading: Nanos,
     pub looped: Option<InLoop>,
@@ -205,6 +207,7 @@ impl Step {
             thread: 0,
             parallel: 1,
             lead: Lead::Work,
+            polls: false,
             reading: 0,
             looped: None,
             rewrite: Rewrite::default(),

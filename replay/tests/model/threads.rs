@@ -69,6 +69,34 @@ fn one_thread_on_a_pool_adds_up_across_connections() {
 }
 
 #[test]
+fn work_that_never_overlaps_is_one_threads_however_unevenly_it_pauses() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let rows =
+        repeat(50, |_| vec![Borrow, run("SELECT t"), Release, Sleep(random.u64(5 * MS..40 * MS))]);
+    check(|_| World::of([fill_pool(3), rows.clone()].concat()));
+    let visits = repeat(12, |_| [job(0, 1), vec![Sleep(random.u64(20 * MS..150 * MS))]].concat());
+    check(|_| World::of(visits.clone()));
+}
+
+#[test]
+fn a_pool_recorded_over_a_link_gets_faster_without_it() {
+    let task = repeat(35, |_| vec![Borrow, run("SELECT a"), run("SELECT b"), Release]);
+    let world = World {
+        stall_every: 4,
+        ..World::of([fill_pool(8), workers(3, |_| task.clone())].concat())
+    };
+    check_over(&world, rtt(40 * MS), rtt(10 * MS), 0.05);
+}
+
+#[test]
+fn a_poller_that_stopped_with_the_job_does_not_hold_up_a_faster_one() {
+    let main =
+        [vec![Connect(0), poller(9, 40, |turn| Until(turn * 100 * MS))], inserts(104)].concat();
+    let answer = answer(&World::of(main).record(rtt(40 * MS)).records, &ask(rtt(MS)));
+    assert!(answer.runs[0].predicted_s < 0.3, "{:?}", answer.runs[0]);
+}
+
+#[test]
 fn one_thread_that_changes_connection_now_and_then_adds_up() {
     let turns = repeat(12, |i| [vec![Use(i % 3)], inserts(25)].concat());
     check(|_| World::of([fill_pool(3), turns.clone()].concat()));

@@ -96,7 +96,13 @@ pub(super) fn cast(
     let span = bursts.iter().map(|b| b.end).max().unwrap_or(0).saturating_sub(starts[0]);
     let duty = busy / span.max(1) as f64 / lines as f64;
     let missing = bursts.len() as f64 * chance_of_at_least(most, lines as u32 - 1, duty);
-    if missing >= 5.0 && (connecting || pooled || most == 1) {
+    // A stray overlap or two above the usual peak must not hide a fixed number of threads.
+    let above = |level: u32| overlap.iter().filter(|&&seen| seen > level).count() as f64;
+    let capped = (1..most).rev().take(2).any(|level| {
+        let expected = bursts.len() as f64 * chance_of_at_least(level, lines as u32 - 1, duty);
+        expected >= 15.0 && above(level) < expected / 5.0
+    });
+    if (missing >= 5.0 || capped) && (connecting || pooled || most == 1) {
         bursts.iter().for_each(|b| parts[b.first as usize].sure = true);
         return false;
     }
@@ -114,15 +120,18 @@ pub(super) fn cast(
     // Connections that never overlap are one thread's, unless they are far apart and at random.
     let gaps =
         Spread::of(bursts.windows(2).map(|pair| pair[1].start.saturating_sub(pair[0].end) as f64));
-    let scattered = missing < 2.5 && gaps.relative() >= 0.35 && gaps.median >= 30.0 * MS as f64;
-    let connecting = connecting && (most > 1 || scattered);
+    let far_apart =
+        gaps.median >= if requests.median >= PAGE { 30.0 * MS as f64 } else { THINKING };
+    let scattered = missing < 2.5 && far_apart && gaps.relative() >= 0.35;
+    let serial =
+        most == 1 && !scattered && (connecting || lines > 1 && (pooled || rests.median < THINKING));
     let checked_out = connecting || (resets || pooled) && deliberate;
     // A quiet application's pool has one connection in use, and visits come as they will.
     let visits = requests.median >= 2.0
         && rests.median >= THINKING
         && rests.relative() >= 0.55
         && bursts.len() >= 20;
-    let likely = checked_out || visits || users && deliberate;
+    let likely = !serial && (checked_out || visits || users && deliberate);
     let sure = checked_out && most > 1 && bursts.len() >= 30;
     let stalls = !likely && !deliberate && gaps.median < 30.0 * MS as f64;
     let slow_client = !likely && lines == 1 && requests.median < 2.0;

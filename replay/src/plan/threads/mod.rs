@@ -96,6 +96,8 @@ struct Part {
     sure: bool,
     /// Its threads share the work, so they would all be busy for as long as there is any.
     shares_work: bool,
+    /// It is a poller's.
+    polls: bool,
     /// A pause before it of this much is a user thinking.
     thinking: Option<Nanos>,
 }
@@ -124,6 +126,7 @@ impl Inference {
         self.linker.link(&scene, &parts, &mut judge, |at, link| {
             let step = &mut steps[at];
             (step.wait, step.thread, step.lead) = (link.wait, link.thread, link.lead);
+            step.polls = parts[at].polls && self.threads == Threads::Infer;
             step.parallel = parts[at].width.max(parts[at].level).max(1);
         });
 

@@ -142,8 +142,12 @@ fn one_thread(view: &View, parts: &mut [Part], judge: &mut Judge) {
         let self_paced = turns.len() >= 8 && since_own.deviation < since_any.deviation / 2.0;
         // Among connections that do overlap, some long stretch without an overlap is bound to occur.
         let likely = !self_paced
-            && if overlaps_elsewhere { missing >= 8.0 } else { missing >= 2.0 || paced };
-        if judge.serial(likely, self_paced || missing >= 8.0) {
+            && if overlaps_elsewhere {
+                missing >= 8.0
+            } else {
+                missing >= 0.7 || paced || rotates(view, &turns)
+            };
+        if judge.serial(likely, self_paced || missing >= 8.0 && !is_divided(view, &turns)) {
             for &i in &turns {
                 let prompt = view.quiet[i] < IDLE;
                 let part = &mut parts[view.members[i] as usize];
@@ -156,6 +160,22 @@ fn one_thread(view: &View, parts: &mut [Part], judge: &mut Judge) {
             }
         }
     }
+}
+
+/// Whether the connections are taken in one order, round after round.
+fn rotates(view: &View, turns: &[usize]) -> bool {
+    let mut after = HashMap::default();
+    let pairs = turns.iter().map(|&i| (view.node(i - 1).conn, view.node(i).conn));
+    let as_before = pairs.filter(|&(from, to)| after.insert(from, to) == Some(to)).count();
+    as_before >= 8 && share(as_before, turns.len() - after.len()) >= 0.9
+}
+
+/// Whether each connection has statements of its own. One thread that reads on one and writes on
+/// another looks the same as a producer and a consumer.
+fn is_divided(view: &View, turns: &[usize]) -> bool {
+    let mut owners = HashMap::default();
+    let mut nodes = turns.iter().take(256).map(|&i| view.node(i));
+    nodes.all(|node| *owners.entry(node.pattern).or_insert(node.conn) == node.conn)
 }
 
 /// Finds several threads on a pool that has more connections than that.

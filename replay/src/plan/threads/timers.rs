@@ -34,11 +34,20 @@ pub(super) fn cast(scene: &Scene, parts: &mut [Part], judge: &mut Judge) {
     for (line, rhythm) in &rhythms {
         let beside_a_job = other_work > line.nodes.len() * if rhythm.identical { 1 } else { 5 };
         let slow = rhythm.identical && rhythm.period >= IDLE as f64;
-        let poller = rhythm.polls && (beside_a_job || slow);
+        // One of a pool's connections also runs one statement at regular times, as do all the others.
+        let pattern = scene.node(rhythm.ticks[rhythm.ticks.len() / 2]).pattern;
+        let its_own = || {
+            scene.nodes.iter().filter(|node| node.pattern == pattern).count() < 2 * line.nodes.len()
+        };
+        let poller = rhythm.polls && (beside_a_job || slow) && (rhythm.identical || its_own());
         if !(rhythm.fixed_rate || poller) || judge.serial(false, rhythm.fixed_rate && beside_a_job)
         {
             continue;
         }
+        line.nodes
+            .iter()
+            .filter(|&&at| at >= rhythm.ticks[0])
+            .for_each(|&at| parts[at as usize].polls = poller);
         // The first turn follows whatever set the timer.
         for &at in &rhythm.ticks[1..] {
             parts[at as usize].role = Role::Ticks { polls: poller || scene.node(at).reset };
