@@ -12,6 +12,8 @@ use super::wire::Encoder;
 use super::{ReadError, WriteError, chunk, parts};
 use crate::record::{Gap, GapCause, Header, Nanos, Origin, Record};
 
+const RETRY_ROTATION: Nanos = 1_000_000_000;
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub path: PathBuf,
@@ -93,6 +95,7 @@ pub struct Writer {
     /// Of the current part, up to its last whole chunk.
     len: u64,
     part_began: Option<Nanos>,
+    retry_rotation_at: Nanos,
     closed_parts: VecDeque<(PathBuf, u64)>,
     encoder: Encoder,
     /// What the chunk in hand holds.
@@ -137,6 +140,7 @@ impl Writer {
             file,
             len,
             part_began: None,
+            retry_rotation_at: 0,
             closed_parts: VecDeque::new(),
             encoder: Encoder::default(),
             held: Extent::default(),
@@ -255,7 +259,9 @@ impl Writer {
 
     fn part_is_full(&self, now: Nanos) -> bool {
         let Rotation { size, every, keep } = self.options.rotation;
-        let Some(began) = self.part_began else { return false };
+        let Some(began) = self.part_began.filter(|_| now >= self.retry_rotation_at) else {
+            return false;
+        };
         // A cap is kept by removing whole parts, so no part may be most of it.
         let size = size.into_iter().chain(keep.map(|keep| keep / 4)).min();
         size.is_some_and(|size| self.len >= size)
@@ -275,11 +281,13 @@ impl Writer {
                 self.remove_old_parts();
             }
             Err(error) => {
-                // This part carries on, and nothing is lost. It is not tried again for every record.
-                tracing::debug!("cannot begin the capture's next part: {error}");
-                self.part_began = Some(now);
-                self.options.rotation.size =
-                    self.options.rotation.size.map(|size| size.max(self.len + 1));
+                // This part carries on, and nothing is lost.
+                if self.retry_rotation_at == 0 {
+                    tracing::warn!(
+                        "cannot begin the capture's next part: {error}; this one grows until it can"
+                    );
+                }
+                self.retry_rotation_at = now.saturating_add(RETRY_ROTATION);
             }
         }
     }

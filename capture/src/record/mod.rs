@@ -33,8 +33,13 @@ impl ConnId {
         (self.0 >> Self::SOURCE_SHIFT) as usize
     }
 
+    /// Its number within its own capture.
+    pub fn number(self) -> u64 {
+        self.0 & ((1 << Self::SOURCE_SHIFT) - 1)
+    }
+
     pub(crate) fn in_source(self, source: u16) -> Self {
-        Self(self.0 & ((1 << Self::SOURCE_SHIFT) - 1) | u64::from(source) << Self::SOURCE_SHIFT)
+        Self(self.number() | u64::from(source) << Self::SOURCE_SHIFT)
     }
 }
 

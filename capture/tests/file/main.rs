@@ -277,6 +277,22 @@ fn the_oldest_parts_make_way_under_a_cap() {
 }
 
 #[test]
+fn a_part_that_cannot_be_made_loses_nothing_and_is_tried_again() {
+    let folder = Folder::new();
+    let (path, second) = (folder.path("a.hop"), folder.path("a.0001.hop"));
+    fs::create_dir(&second).unwrap();
+    let rotation = Rotation { size: Some(1), ..Default::default() };
+    let mut writer =
+        Writer::create(&Options { path: path.clone(), rotation, ..Default::default() }).unwrap();
+    all(2).into_iter().for_each(|record| writer.write(record));
+    fs::remove_dir(&second).unwrap();
+    writer.write(Record::Mark(Mark { at: 2_000_000_000, name: "later".into() }));
+    assert_eq!(writer.finish().unwrap().parts, 2);
+    let (records, losses) = read(&[&path]).unwrap();
+    assert_eq!((records.len(), losses), (all(2).len() + 1, vec![]));
+}
+
+#[test]
 fn captures_merge_on_the_wall_clock() {
     let folder = Folder::new();
     let late = folder.write("late.hop", 2, Options { start_unix: 1030, ..Default::default() });

@@ -19,14 +19,11 @@ pub enum Value<'a> {
     Time(Timestamp),
 }
 
-/// Leaves out which of the files a connection came from, so it has one number in every export.
-const CONNECTION_NUMBER: u64 = (1 << 48) - 1;
-
 type Column = (&'static str, for<'a> fn(&'a Row) -> Value<'a>);
 
 pub const COLUMNS: &[Column] = &[
     ("capture_id", |r| Value::Text(&r.capture)),
-    ("connection", |r| integer(r.exchange.conn.0 & CONNECTION_NUMBER)),
+    ("connection", |r| integer(r.exchange.conn.number())),
     ("sequence", |r| Value::Integer(r.login.is_none().then(|| clamp(r.exchange.seq)))),
     ("stream", |r| integer(r.exchange.stream)),
     ("start_time", |r| Value::Time(r.start_time())),
