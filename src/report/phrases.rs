@@ -155,6 +155,11 @@ pub fn recorded(report: &Report) -> Vec<String> {
             "Span {span}, active {active}. Client {client}, network {network}, server {server}."
         ),
     ];
+    if about.interactive {
+        facts.push(
+            "The client's time includes the pauses of under a second between actions.".into(),
+        );
+    }
     if let [only] = report.applications.as_slice()
         && !only.application.name.is_empty()
     {

@@ -38,13 +38,15 @@ pub struct Finder {
     index: HashMap<u64, u32>,
     /// Hashes of recent values, each overwriting whatever had its slot.
     recent: Box<[u64; 256]>,
+    /// Counts threads, so that one user's values are not taken for another's repeated.
+    thread: u64,
     symbols: Vec<u64>,
 }
 
 impl Default for Finder {
     fn default() -> Self {
         let (cycles, index, symbols) = Default::default();
-        Self { cycles, index, recent: Box::new([0; 256]), symbols }
+        Self { cycles, index, recent: Box::new([0; 256]), thread: 0, symbols }
     }
 }
 
@@ -67,6 +69,7 @@ impl Finder {
             return;
         }
         let places = &mut places[base..];
+        self.thread += 1;
         let mut symbols = std::mem::take(&mut self.symbols);
         symbols.clear();
         symbols.extend(requests.iter().map(|request| cycle::symbol(request)));
@@ -169,7 +172,7 @@ impl Finder {
     fn repeats(&mut self, requests: &[&Exchange], symbols: &[u64], places: &mut [Option<InLoop>]) {
         for ((request, &symbol), place) in requests.iter().zip(symbols).zip(places) {
             let (Some(place), Some(call)) = (place, main_call(request)) else { continue };
-            let key = cycle::mix(symbol, call.values);
+            let key = cycle::mix(symbol ^ self.thread, call.values);
             let seen = std::mem::replace(&mut self.recent[key as usize % 256], key) == key;
             place.repeat = seen && call.values != 0;
         }

@@ -288,8 +288,8 @@ impl Pass {
         let parallel = self.concurrency.threads > 1 || self.concurrency.timer_ticks > 0;
         let stall = STALL.min(recorded.active() / 2.0);
         let margin = match parallel {
-            true => predicted * MARGIN_PARALLEL + stall,
-            false => (predicted * MARGIN).max(stall),
+            true => likely.active() * MARGIN_PARALLEL + stall,
+            false => (likely.active() * MARGIN).max(stall),
         };
         Run {
             rtt_ms: added / 1e6,
@@ -299,7 +299,7 @@ impl Pass {
             hop: asked.hop.clone(),
             predicted_s: predicted / 1e9,
             low_s: (least.min(predicted - margin) + hidden.min(0.0)).max(0.0) / 1e9,
-            high_s: (high.span().max(predicted + margin.max(predicted * 2.0 * MARGIN))
+            high_s: (high.span().max(predicted + margin.max(likely.active() * 2.0 * MARGIN))
                 + hidden.max(0.0))
                 / 1e9,
             active_s: likely.active() / 1e9,
