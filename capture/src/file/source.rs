@@ -48,6 +48,8 @@ struct Reading {
 
 #[derive(Default)]
 struct Connection {
+    opened: Nanos,
+    latest: Nanos,
     logged_in: bool,
     /// Its opening was restated or lost, so the handles restated after it are news.
     joined: bool,
@@ -162,47 +164,49 @@ impl Source {
     fn admit(&mut self, mut record: Record) {
         let at = record.at();
         if let (Some(cause), Some(from)) = (self.broken.take(), self.latest) {
-            self.insert(Record::Gap(Gap {
-                source: self.how.source.into(),
+            let source = self.how.source.into();
+            self.insert(
                 from,
-                to: at.max(from),
-                cause,
-                exchanges: 0,
-            }));
+                Record::Gap(Gap { source, from, to: at.max(from), cause, exchanges: 0 }),
+            );
         }
         self.latest = self.latest.max(Some(at));
-        if self.is_news(&mut record) {
-            self.insert(record);
+        if let Some(place) = self.place(&mut record) {
+            self.insert(place, record);
         }
     }
 
-    /// Keeps every record of a connection between one `Opened` and its `Closed`, and marks an
-    /// exchange whose request is not all there.
-    fn is_news(&mut self, record: &mut Record) -> bool {
+    /// The time to sort a record by, or `None` if it is a repeat. Every record of a connection
+    /// stays between one `Opened` and its `Closed`, whatever its own time. An exchange whose
+    /// request is not all there is marked.
+    fn place(&mut self, record: &mut Record) -> Option<Nanos> {
+        let at = record.at();
         let Some(conn) = record.conn() else {
-            let Record::Link(change) = record else { return true };
-            return self.link.replace(change.link) != Some(change.link);
+            let Record::Link(change) = record else { return Some(at) };
+            return (self.link.replace(change.link) != Some(change.link)).then_some(at);
         };
         let Some(connection) = self.connections.get_mut(&conn) else {
             let joined = !matches!(record, Record::Opened(opened) if !opened.restated);
-            self.connections.insert(conn, Connection { joined, ..Connection::default() });
-            let at = match record {
-                Record::Opened(_) => return true,
+            let opened = match record {
                 Record::End(exchange) => exchange.client.request_start,
-                _ => record.at(),
+                _ => at,
             };
-            self.insert(Record::Opened(Box::new(Opened {
+            self.connections.insert(
                 conn,
-                at,
-                midway: true,
-                ..Opened::default()
-            })));
-            return self.is_news(record);
+                Connection { joined, opened, latest: opened, ..Connection::default() },
+            );
+            if matches!(record, Record::Opened(_)) {
+                return Some(at);
+            }
+            let lost = Opened { conn, at: opened, midway: true, ..Opened::default() };
+            self.insert(opened, Record::Opened(Box::new(lost)));
+            return self.place(record);
         };
+        connection.latest = connection.latest.max(at);
         match record {
-            Record::Opened(_) => return false,
-            Record::Login(_) => return !std::mem::replace(&mut connection.logged_in, true),
-            Record::OpenHandle(_) => return connection.joined,
+            Record::Opened(_) => return None,
+            Record::Login(_) if std::mem::replace(&mut connection.logged_in, true) => return None,
+            Record::OpenHandle(_) if !connection.joined => return None,
             Record::Fragment(fragment) => {
                 let len = fragment.data.len() as u64;
                 match connection.stored.iter_mut().find(|entry| entry.0 == fragment.seq) {
@@ -222,15 +226,14 @@ impl Source {
                     exchange.fidelity |= Fidelity::TRUNCATED;
                 }
             }
-            Record::Closed(_) => drop(self.connections.remove(&conn)),
+            Record::Closed(_) => return self.connections.remove(&conn).map(|closed| closed.latest),
             _ => {}
         }
-        true
+        Some(at.max(connection.opened))
     }
 
     #[inline]
-    fn insert(&mut self, record: Record) {
-        let at = record.at();
+    fn insert(&mut self, at: Nanos, record: Record) {
         self.sorted_bytes += weight(&record);
         if self.sorted.back().is_none_or(|last| last.0 <= at) {
             self.sorted.push_back((at, record));
