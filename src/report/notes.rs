@@ -53,7 +53,7 @@ pub fn who_waits(read: &Read) -> Vec<String> {
 
 fn connection(id: u64, read: &Read) -> String {
     let conn = sqlhop_capture::record::ConnId(id);
-    let own = id & ((1 << 48) - 1);
+    let own = conn.number();
     if read.headers.len() > 1 {
         format!("{own} of capture {}", conn.source() + 1)
     } else {
