@@ -1,7 +1,8 @@
 //! Waits for sockets or for a deadline, to within microseconds.
 //!
 //! A sleeping thread wakes late, by an amount that depends on the machine. So it wakes early by
-//! what it has seen that amount to be, and polls without sleeping for the rest.
+//! what it has seen that amount to be, and polls without sleeping for the rest. For the same reason
+//! it stays awake a moment for a peer that has been quick to answer.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -11,12 +12,16 @@ use mio::{Events, Poll, Registry, Token};
 use super::system::Alarm;
 
 const MIN_LEAD: Duration = Duration::from_micros(10);
+/// How long to stay awake for a quick peer: a few times what waking up costs.
+const LINGER: Duration = Duration::from_micros(100);
 
 pub struct Poller {
     poll: Poll,
     alarm: Alarm,
     /// How long before a deadline to wake. It settles where one wake-up in ten is later.
     lead: Duration,
+    /// Whether each of the last two events came quickly. Client and server answer in turn.
+    quick: [bool; 2],
 }
 
 impl Poller {
@@ -27,7 +32,7 @@ impl Poller {
     pub fn new() -> io::Result<Self> {
         let poll = Poll::new()?;
         let alarm = Alarm::new(poll.registry(), Self::TOKEN)?;
-        Ok(Self { poll, alarm, lead: Alarm::MAX_LEAD / 4 })
+        Ok(Self { poll, alarm, lead: Alarm::MAX_LEAD / 4, quick: [false; 2] })
     }
 
     pub fn registry(&self) -> &Registry {
@@ -57,6 +62,24 @@ impl Poller {
                 return Ok(());
             }
         }
+    }
+
+    /// As [`Self::doze`], but if an event is likely soon it first polls for up to [`LINGER`].
+    pub fn listen(&mut self, events: &mut Events, timeout: Option<Duration>) -> io::Result<()> {
+        let began = Instant::now();
+        events.clear();
+        while self.quick[0] && events.is_empty() && began.elapsed() < LINGER {
+            self.doze(events, Some(Duration::ZERO))?;
+            if events.is_empty() {
+                // The peer may need this very core.
+                std::thread::yield_now();
+            }
+        }
+        if events.is_empty() {
+            self.doze(events, timeout)?;
+        }
+        self.quick = [self.quick[1], !events.is_empty() && began.elapsed() < 2 * LINGER];
+        Ok(())
     }
 
     /// Waits for an event, or for about `timeout`. It may return early, and never spins.

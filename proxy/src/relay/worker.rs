@@ -144,7 +144,7 @@ impl Worker {
             }
             (_, sweep) => {
                 let left = |sweep: Nanos| Duration::from_nanos(sweep.saturating_sub(self.cx.now()));
-                self.poller.doze(events, sweep.map(left))
+                self.poller.listen(events, sweep.map(left))
             }
         }
     }

@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use mio::{Events, Token, Waker};
@@ -148,9 +149,9 @@ impl Engine<'_> {
             let due = step.into_iter().chain(self.timers.peek().map(|timer| timer.0.0)).min();
             let network = &self.cx.network;
             match due.filter(|&due| due < tick + TICK) {
-                _ if admitted => self.poller.doze(&mut events, Some(std::time::Duration::ZERO)),
+                _ if admitted => self.poller.doze(&mut events, Some(Duration::ZERO)),
                 Some(due) => self.poller.wait(&mut events, Some(network.instant(due))),
-                None => self.poller.doze(&mut events, Some(std::time::Duration::from_nanos(TICK))),
+                None => self.poller.listen(&mut events, Some(Duration::from_nanos(TICK))),
             }
             .map_err(Error::Poll)?;
             for event in &events {
