@@ -1,6 +1,6 @@
 //! Who waits for whom.
 
-use sqlhop_capture::record::{Gap, Nanos, Record};
+use sqlhop_capture::record::{CallKind, Gap, Nanos, Record};
 use sqlhop_replay::plan::{self, Cue, HORIZON, Plan, Threads};
 
 use crate::world::Op::*;
@@ -132,8 +132,10 @@ fn the_sessions_of_a_mars_connection_are_one_thread() {
 #[test]
 fn workers_on_their_own_connections_overlap() {
     for stall_every in [0, 20] {
-        let answer = check(|_| World { stall_every, ..World::of(workers(8, |i| job(i, 100))) });
-        assert_eq!(answer.concurrency.chain_requests, 100);
+        for n in [3, 8] {
+            let answer = check(|_| World { stall_every, ..World::of(workers(n, |i| job(i, 100))) });
+            assert_eq!(answer.concurrency.chain_requests, 100);
+        }
     }
     check(|_| World::of(workers(4, |i| job(i, 50 + 100 * i))));
     check(|_| World { encrypted: true, ..World::of(workers(4, |i| job(i, 100))) });
@@ -183,6 +185,51 @@ fn a_final_query_waits_for_the_slowest_worker() {
     check(|_| World::of([job(0, 60), forked(30), vec![Connect(9)], last.clone()].concat()));
     let phases = repeat(3, |_| [forked(50), vec![Use(0)], last.clone()].concat());
     check(|_| World::of([vec![Connect(0)], phases.clone()].concat()));
+}
+
+#[test]
+fn workers_that_go_in_rounds_wait_for_the_slowest_of_each() {
+    for (threads, rounds, pause) in [(3, 6, 0), (3, 6, MS), (8, 2, 0), (8, 12, 0)] {
+        let rows = |n| {
+            repeat(n, |_| {
+                [run("INSERT t")].into_iter().chain((pause > 0).then_some(Sleep(pause))).collect()
+            })
+        };
+        let round = |round: usize| {
+            let share = |i: usize| if (i + round).is_multiple_of(threads) { 60 } else { 20 + i };
+            workers(threads, |i| [vec![Use(i)], rows(share(i))].concat())
+        };
+        let main = [fill_pool(threads), repeat(rounds, round)].concat();
+        check(|_| World::of(main.clone()));
+        check_over(&World::of(main), rtt(40 * MS), rtt(10 * MS), 0.05);
+    }
+}
+
+#[test]
+fn workers_that_start_by_the_clock_do_not_wait_for_those_at_work() {
+    for pause in [0, 5 * MS, 20 * MS] {
+        let rows = repeat(100, |_| vec![run("SELECT item"), Sleep(pause)]);
+        let apart = 25 * (pause + 400 * US);
+        let worker = |i| [vec![Sleep(i as u64 * apart), Connect(i)], rows.clone()].concat();
+        check(|_| World::of(workers(4, worker)));
+    }
+}
+
+#[test]
+fn a_poller_whose_statement_has_no_values_is_known_too() {
+    let mut poll = query("SELECT GETDATE()");
+    poll.call.kind = CallKind::Batch;
+    let polls = repeat(32, |_| vec![Sleep(100 * MS), Run(poll.clone())]);
+    let rows = repeat(150, |_| vec![run("SELECT item"), Sleep(5 * MS)]);
+    let main = [vec![Spawn([vec![Connect(9)], polls].concat()), Connect(0)], rows].concat();
+    let mut records = World::of(main).record(rtt(20 * MS)).records;
+    for record in &mut records {
+        if let Record::End(exchange) = record {
+            exchange.calls[0].values = 0;
+        }
+    }
+    let answer = answer(&records, &ask(rtt(0)));
+    assert!((0.8..1.0).contains(&answer.runs[0].predicted_s), "{:?}", answer.runs[0]);
 }
 
 #[test]

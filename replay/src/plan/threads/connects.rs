@@ -63,7 +63,9 @@ pub(super) fn start_work(scene: &Scene, pools: &[Vec<u32>], parts: &mut [Part]) 
     for (&last, others) in pools.iter().filter_map(|pool| pool.split_last()) {
         for first in others.iter().filter_map(|&connect| scene.node(connect).next) {
             let role = &mut parts[first as usize].role;
-            if *role == Role::Follows && scene.node(first).start >= scene.node(last).end {
+            if matches!(role, Role::Follows | Role::Wakes)
+                && scene.node(first).start >= scene.node(last).end
+            {
                 *role = Role::After(last);
             }
         }

@@ -3,7 +3,7 @@
 //! Threads that rest start a fixed time after some burst ends, or never overlap as much as chance
 //! would have them. Arrivals do neither.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use sqlhop_capture::patterns::IDLE;
 use sqlhop_capture::record::Nanos;
 
@@ -81,7 +81,10 @@ pub(super) fn cast(
         return true;
     }
     if let Some((threads, lag)) = resting_threads {
-        take_turns(&bursts, threads, lag, parts);
+        // A connection's own pause may be steadier still, and then it has a thread to itself.
+        if connecting || rests.deviation >= lag.deviation / 2.0 {
+            take_turns(&bursts, threads, lag, parts);
+        }
         return false;
     }
     let pooled = lines > 1 && is_pool(&bursts);
@@ -167,11 +170,11 @@ fn arrive(scene: &Scene, members: &[u32], bursts: &[Burst], parts: &mut [Part]) 
 
 fn take_turns(bursts: &[Burst], threads: usize, lag: Spread, parts: &mut [Part]) {
     let slack = (4.0 * lag.deviation).max(lag.median / 20.0);
+    let mut handovers = Vec::new();
     for (burst, before) in bursts[threads..].iter().zip(by_end(bursts)) {
         let own = burst.rest.is_some_and(|rest| (rest as f64 - lag.median).abs() <= slack);
         let since = burst.start as f64 - before.end as f64;
-        let part = &mut parts[burst.first as usize];
-        part.sure = true;
+        parts[burst.first as usize].sure = true;
         let plausible =
             since >= (lag.median - slack).max(0.0) && since < 2.0 * lag.median + IDLE as f64;
         // A connection that no other has replaced is that thread's own.
@@ -180,7 +183,20 @@ fn take_turns(bursts: &[Burst], threads: usize, lag: Spread, parts: &mut [Part])
                 .rest
                 .is_some_and(|rest| (rest as f64) < since + lag.median / 2.0 / threads as f64);
         if !own && !keeps && plausible && before.line != burst.line && before.last < burst.first {
-            part.role = Role::After(before.last);
+            handovers.push((burst, before));
+        }
+    }
+    // A connection that goes on at its own pace has kept its thread, so it has none to hand over.
+    let taken: HashSet<u32> = handovers.iter().map(|(burst, _)| burst.first).collect();
+    let (mut latest, mut kept) = (HashMap::default(), HashSet::default());
+    for burst in bursts {
+        let previous = latest.insert(burst.line, burst.first);
+        kept.extend(previous.filter(|_| !taken.contains(&burst.first)));
+    }
+    let rare = share(handovers.len(), bursts.len()) < 0.2;
+    for (burst, before) in handovers {
+        if !(rare && kept.contains(&before.first)) {
+            parts[burst.first as usize].role = Role::After(before.last);
         }
     }
 }

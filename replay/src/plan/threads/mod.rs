@@ -1,9 +1,11 @@
 //! Who waits for whom. The wire shows no threads, so they are inferred from the timing.
 //!
-//! Each application's steps get a [`Role`] from three tests: [`timers`], [`crowd`] and [`sharing`].
+//! Each application's steps get a [`Role`] from the tests in [`timers`], [`crowd`], [`barriers`]
+//! and [`sharing`].
 //! [`linker`] then turns roles into waits. Wherever the evidence allows more than one answer, a
 //! [`Judge`] says so, and the window is read twice more: as loosely and as strictly as it can be.
 
+mod barriers;
 mod bursts;
 mod connects;
 mod crowd;

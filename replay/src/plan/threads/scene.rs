@@ -3,9 +3,10 @@
 use foldhash::HashMap;
 use sqlhop_capture::loops::main_call;
 use sqlhop_capture::patterns::reading_time;
-use sqlhop_capture::record::{Access, ConnId, Nanos, Reset};
+use sqlhop_capture::record::{Access, CallKind, ConnId, Nanos, Reset};
 use sqlhop_proxy::link::INITIAL_WINDOW;
 
+use super::stats::median;
 use crate::plan::{Step, StepId, StepKind};
 
 /// A connection, or one MARS session of it: it carries one step at a time.
@@ -47,6 +48,7 @@ pub(super) struct Node {
     pub host: u32,
     pub kind: Kind,
     pub pattern: u64,
+    /// 0 if they are not known, which is not the same as having none.
     pub values: u64,
     pub reads: bool,
     pub reset: bool,
@@ -167,6 +169,13 @@ impl Scene {
         id.checked_sub(self.first_id).map(|at| at as u32)
     }
 
+    /// The median of a line's first pauses.
+    pub fn usual_pause(&self, line: u32) -> f64 {
+        let first = self.lines[line as usize].nodes.iter().take(64);
+        let pauses = first.filter_map(|&at| self.node(at).pause());
+        median(&mut pauses.map(|pause| pause as f64).collect::<Vec<_>>())
+    }
+
     /// The pause after a large result, if the client may have spent it reading that result.
     pub fn reading(&self, at: usize) -> Nanos {
         let next = self.nodes[at].next.map(|next| self.node(next));
@@ -193,7 +202,12 @@ fn node(step: &Step, line: u32, conn: u32, own: Option<Earlier>) -> Node {
             StepKind::Close => Kind::Close,
         },
         pattern: call.map_or(0, |call| call.pattern.id()),
-        values: call.map_or(0, |call| call.values),
+        values: call.map_or(0, |call| match call.values {
+            0 => u64::from(
+                call.kind == CallKind::Batch && !call.pattern.as_str().contains(['?', '<']),
+            ),
+            values => values,
+        }),
         reads: call.is_some_and(|call| call.access == Access::Read),
         reset: exchange.is_some_and(|exchange| exchange.reset != Reset::No),
         in_transaction: exchange.is_some_and(|exchange| exchange.in_transaction),

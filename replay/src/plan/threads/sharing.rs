@@ -11,8 +11,8 @@ use sqlhop_capture::patterns::IDLE;
 use sqlhop_capture::record::Nanos;
 
 use super::scene::{Kind, Node, Scene};
-use super::stats::{Spread, chance_of_at_least, levels, median, share};
-use super::{Judge, Part, Role, STALL};
+use super::stats::{Spread, chance_of_at_least, levels, share};
+use super::{Judge, Part, Role, STALL, barriers};
 
 /// The number of threads is judged from about this many hand-overs on either side.
 const NEIGHBOURS: usize = 32;
@@ -68,6 +68,7 @@ pub(super) fn cast(scene: &Scene, members: &[u32], parts: &mut [Part], judge: &m
     let view = View::new(scene, members);
     let overlaps = view.overlaps();
     wakes(&view, &overlaps, parts);
+    barriers::cast(scene, members, (&view.flying, &view.quiet), parts, judge);
     // A little work in the background must not hide that the main work is one thread's.
     let background =
         |line: u32| share(overlaps[line as usize], scene.lines[line as usize].nodes.len()) >= 0.3;
@@ -93,10 +94,7 @@ fn wakes(view: &View, overlaps: &[usize], parts: &mut [Part]) {
             continue;
         }
         let line = &scene.lines[node.line as usize].nodes;
-        let usual = *usual[node.line as usize].get_or_insert_with(|| {
-            let pauses = line.iter().take(64).filter_map(|&at| scene.node(at).pause());
-            median(&mut pauses.map(|pause| pause as f64).collect::<Vec<_>>())
-        });
+        let usual = *usual[node.line as usize].get_or_insert_with(|| scene.usual_pause(node.line));
         if !own.connect && line.len() > 4 && (pause as f64) < 8.0 * usual {
             continue;
         }
