@@ -143,7 +143,7 @@ impl<T> Schedule<T> {
             },
         }
         for &other in &step.wait.joins {
-            self.after_end(other, self.past(other).2, Waiter { id, pause: Some(0) }, &mut due);
+            self.after_end(other, self.past(other).2, waiter, &mut due);
         }
 
         let (on_due, on_end) = (Vec::new(), SmallVec::new());
@@ -266,11 +266,11 @@ mod tests {
             // A timer that comes round while its stream is busy waits, and the next does not slip.
             (1, Stream(0), Cue::Due(1), 50, &[], 1),
             (1, Stream(0), Cue::Due(4), 200, &[], 1),
-            (1, Stream(1), Cue::Own, 0, &[3], 500),
+            (1, Stream(1), Cue::Own, 2, &[3], 500),
             (1, Last, Cue::Own, 4, &[], 0),
         ];
         for window in [1, 3, 100] {
-            assert_eq!(starts(&steps, window), [5, 16, 19, 118, 116, 266, 125, 625]);
+            assert_eq!(starts(&steps, window), [5, 16, 19, 118, 116, 266, 127, 627]);
         }
     }
 

@@ -68,8 +68,8 @@ pub struct Peer {
     pub client: u32,
 }
 
-/// When a step is due: `pause` after its cue, and not before any of `joins` has ended. It also
-/// follows the previous step of its stream.
+/// When a step is due: `pause` after its cue and the ends of all its `joins`. It also follows the
+/// previous step of its stream.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Wait {
     pub cue: Cue,

@@ -135,7 +135,7 @@ impl Simulator {
                 Cue::Due(id) => times(id)[0] + pause,
                 Cue::Start => pause,
             };
-            let due = wait.joins.iter().fold(due, |due, &id| due.max(times(id)[1]));
+            let due = wait.joins.iter().fold(due, |due, &id| due.max(times(id)[1] + scaled));
             let start = match wait.overtakes {
                 true if own > due => due + lane.growing_the_pool(step),
                 true => due,
@@ -145,14 +145,16 @@ impl Simulator {
             let mut before = None;
             if i == self.traced {
                 let chains = |id| self.awaited_chains.get(slot(id)).copied().unwrap_or_default();
-                before =
-                    Some(match (wait.cue, wait.joins.iter().find(|&&id| times(id)[1] == start)) {
+                before = Some(
+                    match (wait.cue, wait.joins.iter().find(|&&id| times(id)[1] + scaled == start))
+                    {
                         (_, Some(&id)) => chains(id)[1],
                         (Cue::End(id), _) if start == due => chains(id)[1],
                         (Cue::Due(id), _) if start == due => chains(id)[0],
                         (Cue::Start, _) if start == due => Chain::default(),
                         _ => stream.chain,
-                    });
+                    },
+                );
             }
 
             let pause = scaled * working;

@@ -183,6 +183,10 @@ fn a_final_query_waits_for_the_slowest_worker() {
         World::of([job(0, 60)[..61].to_vec(), forked(30), vec![Use(0)], last.clone()].concat())
     });
     check(|_| World::of([job(0, 60), forked(30), vec![Connect(9)], last.clone()].concat()));
+    // The worker that is last in the recording is not the last over a link.
+    let slow = vec![Connect(1), Run(Query { server: 60 * MS, ..query("SELECT t") }), Close];
+    let uneven = vec![Spawn(slow), Spawn(job(2, 50)), Join, Sleep(90 * MS)];
+    check(|_| World::of([uneven.clone(), job(3, 20)].concat()));
     let phases = repeat(3, |_| [forked(50), vec![Use(0)], last.clone()].concat());
     check(|_| World::of([vec![Connect(0)], phases.clone()].concat()));
 }
@@ -203,6 +207,27 @@ fn workers_that_go_in_rounds_wait_for_the_slowest_of_each() {
         check(|_| World::of(main.clone()));
         check_over(&World::of(main), rtt(40 * MS), rtt(10 * MS), 0.05);
     }
+}
+
+#[test]
+fn short_uneven_rounds_of_slow_queries_are_rounds_too() {
+    let slow = Run(Query { server: 2 * MS, ..query("SELECT t") });
+    for threads in [4, 8] {
+        check(|seed| {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut task = |i| [vec![Use(i)], vec![slow.clone(); random.usize(1..=8)]].concat();
+            World::of([fill_pool(threads), repeat(20, |_| workers(threads, &mut task))].concat())
+        });
+    }
+}
+
+#[test]
+fn waves_of_new_connections_follow_each_other_unless_a_clock_starts_them() {
+    let wave = |n: usize| workers(3, move |i| job(i, 10 + 10 * ((i + n) % 3) + 7 * (n % 4)));
+    for pause in [0, 2 * MS, 200 * MS] {
+        check(|_| World::of(repeat(6, |n| [wave(n), vec![Sleep(pause)]].concat())));
+    }
+    check(|_| World::of(repeat(6, |n| vec![Until(n as u64 * 500 * MS), Spawn(wave(n))])));
 }
 
 #[test]

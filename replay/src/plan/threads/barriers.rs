@@ -1,7 +1,7 @@
 //! Workers that go in rounds: those that finish early wait for the rest, and all go on together.
 //!
-//! A stalled worker also pauses while others work, but most of them do not stall at once and then
-//! resume at a moment when nothing is in flight.
+//! A stalled worker also pauses while others work. But most workers do not stall at once and resume
+//! together, and stalls do not keep ending just as the last request in flight does.
 
 use foldhash::{HashMap, HashSet};
 use sqlhop_capture::record::Nanos;
@@ -12,14 +12,15 @@ use super::{Judge, Part, Role};
 
 /// A wait is this many times its connection's usual pause.
 const UNUSUAL: f64 = 8.0;
-/// The others began at least this many steps during the shortest wait.
+/// Workers that resume together count only if the others began this many steps meanwhile.
 const MIN_WORK: usize = 3;
+const MAX_WORKERS: usize = 256;
 
 struct Barrier {
     /// The first step of each connection after it.
     steps: Vec<u32>,
-    /// Nearly all the workers waited.
-    clear: bool,
+    /// How far it goes to show that there are barriers. 1 is enough.
+    weight: f64,
 }
 
 /// By member, `flying` is how many steps were in flight as it started, itself included, and
@@ -39,18 +40,15 @@ pub(super) fn cast(
             && node.own.is_some_and(|own| !own.connect)
             && node.pause().is_some_and(|pause| pause as f64 > UNUSUAL * usual)
     };
-    let others_worked = |i: usize| {
-        i >= MIN_WORK && node(i).own.is_some_and(|own| node(i - MIN_WORK).start >= own.end)
-    };
+    let others_worked =
+        |i: usize| i > 0 && node(i).own.is_some_and(|own| node(i - 1).start >= own.end);
     let waits: Vec<usize> =
         (0..members.len()).filter(|&i| others_worked(i) && waited(node(i))).collect();
 
     let (mut barriers, mut explained, mut rest) = (Vec::new(), 0, &waits[..]);
     while let Some(&first) = rest.first() {
-        let together = |&&i: &&usize| {
-            let shortest = node(i).pause().min(node(first).pause()).unwrap_or(0);
-            node(i).start - node(first).start <= shortest / 10
-        };
+        let together =
+            |&&i: &&usize| node(i).start - node(first).start <= moment(node(first), node(i));
         let (group, later) = rest.split_at(rest.iter().take_while(together).count().max(1));
         if let Some(barrier) = barrier(scene, members, (flying, quiet), group) {
             barriers.push(barrier);
@@ -63,9 +61,10 @@ pub(super) fn cast(
     if explained <= 0.5 {
         return;
     }
+    let weight: f64 = barriers.iter().map(|barrier| barrier.weight).sum();
+    let likely = explained >= 0.8 && weight >= 1.0;
     for barrier in &barriers {
-        let likely = explained >= 0.8 && (barrier.clear || barriers.len() >= 2);
-        if judge.serial(likely, likely && barriers.len() >= 3) {
+        if judge.serial(likely, likely && weight >= 1.5) {
             for &at in &barrier.steps {
                 let part = &mut parts[at as usize];
                 if part.role == Role::Follows {
@@ -76,6 +75,11 @@ pub(super) fn cast(
     }
 }
 
+/// How far apart two waits may end, and still have ended at once.
+fn moment(first: &Node, other: &Node) -> Nanos {
+    (first.pause().min(other.pause()).unwrap_or(0) / 10).max(first.duration() / 4)
+}
+
 /// `waits` are the members that end a long wait at about the same time.
 fn barrier(
     scene: &Scene,
@@ -84,18 +88,31 @@ fn barrier(
     waits: &[usize],
 ) -> Option<Barrier> {
     let node = |i: usize| scene.node(members[i]);
-    let &[first, _, ..] = waits else { return None };
-    let since = waits.iter().filter_map(|&i| Some(node(i).own?.end)).max()?;
-    let work = members[..first].partition_point(|&at| scene.node(at).start < since)..first;
-    let working: HashSet<u32> = work.clone().map(|i| node(i).line).collect();
-    if work.len() < MIN_WORK || waits.len() <= working.len() {
-        return None;
-    }
-    // One that did not have to wait may be the first to go on.
-    let starts = first - working.len()..=first;
+    let first = *waits.first()?;
+    let ends = || waits.iter().filter_map(|&i| Some(node(i).own?.end));
+    // Those that did not have to wait may be the first to go on.
+    let mut lines = HashSet::default();
+    let starts = (1..=first).rev().take(MAX_WORKERS).take_while(|&i| {
+        node(first).start - node(i).start <= moment(node(first), node(first))
+            && lines.insert(node(i).line)
+    });
     let cut = starts.filter(|&i| flying[i] == 1).max_by_key(|&i| quiet[i])?;
+    let latest = ends().max()?;
+    let work = members[..cut].partition_point(|&at| scene.node(at).start < latest)..cut;
+    let working: HashSet<u32> = work.clone().map(|i| node(i).line).collect();
+
+    let lag = quiet[cut] + (node(first).start - node(cut).start);
+    let weight = match waits.len() {
+        n if work.len() >= MIN_WORK && n >= 3 * working.len() => 1.0,
+        n if work.len() >= MIN_WORK && n > working.len() => 0.5,
+        _ if lag <= node(cut - 1).duration() / 2 => 0.125,
+        _ => return None,
+    };
+    // Those whose last step was in flight as the last wait began are in it too.
+    let lately = work.start.saturating_sub(scene.lines.len().min(MAX_WORKERS))..cut;
+    let since = ends().min()?;
     let next: HashMap<u32, Option<u32>> =
-        (work.start..cut).map(|i| (node(i).line, node(i).next)).collect();
+        lately.filter(|&i| node(i).end > since).map(|i| (node(i).line, node(i).next)).collect();
     let steps = waits.iter().map(|&i| members[i]).chain(next.into_values().flatten()).collect();
-    Some(Barrier { steps, clear: waits.len() >= 3 * working.len() })
+    Some(Barrier { steps, weight })
 }

@@ -9,8 +9,8 @@ use sqlhop_capture::record::Nanos;
 
 use super::bursts::{self, Burst, least_rest, set_aside_jobs};
 use super::evidence::{
-    are_alike, by_end, is_one_thread, is_pool, is_triggered, openers, resting_threads,
-    rests_at_random, rests_regularly,
+    Waves, are_alike, by_end, is_one_thread, is_pool, is_triggered, openers, resting_threads,
+    rests_at_random, rests_regularly, waves,
 };
 use super::scene::{Kind, Scene};
 use super::stats::{Spread, chance_of_at_least, keeps_round_period, levels, share};
@@ -60,6 +60,18 @@ pub(super) fn cast(
     }
     if bursts.len() < MIN_BURSTS {
         return false;
+    }
+
+    match connecting.then(|| waves(&bursts)).flatten() {
+        Some(Waves::Chained(firsts)) => {
+            firsts.into_iter().for_each(|at| parts[at as usize].role = Role::Wakes);
+            return false;
+        }
+        Some(Waves::ByTheClock) if !judge.serial(false, false) => {
+            arrive(scene, members, &bursts, parts);
+            return true;
+        }
+        _ => {}
     }
 
     // A connection that is used once, beside others that are used again and again, is no user's.

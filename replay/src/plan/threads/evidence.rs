@@ -7,7 +7,7 @@ use sqlhop_capture::record::Nanos;
 use super::MS;
 use super::bursts::Burst;
 use super::scene::{Kind, Scene};
-use super::stats::{Spread, levels, median, share};
+use super::stats::{Spread, keeps_round_period, levels, median, share};
 
 /// The tests that try many answers look at this many bursts, and for this many threads.
 const SAMPLE: usize = 256;
@@ -53,6 +53,39 @@ pub(super) fn is_triggered(bursts: &[Burst]) -> bool {
     let gaps = events.windows(2).map(|pair| (pair[1] - pair[0]).min(IDLE));
     let soon = (gaps.sum::<Nanos>() / events.len() as Nanos / 5).min(5 * MS);
     share(bursts.iter().filter(|burst| since(burst) <= soon).count(), bursts.len()) >= 0.8
+}
+
+pub(super) enum Waves {
+    /// Each waits for the whole of the one before. These are their first steps.
+    Chained(Vec<u32>),
+    ByTheClock,
+}
+
+/// Whether bursts start in groups, and what starts those.
+pub(super) fn waves(bursts: &[Burst]) -> Option<Waves> {
+    let mut end = 0;
+    let groups = bursts.chunk_by(|burst, next| {
+        end = burst.end.max(end);
+        next.start < end
+    });
+    let groups: Vec<&[Burst]> = groups.collect();
+    let length = Spread::of(bursts.iter().map(|b| (b.end - b.start) as f64)).median;
+    let at_once = |group: &&[Burst]| {
+        group.len() >= 2 && (group[group.len() / 2].start - group[0].start) as f64 <= length / 5.0
+    };
+    let waves: Vec<&[Burst]> = groups.iter().copied().filter(at_once).collect();
+    if waves.len() < 3 || share(waves.iter().map(|w| w.len()).sum(), bursts.len()) < 0.8 {
+        return None;
+    }
+    // Groups that a clock starts keep their period, and not their distance from the last end.
+    let end = |group: &[Burst]| group.iter().map(|b| b.end).max().unwrap_or(0);
+    let gap = Spread::of(groups.windows(2).map(|g| g[1][0].start.saturating_sub(end(g[0])) as f64));
+    let period = Spread::of(groups.windows(2).map(|g| (g[1][0].start - g[0][0].start) as f64));
+    if gap.median < length / 2.0 || gap.deviation < period.deviation / 2.0 {
+        return Some(Waves::Chained(waves.iter().map(|wave| wave[0].first).collect()));
+    }
+    let starts: Vec<Nanos> = groups.iter().map(|group| group[0].start).collect();
+    keeps_round_period(&starts, length).then_some(Waves::ByTheClock)
 }
 
 /// Whether bursts overlap while their steps never do: one thread, stalled now and then.
