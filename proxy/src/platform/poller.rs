@@ -14,6 +14,12 @@ use super::system::Alarm;
 const MIN_LEAD: Duration = Duration::from_micros(10);
 /// How long to stay awake for a quick peer: a few times what waking up costs.
 const LINGER: Duration = Duration::from_micros(100);
+/// Losing the core for this long shows other work on it. A thread that yields then waits out that
+/// work's turn, where one that sleeps is woken at once.
+const TIME_SLICE: Duration = Duration::from_micros(700);
+/// So it does not linger again for this many times what it lost.
+const CROWDED_FOR: u32 = 100;
+const MAX_CROWDED: Duration = Duration::from_secs(1);
 
 pub struct Poller {
     poll: Poll,
@@ -22,6 +28,7 @@ pub struct Poller {
     lead: Duration,
     /// Whether each of the last two events came quickly. Client and server answer in turn.
     quick: [bool; 2],
+    crowded_until: Instant,
 }
 
 impl Poller {
@@ -32,7 +39,13 @@ impl Poller {
     pub fn new() -> io::Result<Self> {
         let poll = Poll::new()?;
         let alarm = Alarm::new(poll.registry(), Self::TOKEN)?;
-        Ok(Self { poll, alarm, lead: Alarm::MAX_LEAD / 4, quick: [false; 2] })
+        Ok(Self {
+            poll,
+            alarm,
+            lead: Alarm::MAX_LEAD / 4,
+            quick: [false; 2],
+            crowded_until: Instant::now(),
+        })
     }
 
     pub fn registry(&self) -> &Registry {
@@ -68,18 +81,32 @@ impl Poller {
     pub fn listen(&mut self, events: &mut Events, timeout: Option<Duration>) -> io::Result<()> {
         let began = Instant::now();
         events.clear();
-        while self.quick[0] && events.is_empty() && began.elapsed() < LINGER {
-            self.doze(events, Some(Duration::ZERO))?;
-            if events.is_empty() {
-                // The peer may need this very core.
-                std::thread::yield_now();
-            }
+        if self.quick[0] && began >= self.crowded_until {
+            self.linger(events, began)?;
         }
         if events.is_empty() {
             self.doze(events, timeout)?;
         }
         self.quick = [self.quick[1], !events.is_empty() && began.elapsed() < 2 * LINGER];
         Ok(())
+    }
+
+    fn linger(&mut self, events: &mut Events, began: Instant) -> io::Result<()> {
+        loop {
+            self.doze(events, Some(Duration::ZERO))?;
+            if !events.is_empty() {
+                return Ok(());
+            }
+            // The peer may need this very core.
+            std::thread::yield_now();
+            let spent = began.elapsed();
+            if spent >= TIME_SLICE {
+                self.crowded_until = began + (spent * CROWDED_FOR).min(MAX_CROWDED);
+            }
+            if spent >= LINGER {
+                return Ok(());
+            }
+        }
     }
 
     /// Waits for an event, or for about `timeout`. It may return early, and never spins.

@@ -144,7 +144,11 @@ impl Worker {
             }
             (_, sweep) => {
                 let left = |sweep: Nanos| Duration::from_nanos(sweep.saturating_sub(self.cx.now()));
-                self.poller.listen(events, sweep.map(left))
+                // Under a link, waking up late is taken off the delay.
+                match self.cx.delays() {
+                    true => self.poller.doze(events, sweep.map(left)),
+                    false => self.poller.listen(events, sweep.map(left)),
+                }
             }
         }
     }
