@@ -141,7 +141,8 @@ pub fn recorded(page: &mut Page, report: &Report, top: usize) {
     for error in report.error_messages.iter().take(LISTED) {
         page.line(
             2,
-            &format!("Error {} x {}: {}", error.number, count(error.count), error.message),
+            format!("Error {} x {}: {}", error.number, count(error.count), error.message)
+                .trim_end_matches([':', ' ']),
         );
     }
     let rows = report.patterns.iter().take(top).map(|pattern| {
