@@ -51,18 +51,18 @@ pub fn curves(report: &Report) -> Vec<Curve> {
     curves
 }
 
-/// The slowdown that all the fixes leave, on the same measure as the run's own.
+/// The slowdown that all the fixes leave, on the same measure as the point's own.
 fn fixed_slowdown(report: &Report, point: &Point) -> Option<f64> {
     let about = &report.about;
     let recorded = if about.interactive { about.action_s } else { about.active_s };
     let saved = point.time_s - super::report::left_by_fixes(report, point)?;
-    (recorded > 0.0).then(|| (point.run.slowdown - saved / recorded).max(0.0))
+    (recorded > 0.0).then(|| (point.slowdown - saved / recorded).max(0.0))
 }
 
 impl Curve {
     fn new(report: &Report, first: usize, points: &[Point]) -> Self {
         let last = points.len() - 1;
-        let highest = points.iter().map(|point| point.run.slowdown_high).fold(1.0, f64::max);
+        let highest = points.iter().map(|point| point.slowdown_high).fold(1.0, f64::max);
         let x = Axis::between(points[0].run.rtt_ms.min(0.0), points[last].run.rtt_ms, (1.0, " ms"));
         let y = Axis::between(0.0, highest, (1.0, "x")).rounded_up();
         let place = |point: &Point, value: f64| {
@@ -73,7 +73,7 @@ impl Curve {
             )
         };
         let cursor = |(stop, point): (usize, &Point)| {
-            let (slowdown, fixed) = (point.run.slowdown, fixed_slowdown(report, point));
+            let (slowdown, fixed) = (point.slowdown, fixed_slowdown(report, point));
             let dot = |class, value, label| Dot { class, y: percent(1.0 - y.share(value)), label };
             let fixed = fixed.map(|fixed| {
                 let is_clear = y.share(slowdown) - y.share(fixed) > 0.1;
@@ -85,17 +85,17 @@ impl Curve {
             Cursor { stop, x: percent(share), is_at_left: share < 0.2, dots }
         };
         let ends = [0, last]
-            .map(|i| format!("{} at {}", times(points[i].run.slowdown), added(&points[i].run)));
+            .map(|i| format!("{} at {}", times(points[i].slowdown), added(&points[i].run)));
         Self {
             first,
             last,
             description: format!("The slowdown goes from {} to {}", ends[0], ends[1]),
             across: x.across(),
             upward: y.upward(),
-            band: (points.iter().map(|point| place(point, point.run.slowdown_high)))
-                .chain(points.iter().rev().map(|point| place(point, point.run.slowdown_low)))
+            band: (points.iter().map(|point| place(point, point.slowdown_high)))
+                .chain(points.iter().rev().map(|point| place(point, point.slowdown_low)))
                 .collect(),
-            as_is: points.iter().map(|point| place(point, point.run.slowdown)).collect(),
+            as_is: points.iter().map(|point| place(point, point.slowdown)).collect(),
             fixed: points
                 .iter()
                 .filter_map(|p| Some(place(p, fixed_slowdown(report, p)?)))

@@ -81,7 +81,8 @@ impl Stop {
         let figure =
             |class, label: &str, value, note| Figure { class, label: label.into(), value, note };
         let there = format!("At {}", added(run));
-        let spread = format!("range {} to {}", times(run.slowdown_low), times(run.slowdown_high));
+        let spread =
+            format!("range {} to {}", times(point.slowdown_low), times(point.slowdown_high));
         let mut figures = match run.action_gain {
             Some(gain) => vec![
                 figure(
@@ -94,7 +95,7 @@ impl Stop {
                     "network",
                     &there,
                     duration(run.action_s),
-                    format!("{}; {spread}", times(run.slowdown)),
+                    format!("{}; {spread}", times(point.slowdown)),
                 ),
                 figure(
                     "network",
@@ -116,7 +117,7 @@ impl Stop {
                     duration(run.predicted_s),
                     format!("range {}", range(run.low_s, run.high_s)),
                 ),
-                figure("network", "Slowdown", times(run.slowdown), spread),
+                figure("network", "Slowdown", times(point.slowdown), spread),
             ],
         };
         figures.extend(left_by_fixes(report, point).map(|left| {

@@ -163,6 +163,10 @@ pub struct Point {
     /// The time as it is, and after each of the fixes in turn.
     pub time_s: f64,
     pub leaves_s: Vec<f64>,
+    /// On that time: of actions, summed, for an interactive workload.
+    pub slowdown: f64,
+    pub slowdown_low: f64,
+    pub slowdown_high: f64,
 }
 
 #[derive(Serialize)]
@@ -342,7 +346,11 @@ fn curve(about: &About, forecast: &Forecast) -> Vec<Point> {
             left = (left - saves.max(0.0)).max(0.0);
             left
         };
+        let [slowdown_low, slowdown, slowdown_high] = run.slowdowns(forecast.interactive);
         Point {
+            slowdown,
+            slowdown_low,
+            slowdown_high,
             run: run.clone(),
             is_focus: run.rtt_ms == focus.rtt_ms,
             headline: verdict::answer(about, run),

@@ -89,6 +89,30 @@ fn an_interactive_application_is_judged_by_its_actions() {
 }
 
 #[test]
+fn actions_that_come_to_overlap_are_charted_on_their_summed_time() {
+    let folder = Folder::new();
+    for (name, offset) in [("a.hop", 0), ("b.hop", 200 * MS)] {
+        let mut script = Script::new(MS / 10);
+        script.connect("Shop").pause(offset);
+        for visit in 0..30 {
+            script.pause((2000 + visit * 7919 % 5000) * MS).repeat("UPDATE Basket", 40, MS);
+        }
+        script.write(&folder.path(name));
+    }
+    let page = page(&folder, "report a.hop b.hop --rtt 12ms", "overlapping");
+    let summed = between(&page, "Summed over actions", ").").map(|s| s.rsplit('(').next().unwrap());
+    for slowdown in summed {
+        assert!(page.contains(&format!("{slowdown}; range")), "{slowdown} is in no figure");
+    }
+    // A fix takes off only part of what a longer round trip adds, so its line never falls.
+    for line in between(&page, "<polyline class=\"fixed\" points=\"", "\"") {
+        let down = line.split_whitespace().map(|point| point.split_once(',').unwrap().1);
+        let down: Vec<f64> = down.map(|y| y.parse().unwrap()).collect();
+        assert!(down.len() > 1 && down.is_sorted_by(|a, b| a >= b), "{line}");
+    }
+}
+
+#[test]
 fn captures_with_little_in_them_still_give_a_page() {
     let folder = Folder::new();
     folder.import("drivers/pyodbc_executemany_tls.pcap", "encrypted.hop");

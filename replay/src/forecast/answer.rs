@@ -60,6 +60,8 @@ pub struct Run {
     /// The time of all actions, summed, and that over the recorded one.
     pub action_s: f64,
     pub action_slowdown: f64,
+    #[serde(skip)]
+    pub action_slowdown_range: [f64; 2],
     /// `None` unless the workload is interactive.
     pub action_gain: Option<Gain>,
     pub measured_s: Option<f64>,
@@ -112,6 +114,15 @@ impl Run {
     /// The time that people wait for: the finish of a job, or the sum of interactive actions.
     pub fn time_s(&self, interactive: bool) -> f64 {
         if interactive { self.action_s } else { self.predicted_s }
+    }
+
+    /// The low, likely and high slowdown, on the measure that [`Self::time_s`] and the fixes use.
+    pub fn slowdowns(&self, interactive: bool) -> [f64; 3] {
+        let [low, high] = self.action_slowdown_range;
+        match interactive {
+            true => [low, self.action_slowdown, high],
+            false => [self.slowdown_low, self.slowdown, self.slowdown_high],
+        }
     }
 }
 

@@ -281,7 +281,7 @@ impl Pass {
         let hidden = if question.live { 0.0 } else { hidden };
         let predicted = likely.span();
         let least = match (self.concurrency.threads > 1, self.finish.1.handovers > 8) {
-            (true, true) => low.balanced_span().min(predicted * (1.0 - MARGIN_SWAPPED)),
+            (true, true) => low.balanced_span().min(predicted - likely.active() * MARGIN_SWAPPED),
             (true, false) => low.balanced_span(),
             (false, _) => low.span(),
         };
@@ -309,6 +309,8 @@ impl Pass {
             slowdown_high: slowdown(high).max(slowdown(likely)),
             action_s: likely.busy / 1e9,
             action_slowdown: ratio(likely.busy, recorded.busy),
+            action_slowdown_range: [low.busy.min(likely.busy), high.busy.max(likely.busy)]
+                .map(|busy| ratio(busy, recorded.busy)),
             action_gain: tally.gain(point.likely).filter(|_| interactive),
             link,
             as_recorded: asked.is_empty(),
