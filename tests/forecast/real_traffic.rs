@@ -38,6 +38,19 @@ fn forecasts_meet_what_kernel_tcp_took() {
     }
 }
 
+/// Each connection's first query is slow, which spreads the tasks' starts as if they were arrivals.
+#[test]
+fn three_threads_on_a_pool_of_eight_are_found() {
+    let folder = Folder::new();
+    let capture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/threads/shared_pool.hop");
+    std::fs::copy(capture, folder.path("a.hop")).unwrap();
+    let replay = folder.json("replay a.hop --rtt 20ms");
+    let (found, run) = (&replay["concurrency"], &replay["runs"][0]);
+    assert_eq!((&found["threads"], &found["arrivals"]), (&3.into(), &0.into()));
+    let range = run["low_s"].as_f64().unwrap()..run["high_s"].as_f64().unwrap();
+    assert!(range.contains(&5.22), "{range:?}");
+}
+
 /// The list writes `*` for any tail, and shows literals where a pattern has `?`.
 fn same_statement(found: &Value, listed: &Value) -> bool {
     let (found, listed) = (found.as_str().unwrap(), listed.as_str().unwrap());

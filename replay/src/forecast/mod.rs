@@ -13,7 +13,7 @@ use sqlhop_capture::record::Record;
 pub use actions::{ActionKind, Gain, StatementCount};
 pub use answer::{Allowance, Application, Budget, Concurrency, Forecast, Run};
 pub use census::{Bucket, Coverage, ErrorCount, Timeline};
-use extent::Extent;
+use extent::{Extent, Share};
 pub use knock_on::{Held, KnockOn, Slow, TIMEOUT_S};
 use pass::Pass;
 use question::Layout;
@@ -62,7 +62,7 @@ impl Forecast {
                 extents
                     .iter_mut()
                     .zip(outcome.timings)
-                    .for_each(|(extent, timing)| extent.add(timing, 1.0));
+                    .for_each(|(extent, timing)| extent.add(timing, Share::of(&step)));
             }
         }
         self.diagnosis.calibrate(extents.iter().map(|extent| extent.span() / 1e9));

@@ -8,7 +8,7 @@ use sqlhop_proxy::settings::Baseline;
 
 use super::actions::{Actions, Tally};
 use super::census::Census;
-use super::extent::{Extent, ratio};
+use super::extent::{Extent, Share, ratio};
 use super::knock_on::Watch;
 use super::question::{FOCUS, Layout, Point, RECORDED};
 use super::{Application, Concurrency, Depth, Forecast, Question, Run};
@@ -108,11 +108,11 @@ impl Pass {
         if step.exchange().is_none() && step.end == step.start && self.trips > 0.0 {
             return;
         }
-        let weight = 1.0 / f64::from(step.parallel.max(1));
+        let share = Share::of(step);
         let extents = if step.polls { &mut self.polls } else { &mut self.extents };
-        extents.iter_mut().zip(timings).for_each(|(extent, timing)| extent.add(timing, weight));
+        extents.iter_mut().zip(timings).for_each(|(extent, timing)| extent.add(timing, share));
         for (extent, scenario) in self.applications[index].extents.iter_mut().zip(self.verdicts) {
-            extent.add(&timings[scenario], weight);
+            extent.add(&timings[scenario], share);
         }
         self.actions.add(step, timings, index);
         if self.diagnose {
@@ -281,8 +281,10 @@ impl Pass {
         let hidden = if question.live { 0.0 } else { hidden };
         let predicted = likely.span();
         let least = match (self.concurrency.threads > 1, self.finish.1.handovers > 8) {
-            (true, true) => low.balanced_span().min(predicted - likely.active() * MARGIN_SWAPPED),
-            (true, false) => low.balanced_span(),
+            (true, true) => {
+                low.balanced_span(MARGIN_PARALLEL).min(predicted - likely.active() * MARGIN_SWAPPED)
+            }
+            (true, false) => low.balanced_span(MARGIN_PARALLEL),
             (false, _) => low.span(),
         };
         let parallel = self.concurrency.threads > 1 || self.concurrency.timer_ticks > 0;

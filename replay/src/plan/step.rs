@@ -38,6 +38,8 @@ pub struct Step {
     pub thread: u64,
     /// How many such chains its application had under way.
     pub parallel: u32,
+    /// Other connections run its statement too, so any of those chains might have done it.
+    pub common: bool,
     pub lead: Lead,
     /// It is a poller's, which goes on for as long as something else does.
     pub polls: bool,
@@ -206,6 +208,7 @@ impl Step {
             selected,
             thread: 0,
             parallel: 1,
+            common: false,
             lead: Lead::Work,
             polls: false,
             reading: 0,

@@ -176,6 +176,37 @@ fn workers_that_share_a_pool_count_as_threads_and_not_connections() {
 }
 
 #[test]
+fn a_few_workers_on_a_larger_pool_do_not_wait_for_one_connection() {
+    for work in [MS, 2 * MS, 3 * MS] {
+        check_over(&uneven_tasks(work), rtt(0), rtt(20 * MS), 0.1);
+    }
+}
+
+fn uneven_tasks(work: Nanos) -> World {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut task = |_| {
+        let server = if random.u8(..10) == 0 { 4 * MS } else { 300 * US };
+        let queries = vec![Run(Query { server, ..query("SELECT t") }); 3];
+        [vec![Borrow], queries, vec![Release, Sleep(random.u64(..work))]].concat()
+    };
+    World::of([fill_pool(8), workers(3, |_| repeat(50, &mut task))].concat())
+}
+
+#[test]
+fn the_range_allows_for_a_queue_of_which_one_worker_got_most() {
+    let worker = |i, rows| {
+        let reading = if i == 0 { 0 } else { 52 * MS };
+        [vec![Connect(i), Run(Query { reading, ..query("SELECT options") })], inserts(rows)]
+            .concat()
+    };
+    let recorded = workers(4, |i| worker(i, if i == 0 { 250 } else { 50 }));
+    let even = workers(4, |i| worker(i, 100));
+    let answer = answer(&World::of(recorded).record(rtt(0)).records, &ask(rtt(20 * MS)));
+    let (run, truth) = (&answer.runs[0], World::of(even).record(rtt(20 * MS)).span_s);
+    assert!(run.low_s < truth && run.high_s > truth * 2.0, "{truth}: {run:?}");
+}
+
+#[test]
 fn a_final_query_waits_for_the_slowest_worker() {
     let last = repeat(80, |_| vec![run("UPDATE totals")]);
     let forked = |n| workers(4, move |i| job(i + 1, n + 40 * i));

@@ -9,8 +9,8 @@ use sqlhop_capture::record::Nanos;
 
 use super::bursts::{self, Burst, least_rest, set_aside_jobs};
 use super::evidence::{
-    Waves, are_alike, by_end, is_one_thread, is_pool, is_triggered, openers, resting_threads,
-    rests_at_random, rests_regularly, waves,
+    Waves, are_alike, by_end, is_capped, is_one_thread, is_pool, is_triggered, openers,
+    resting_threads, rests_at_random, rests_regularly, waves,
 };
 use super::scene::{Kind, Scene};
 use super::stats::{Spread, chance_of_at_least, keeps_round_period, levels, share};
@@ -104,7 +104,10 @@ pub(super) fn cast(
         return false;
     }
     let overlap = levels(bursts.iter().map(|b| (b.start, b.end)));
-    if is_triggered(&bursts) || is_one_thread(scene, members, &overlap) {
+    if is_triggered(&bursts)
+        || is_one_thread(scene, members, &overlap)
+        || is_capped(scene, members, &bursts, lines as u32)
+    {
         return false;
     }
     let most = overlap.iter().copied().max().unwrap_or(1);

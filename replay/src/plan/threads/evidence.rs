@@ -7,7 +7,7 @@ use sqlhop_capture::record::Nanos;
 use super::MS;
 use super::bursts::Burst;
 use super::scene::{Kind, Scene};
-use super::stats::{Spread, keeps_round_period, levels, median, share};
+use super::stats::{Spread, chance_of_at_least, keeps_round_period, levels, median, share};
 
 /// The tests that try many answers look at this many bursts, and for this many threads.
 const SAMPLE: usize = 256;
@@ -94,6 +94,27 @@ pub(super) fn is_one_thread(scene: &Scene, members: &[u32], bursts: &[u32]) -> b
     let steps = || levels(members.iter().map(|&at| (scene.node(at).start, scene.node(at).end)));
     share(overlapping(bursts), bursts.len()) >= 0.25
         && overlapping(&steps()) * 10 < overlapping(bursts)
+}
+
+/// Whether there is hardly a break in the work, and the steps in flight keep reaching a number
+/// that chance would often have passed: that many threads on a larger pool.
+pub(super) fn is_capped(scene: &Scene, members: &[u32], bursts: &[Burst], lines: u32) -> bool {
+    let Some(first) = bursts.first() else { return false };
+    let (mut end, mut breaks) = (first.end, 0);
+    for burst in bursts {
+        breaks += burst.start.saturating_sub(end);
+        end = end.max(burst.end);
+    }
+    let nodes = members.iter().filter(|&&at| at >= first.first).map(|&at| scene.node(at));
+    let flying = levels(nodes.map(|node| (node.start, node.end)));
+    let most = flying.iter().copied().max().unwrap_or(1);
+    if most < 2 || lines <= most || breaks > (end - first.start) / 4 {
+        return false;
+    }
+    let others: f64 = flying.iter().map(|&level| f64::from(level - 1)).sum();
+    let busy = others / flying.len() as f64 / f64::from(lines - 1);
+    share(flying.iter().filter(|&&level| level == most).count(), flying.len()) >= 0.1
+        && bursts.len() as f64 * chance_of_at_least(most, lines - 1, busy) >= 3.0
 }
 
 /// A pool hands out its free connections in a fixed order: the longest free, or the latest.

@@ -230,6 +230,8 @@ impl Client {
         }
         let mut link = turn.after(taken);
         link.wait.joins = joins.into();
+        // A pool with connections to spare gives it whichever is free.
+        link.wait.overtakes = part.spare_connections;
         link
     }
 

@@ -21,7 +21,7 @@ use sqlhop_capture::record::{Gap, Nanos};
 
 use super::{Doubt, Lead, Step, StepId, StepKind};
 use linker::Linker;
-use scene::{Lines, Scene};
+use scene::{Kind, Lines, Scene};
 
 const MS: Nanos = 1_000_000;
 /// A busy machine may stall a thread for this long.
@@ -98,6 +98,8 @@ struct Part {
     sure: bool,
     /// Its threads share the work, so they would all be busy for as long as there is any.
     shares_work: bool,
+    /// Its pool has more connections than there are threads.
+    spare_connections: bool,
     /// It is a poller's.
     polls: bool,
     /// A pause before it of this much is a user thinking.
@@ -125,11 +127,17 @@ impl Inference {
         let before = self.linker.clone();
         let mut judge = Judge { reading: Reading::Likeliest, doubted: false };
         let parts = self.cast(&scene, &mut judge);
+        let common = scene.common_patterns();
         self.linker.link(&scene, &parts, &mut judge, |at, link| {
             let step = &mut steps[at];
             (step.wait, step.thread, step.lead) = (link.wait, link.thread, link.lead);
             step.polls = parts[at].polls && self.threads == Threads::Infer;
-            step.parallel = parts[at].width.max(parts[at].level).max(1);
+            let node = &scene.nodes[at];
+            // Threads that log in side by side are all there by their first requests.
+            let first = node.next.filter(|_| node.kind == Kind::Connect && !parts[at].frees);
+            let later = first.map_or(0, |first| parts[first as usize].level);
+            step.parallel = parts[at].width.max(parts[at].level).max(later).max(1);
+            step.common = common.contains(&node.pattern);
         });
 
         if matches!(self.threads, Threads::Count(_) | Threads::PerConnection) {

@@ -1,6 +1,6 @@
 //! A window of steps, reduced to what the inference looks at.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use sqlhop_capture::loops::main_call;
 use sqlhop_capture::patterns::reading_time;
 use sqlhop_capture::record::{Access, CallKind, ConnId, Nanos, Reset};
@@ -167,6 +167,17 @@ impl Scene {
     /// The place of a step, if it is in this window.
     pub fn place(&self, id: StepId) -> Option<u32> {
         id.checked_sub(self.first_id).map(|at| at as u32)
+    }
+
+    /// The statements that several connections run, by a sample of each one's steps.
+    pub fn common_patterns(&self) -> HashSet<u64> {
+        let mut first_on = HashMap::default();
+        let samples =
+            self.lines.iter().flat_map(|line| line.nodes.iter().step_by(line.nodes.len() / 64 + 1));
+        let nodes = samples.map(|&at| self.node(at));
+        let shared =
+            nodes.filter(|node| *first_on.entry(node.pattern).or_insert(node.conn) != node.conn);
+        shared.map(|node| node.pattern).collect()
     }
 
     /// The median of a line's first pauses.

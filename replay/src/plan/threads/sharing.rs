@@ -204,7 +204,7 @@ fn fewer_threads(view: &View, parts: &mut [Part], judge: &mut Judge) {
         if matches!(part.role, Role::Follows | Role::Wakes) {
             (part.role, part.sure) = (Role::Takes, true);
         }
-        part.shares_work = evenly;
+        (part.shares_work, part.spare_connections) = (evenly, true);
     }
 }
 
