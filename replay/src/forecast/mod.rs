@@ -59,10 +59,11 @@ impl Forecast {
         let mut simulator = Simulator::new(scenarios, 0, today);
         for step in Plan::new(records, question.plan.clone()) {
             if let Some(outcome) = simulator.run(&step).filter(|_| step.selected && !step.polls) {
+                let share = Share::of(&step);
                 extents
                     .iter_mut()
                     .zip(outcome.timings)
-                    .for_each(|(extent, timing)| extent.add(timing, Share::of(&step)));
+                    .for_each(|(extent, timing)| extent.add(timing, share));
             }
         }
         self.diagnosis.calibrate(extents.iter().map(|extent| extent.span() / 1e9));

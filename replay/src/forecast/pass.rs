@@ -280,11 +280,10 @@ impl Pass {
         let hidden = lost.sum::<f64>() * (added - per_trip(self.recorded_rtt));
         let hidden = if question.live { 0.0 } else { hidden };
         let predicted = likely.span();
+        let balanced = low.balanced_span(MARGIN_PARALLEL);
         let least = match (self.concurrency.threads > 1, self.finish.1.handovers > 8) {
-            (true, true) => {
-                low.balanced_span(MARGIN_PARALLEL).min(predicted - likely.active() * MARGIN_SWAPPED)
-            }
-            (true, false) => low.balanced_span(MARGIN_PARALLEL),
+            (true, true) => balanced.min(predicted - likely.active() * MARGIN_SWAPPED),
+            (true, false) => balanced,
             (false, _) => low.span(),
         };
         let parallel = self.concurrency.threads > 1 || self.concurrency.timer_ticks > 0;

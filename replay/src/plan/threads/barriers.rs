@@ -6,12 +6,11 @@
 use foldhash::{HashMap, HashSet};
 use sqlhop_capture::record::Nanos;
 
-use super::scene::{Kind, Node, Scene};
+use super::scene::{Kind, Node};
 use super::stats::share;
+use super::view::View;
 use super::{Judge, Part, Role};
 
-/// A wait is this many times its connection's usual pause.
-const UNUSUAL: f64 = 8.0;
 /// Workers that resume together count only if the others began this many steps meanwhile.
 const MIN_WORK: usize = 3;
 const MAX_WORKERS: usize = 256;
@@ -23,34 +22,24 @@ struct Barrier {
     weight: f64,
 }
 
-/// By member, `flying` is how many steps were in flight as it started, itself included, and
-/// `quiet` the time since the latest end.
-pub(super) fn cast(
-    scene: &Scene,
-    members: &[u32],
-    (flying, quiet): (&[u32], &[Nanos]),
-    parts: &mut [Part],
-    judge: &mut Judge,
-) {
-    let node = |i: usize| scene.node(members[i]);
-    let mut usual: Vec<Option<f64>> = vec![None; scene.lines.len()];
-    let mut waited = |node: &Node| {
-        let usual = *usual[node.line as usize].get_or_insert_with(|| scene.usual_pause(node.line));
+pub(super) fn cast(view: &View, parts: &mut [Part], judge: &mut Judge) {
+    let node = |i: usize| view.node(i);
+    let waited = |node: &Node| {
         node.kind == Kind::Request
             && node.own.is_some_and(|own| !own.connect)
-            && node.pause().is_some_and(|pause| pause as f64 > UNUSUAL * usual)
+            && node.pause().is_some_and(|pause| pause as f64 > view.scene.long_pause(node.line))
     };
     let others_worked =
         |i: usize| i > 0 && node(i).own.is_some_and(|own| node(i - 1).start >= own.end);
     let waits: Vec<usize> =
-        (0..members.len()).filter(|&i| others_worked(i) && waited(node(i))).collect();
+        (0..view.members.len()).filter(|&i| others_worked(i) && waited(node(i))).collect();
 
     let (mut barriers, mut explained, mut rest) = (Vec::new(), 0, &waits[..]);
     while let Some(&first) = rest.first() {
         let together =
             |&&i: &&usize| node(i).start - node(first).start <= moment(node(first), node(i));
         let (group, later) = rest.split_at(rest.iter().take_while(together).count().max(1));
-        if let Some(barrier) = barrier(scene, members, (flying, quiet), group) {
+        if let Some(barrier) = barrier(view, group) {
             barriers.push(barrier);
             explained += group.len();
         }
@@ -81,13 +70,9 @@ fn moment(first: &Node, other: &Node) -> Nanos {
 }
 
 /// `waits` are the members that end a long wait at about the same time.
-fn barrier(
-    scene: &Scene,
-    members: &[u32],
-    (flying, quiet): (&[u32], &[Nanos]),
-    waits: &[usize],
-) -> Option<Barrier> {
-    let node = |i: usize| scene.node(members[i]);
+fn barrier(view: &View, waits: &[usize]) -> Option<Barrier> {
+    let View { scene, members, flying, quiet } = view;
+    let node = |i: usize| view.node(i);
     let first = *waits.first()?;
     let ends = || waits.iter().filter_map(|&i| Some(node(i).own?.end));
     // Those that did not have to wait may be the first to go on.

@@ -16,6 +16,7 @@ mod scene;
 mod sharing;
 mod stats;
 mod timers;
+mod view;
 
 use sqlhop_capture::record::{Gap, Nanos};
 

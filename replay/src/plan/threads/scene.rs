@@ -1,5 +1,7 @@
 //! A window of steps, reduced to what the inference looks at.
 
+use std::cell::OnceCell;
+
 use foldhash::{HashMap, HashSet};
 use sqlhop_capture::loops::main_call;
 use sqlhop_capture::patterns::reading_time;
@@ -8,6 +10,9 @@ use sqlhop_proxy::link::INITIAL_WINDOW;
 
 use super::stats::median;
 use crate::plan::{Step, StepId, StepKind};
+
+/// A long pause is this many times its line's usual one.
+const UNUSUAL: f64 = 8.0;
 
 /// A connection, or one MARS session of it: it carries one step at a time.
 pub(super) type LineKey = (ConnId, u16);
@@ -62,6 +67,7 @@ pub(super) struct Line {
     /// The place of its close.
     pub closed: Option<u32>,
     last: Option<Earlier>,
+    long_pause: OnceCell<f64>,
 }
 
 pub(super) struct Scene {
@@ -134,6 +140,7 @@ impl Scene {
                     nodes: Vec::new(),
                     closed: None,
                     last: before.last(key),
+                    long_pause: OnceCell::new(),
                 });
                 let client = *clients.entry(step.peer.client).or_insert_with(|| {
                     scene.clients.push(Vec::new());
@@ -180,11 +187,13 @@ impl Scene {
         shared.map(|node| node.pattern).collect()
     }
 
-    /// The median of a line's first pauses.
-    pub fn usual_pause(&self, line: u32) -> f64 {
-        let first = self.lines[line as usize].nodes.iter().take(64);
-        let pauses = first.filter_map(|&at| self.node(at).pause());
-        median(&mut pauses.map(|pause| pause as f64).collect::<Vec<_>>())
+    /// Where a line's pauses become long, by the median of its first ones.
+    pub fn long_pause(&self, line: u32) -> f64 {
+        let line = &self.lines[line as usize];
+        *line.long_pause.get_or_init(|| {
+            let pauses = line.nodes.iter().take(64).filter_map(|&at| self.node(at).pause());
+            UNUSUAL * median(&mut pauses.map(|pause| pause as f64).collect::<Vec<_>>())
+        })
     }
 
     /// The pause after a large result, if the client may have spent it reading that result.

@@ -8,57 +8,14 @@ use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
 use sqlhop_capture::patterns::IDLE;
-use sqlhop_capture::record::Nanos;
 
-use super::scene::{Kind, Node, Scene};
-use super::stats::{Spread, chance_of_at_least, levels, share};
+use super::scene::{Kind, Scene};
+use super::stats::{Spread, chance_of_at_least, share};
+use super::view::View;
 use super::{Judge, Part, Role, STALL, barriers};
 
 /// The number of threads is judged from about this many hand-overs on either side.
 const NEIGHBOURS: usize = 32;
-
-/// One application's steps, as seen together.
-struct View<'a> {
-    scene: &'a Scene,
-    members: &'a [u32],
-    /// By member: how many steps were in flight as it started, itself included.
-    flying: Vec<u32>,
-    /// By member: the time since the latest end among those before it.
-    quiet: Vec<Nanos>,
-}
-
-impl<'a> View<'a> {
-    fn new(scene: &'a Scene, members: &'a [u32]) -> Self {
-        let nodes = || members.iter().map(|&at| scene.node(at));
-        let mut latest = 0;
-        let quiet = |node: &Node| {
-            let quiet = node.start.saturating_sub(latest);
-            latest = node.end.max(latest);
-            quiet
-        };
-        let flying = levels(nodes().map(|node| (node.start, node.end)));
-        Self { scene, members, flying, quiet: nodes().map(quiet).collect() }
-    }
-
-    /// By line, how many of its steps overlapped another.
-    fn overlaps(&self) -> Vec<usize> {
-        let mut overlaps = vec![0; self.scene.lines.len()];
-        for i in 0..self.members.len() {
-            let by_next = i + 1 < self.members.len() && self.node(i + 1).start < self.node(i).end;
-            overlaps[self.node(i).line as usize] += usize::from(self.flying[i] > 1 || by_next);
-        }
-        overlaps
-    }
-
-    fn node(&self, i: usize) -> &Node {
-        self.scene.node(self.members[i])
-    }
-
-    /// Whether the application used another connection since it last used this one.
-    fn switches(&self, i: usize) -> bool {
-        i > 0 && self.node(i).kind == Kind::Request && self.node(i - 1).conn != self.node(i).conn
-    }
-}
 
 pub(super) fn cast(scene: &Scene, members: &[u32], parts: &mut [Part], judge: &mut Judge) {
     let nodes = || members.iter().map(|&at| scene.node(at));
@@ -68,7 +25,7 @@ pub(super) fn cast(scene: &Scene, members: &[u32], parts: &mut [Part], judge: &m
     let view = View::new(scene, members);
     let overlaps = view.overlaps();
     wakes(&view, &overlaps, parts);
-    barriers::cast(scene, members, (&view.flying, &view.quiet), parts, judge);
+    barriers::cast(&view, parts, judge);
     // A little work in the background must not hide that the main work is one thread's.
     let background =
         |line: u32| share(overlaps[line as usize], scene.lines[line as usize].nodes.len()) >= 0.3;
@@ -85,7 +42,6 @@ pub(super) fn cast(scene: &Scene, members: &[u32], parts: &mut [Part], judge: &m
 /// A connection that lay unused while others worked, as a set-up connection does, is not a thread.
 fn wakes(view: &View, overlaps: &[usize], parts: &mut [Part]) {
     let scene = view.scene;
-    let mut usual: Vec<Option<f64>> = vec![None; scene.lines.len()];
     for i in (0..view.members.len()).filter(|&i| view.switches(i)) {
         let (at, node) = (view.members[i], view.node(i));
         let (Some(own), Some(pause)) = (node.own, node.pause()) else { continue };
@@ -94,8 +50,7 @@ fn wakes(view: &View, overlaps: &[usize], parts: &mut [Part]) {
             continue;
         }
         let line = &scene.lines[node.line as usize].nodes;
-        let usual = *usual[node.line as usize].get_or_insert_with(|| scene.usual_pause(node.line));
-        if !own.connect && line.len() > 4 && (pause as f64) < 8.0 * usual {
+        if !own.connect && line.len() > 4 && (pause as f64) < scene.long_pause(node.line) {
             continue;
         }
         // A worker that was merely stalled goes on with what it was doing.
