@@ -26,6 +26,12 @@ impl Running<'_> {
         fs::read_dir(format!("/proc/{}/fd", self.child.id())).unwrap().count()
     }
 
+    /// The limit is on a descriptor's number, and an inherited one may lie above it.
+    fn free_descriptors(&self, limit: usize) -> usize {
+        let open = |n: &usize| fs::read_link(format!("/proc/{}/fd/{n}", self.child.id())).is_ok();
+        (0..limit).filter(|n| !open(n)).count()
+    }
+
     /// In hundredths of a second.
     fn processor_time(&self) -> u64 {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();
@@ -104,13 +110,15 @@ fn with_no_descriptors_left_it_refuses_clearly_rests_and_recovers() {
     let proxy = place.start_limited("-n 48", "--threads 1");
     let (mut client, mut server) = proxy.connect(Mode::Plain);
     let at_rest = proxy.descriptors();
-    let mut crowd = Vec::new();
-    while proxy.descriptors() < 48 {
-        let before = proxy.descriptors();
-        crowd.push(End::dial(proxy.address));
-        eventually("it is accepted", || proxy.descriptors() > before);
+    let mut crowd: Vec<_> =
+        (0..proxy.free_descriptors(48)).map(|_| End::dial(proxy.address)).collect();
+    // One that is left free could go to any thread, and then a client could not be told.
+    for _ in 0..3 {
+        eventually("the spare is kept", || proxy.free_descriptors(48) == 0);
+        let mut refused = End::dial(proxy.address);
+        assert!(error_in(&refused.log_in(Mode::Full)).contains("ulimit -n"));
+        refused.expect_close();
     }
-    assert!(error_in(&End::dial(proxy.address).log_in(Mode::Full)).contains("ulimit -n"));
 
     crowd.extend((0..20).map(|_| End::dial(proxy.address)));
     let before = proxy.processor_time();

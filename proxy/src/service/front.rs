@@ -1,9 +1,11 @@
 //! The thread that accepts connections, and does for the workers what could hold them up.
 
+use std::future::poll_fn;
 use std::io;
 use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use socket2::{Domain, Socket, Type};
@@ -119,14 +121,12 @@ impl Door {
         };
         let target = Arc::new(target);
         loop {
-            match listener.accept().await.and_then(|(socket, from)| Ok((socket.into_std()?, from)))
-            {
+            let accepted = poll_fn(|cx| self.poll_accept(&listener, cx)).await;
+            match accepted.and_then(|(socket, from)| Ok((socket.into_std()?, from))) {
                 Ok((socket, client)) => self.admit(socket, client, &target),
                 Err(error) if platform::is_out_of_files(&error) => {
                     self.shared.warn(Warning::OutOfFiles);
-                    if lock(&self.spare).take().is_none() {
-                        tokio::time::sleep(PAUSE).await;
-                    }
+                    tokio::time::sleep(PAUSE).await;
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
@@ -135,6 +135,25 @@ impl Door {
                 }
             }
         }
+    }
+
+    /// Accepts with the spare descriptor if there is no other. Linux reports that there is none
+    /// even when nobody waits, so the spare is taken back before a dial can use up its place.
+    fn poll_accept(
+        &self,
+        listener: &tokio::net::TcpListener,
+        cx: &mut Context<'_>,
+    ) -> Poll<io::Result<(tokio::net::TcpStream, SocketAddr)>> {
+        let mut accepted = listener.poll_accept(cx);
+        if matches!(&accepted, Poll::Ready(Err(error)) if platform::is_out_of_files(error))
+            && lock(&self.spare).take().is_some()
+        {
+            accepted = listener.poll_accept(cx);
+        }
+        if accepted.is_pending() {
+            self.regain_spare();
+        }
+        accepted
     }
 
     fn regain_spare(&self) -> bool {
