@@ -15,4 +15,4 @@ pub mod sql;
 mod testing;
 pub mod tracker;
 
-pub use printable::{is_unprintable, printable};
+pub use printable::{after_colon, is_unprintable, printable};

@@ -18,3 +18,8 @@ pub fn printable(text: &str) -> String {
     }
     out
 }
+
+/// A server's message as it follows its error's number. It can be empty, and redaction empties it.
+pub fn after_colon(message: &str) -> String {
+    if message.trim().is_empty() { String::new() } else { format!(": {message}") }
+}

@@ -139,11 +139,8 @@ pub fn recorded(page: &mut Page, report: &Report, top: usize) {
     page.line(0, &phrases::recorded_heading(report));
     phrases::recorded(report).iter().for_each(|fact| page.paragraph("  ", fact));
     for error in report.error_messages.iter().take(LISTED) {
-        page.line(
-            2,
-            format!("Error {} x {}: {}", error.number, count(error.count), error.message)
-                .trim_end_matches([':', ' ']),
-        );
+        let message = sqlhop_capture::after_colon(&error.message);
+        page.line(2, &format!("Error {} x {}{message}", error.number, count(error.count)));
     }
     let rows = report.patterns.iter().take(top).map(|pattern| {
         let [total, p50, p95, p99] =

@@ -157,6 +157,17 @@ fn users_text_stays_text() {
 }
 
 #[test]
+fn a_colon_comes_only_before_a_message_and_the_messages_own_stays() {
+    for (message, ending) in [("", ""), ("Bad rows:", ": Bad rows:")] {
+        let (folder, mut script) = (Folder::new(), Script::new(MS));
+        script.connect("app").fail("UPDATE t", message).write(&folder.path("a.hop"));
+        assert!(folder.ok("report a.hop").contains(&format!("Error 50000 x 1{ending}\n")));
+        let page = page(&folder, "report a.hop", "error");
+        assert!(page.contains(&format!("Error 50000, 1 time{ending}</li>")), "{message}");
+    }
+}
+
+#[test]
 fn a_comparisons_page_says_what_the_terminal_says() {
     let folder = Folder::new();
     folder.import("drivers/pyodbc_executemany.pcap", "a.hop");

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use sqlhop_capture::printable;
+use sqlhop_capture::{after_colon, printable};
 
 use crate::address::{AddressError, DialError};
 use crate::tls::{self, TlsError, Untrusted};
@@ -48,7 +48,7 @@ pub enum ClientError {
     OtherDatabase { asked: String, granted: String },
     #[error("the server redirected the login {0} times; connect to the last server directly")]
     TooManyRedirects(u32),
-    #[error("error {number}: {}", printable(.message))]
+    #[error("error {number}{}", after_colon(&printable(.message)))]
     Statement { number: i32, message: String },
 }
 

@@ -91,7 +91,12 @@ impl fmt::Display for Difference {
                     None => f.write_str("recorded no error, ")?,
                 }
                 match replayed {
-                    Some(error) => write!(f, "now error {}: {}", error.number, error.message),
+                    Some(error) => write!(
+                        f,
+                        "now error {}{}",
+                        error.number,
+                        sqlhop_capture::after_colon(&error.message)
+                    ),
                     None => f.write_str("now none"),
                 }
             }
