@@ -13,6 +13,8 @@ const WIDE: f64 = 1.25;
 /// A link that is this much later than asked did not keep time.
 const LATE: f64 = 0.1;
 const LATE_ANYWAY: u64 = 50_000;
+/// The proxy's own delay is worth a word from this share of the recorded time.
+const PROXY_SHARE: f64 = 0.05;
 
 pub fn who_waits(read: &Read) -> Vec<String> {
     let (forecast, found) = (&read.forecast, &read.forecast.concurrency);
@@ -203,6 +205,14 @@ pub fn assumptions(read: &Read) -> Vec<String> {
         all.push(format!(
             "It was recorded with {up_to}{} added. That is taken out first, and slowdowns compare with the recording.",
             units::write_delay(rtt)
+        ));
+    }
+    if forecast.proxy_s > forecast.action_s * PROXY_SHARE {
+        all.push(format!(
+            "The proxy itself took {} a round trip, {:.0}% of the recorded time. An added RTT takes \
+             its place, so against a run with no proxy the slowdown is larger.",
+            millis(forecast.proxy_s * 1e3 / forecast.round_trips.max(1) as f64),
+            100.0 * forecast.proxy_s / forecast.action_s
         ));
     }
     if forecast.summary.totals.commits > 0 {

@@ -21,7 +21,7 @@ pub(super) struct Sums {
     pub predicted: f64,
     pub client: f64,
     pub server: f64,
-    /// The real path's part and the recording proxy's.
+    /// What the forecast keeps of the recording proxy's own delay.
     pub overhead: f64,
     /// Each step's share of the clock, where threads run side by side.
     pub weight: f64,
@@ -111,8 +111,8 @@ impl std::ops::AddAssign for Sums {
 }
 
 impl Ledger {
-    /// `timings` are as recorded and as forecast.
-    pub fn add(&mut self, step: &Step, cost: &Cost, timings: [Timing; 2]) {
+    /// `timings` are as recorded and as forecast, and `overhead` is as forecast.
+    pub fn add(&mut self, step: &Step, cost: &Cost, overhead: f64, timings: [Timing; 2]) {
         // The pause before a login belongs to whatever came before it.
         let pause = |timing: &Timing| if step.exchange().is_some() { timing.pause } else { 0.0 };
         let [recorded, predicted] = timings.each_ref().map(|t| t.end - t.start + pause(t));
@@ -123,7 +123,7 @@ impl Ledger {
             predicted,
             client: pause(&timings[1]) + cost.client + cost.request.spread,
             server: cost.server + cost.response.spread,
-            overhead: cost.overhead,
+            overhead,
             weight: 1.0 / f64::from(step.parallel.max(1)),
         };
         let Some((exchange, call)) = step.exchange().and_then(|e| Some((e, main_call(e)?))) else {

@@ -38,7 +38,12 @@ pub struct Stakes {
 impl Stakes {
     /// Turns time summed over threads into the time that people wait for.
     fn weight(&self, sums: &Sums) -> f64 {
-        if self.interactive || sums.steps == 0.0 { 1.0 } else { sums.weight / sums.steps }
+        if self.interactive || sums.steps == 0.0 {
+            return 1.0;
+        }
+        // Threads overlap more on a slow link than they did in the recording.
+        let whole_job = self.predicted / sums.predicted.max(1.0);
+        (sums.weight / sums.steps).min(whole_job)
     }
 
     fn share(&self, sums: &Sums) -> f64 {

@@ -14,6 +14,8 @@ pub struct Forecast {
     /// As recorded: the span less idle gaps, and the time of all actions, summed.
     pub active_s: f64,
     pub action_s: f64,
+    /// The part of `action_s` that a recording proxy with no link took for itself.
+    pub proxy_s: f64,
     pub round_trips: u64,
     /// People wait for its actions one by one, rather than for the end of it all.
     pub interactive: bool,
@@ -25,6 +27,8 @@ pub struct Forecast {
     pub focus_is_example: bool,
     /// By rising round-trip time. It is as fine as [`super::Depth`] asks.
     pub curve: Vec<Run>,
+    /// For a budget: the slowdown at each point of the curve, with no proxy before or after.
+    pub growth: Vec<f64>,
     /// Today's log flush, from the flag or from explicit commits.
     pub flush_s: Option<f64>,
     pub concurrency: Concurrency,
@@ -129,7 +133,7 @@ impl Run {
 /// How much longer the workload may take.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Budget {
-    /// 0.2 is 20% more, on the time that `slowdown` is taken on.
+    /// 0.2 is 20% more active time, or action time if it is interactive.
     Growth(f64),
     /// Seconds: for the whole of a job, or for what 95% of actions may gain.
     Time(f64),
@@ -146,24 +150,23 @@ pub enum Allowance {
 }
 
 impl Forecast {
+    /// It needs [`super::Question::budget`].
     pub fn allowance(&self, budget: Budget) -> Allowance {
-        let (limit, figure): (f64, &dyn Fn(&Run) -> f64) = match budget {
-            Budget::Growth(growth) if self.interactive => {
-                (1.0 + growth, &|run| run.action_slowdown)
-            }
-            Budget::Growth(growth) => (1.0 + growth, &|run| run.slowdown),
+        let along = |figure: fn(&Run) -> f64| self.curve.iter().map(figure).collect();
+        let (limit, figures): (f64, Vec<f64>) = match budget {
+            Budget::Growth(growth) => (1.0 + growth, self.growth.clone()),
             Budget::Time(time) if self.interactive => {
-                (time, &|run| run.action_gain.map_or(0.0, |gain| gain.p95_s))
+                (time, along(|run| run.action_gain.map_or(0.0, |gain| gain.p95_s)))
             }
-            Budget::Time(time) => (time, &|run| run.predicted_s),
+            Budget::Time(time) => (time, along(|run| run.predicted_s)),
         };
         // Time grows ever faster with the round trip, so a line between two points errs on the safe side.
-        match self.curve.iter().position(|run| figure(run) > limit) {
+        match figures.iter().position(|&figure| figure > limit) {
             None => Allowance::AtLeast(self.curve.last().map_or(0.0, |run| run.rtt_ms)),
             Some(0) => Allowance::Nothing,
             Some(at) => {
                 let (under, over) = (&self.curve[at - 1], &self.curve[at]);
-                let part = (limit - figure(under)) / (figure(over) - figure(under));
+                let part = (limit - figures[at - 1]) / (figures[at] - figures[at - 1]);
                 Allowance::Millis(under.rtt_ms + part * (over.rtt_ms - under.rtt_ms))
             }
         }

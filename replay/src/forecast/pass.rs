@@ -49,8 +49,9 @@ pub(super) struct Pass {
     counted: HashSet<ConnId>,
     latest: Option<(ConnId, usize)>,
     trips: f64,
-    /// Summed over round trips: the real path, and the recorded link.
+    /// Summed over round trips: the real path, the recording proxy, and the recorded link.
     path: f64,
+    proxy: f64,
     recorded_rtt: f64,
     recorded_link: LinkSettings,
 }
@@ -85,13 +86,14 @@ impl Pass {
             latest: None,
             trips: 0.0,
             path: 0.0,
+            proxy: 0.0,
             recorded_rtt: 0.0,
             recorded_link: LinkSettings::default(),
         }
     }
 
     pub fn add(&mut self, step: &Step, outcome: &Outcome) {
-        let Outcome { timings, cost, chain } = *outcome;
+        let Outcome { timings, cost, chain, overhead } = *outcome;
         let index = self.application(step);
         match (step.exchange(), &step.peer.login) {
             (Some(exchange), _) => {
@@ -116,7 +118,7 @@ impl Pass {
         }
         self.actions.add(step, timings, index);
         if self.diagnose {
-            self.ledger.add(step, cost, [timings[RECORDED], timings[FOCUS]]);
+            self.ledger.add(step, cost, overhead, [timings[RECORDED], timings[FOCUS]]);
         }
         let finish = if step.polls { &mut self.last_poll } else { &mut self.finish };
         if timings[FOCUS].end > finish.0 {
@@ -129,6 +131,7 @@ impl Pass {
         concurrency.unsure_steps += u64::from(step.doubt.is_some());
         self.trips += cost.trips;
         self.path += cost.trips * cost.path_rtt;
+        self.proxy += cost.overhead;
         self.recorded_rtt += cost.trips * step.link.rtt as f64;
         self.recorded_link = *step.link;
     }
@@ -203,6 +206,7 @@ impl Pass {
         Forecast {
             active_s: self.extents[RECORDED].active() / 1e9,
             action_s: self.extents[RECORDED].busy / 1e9,
+            proxy_s: self.proxy / 1e9,
             round_trips: self.trips as u64,
             interactive,
             actions: self.actions.all.count,
@@ -210,6 +214,7 @@ impl Pass {
             focus,
             focus_is_example: layout.example,
             curve: layout.curve.iter().map(run).collect(),
+            growth: self.growth(layout, interactive),
             flush_s: flush.map(|flush| flush / 1e9),
             applications,
             chattiest: if any_interactive { self.actions.chattiest(CHATTIEST) } else { Vec::new() },
@@ -230,6 +235,16 @@ impl Pass {
             summary: self.profile.finish(),
             events: events.clone(),
         }
+    }
+
+    fn growth(&self, layout: &Layout, interactive: bool) -> Vec<f64> {
+        let time = |scenario: usize| match interactive {
+            true => self.extents[scenario].busy,
+            false => self.extents[scenario].active(),
+        };
+        // The curve starts with nothing added, where all of the proxy's delay is kept.
+        let today = || time(RECORDED) - (time(layout.curve[0].likely) - time(layout.direct.start));
+        layout.direct.clone().map(|scenario| ratio(time(scenario), today())).collect()
     }
 
     /// A poller that stopped with the job would stop with it again, sooner or later.

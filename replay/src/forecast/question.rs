@@ -1,5 +1,7 @@
 //! What a forecast is asked, and the scenarios that answer it.
 
+use std::ops::Range;
+
 use sqlhop_capture::loops::main_call;
 use sqlhop_capture::record::{CallKind, LinkSettings, Nanos, Record};
 use sqlhop_proxy::settings::{AskedLink, Delay};
@@ -77,6 +79,8 @@ pub(super) struct Layout {
     pub curve: Vec<Point>,
     /// The application beside the database, on the same log.
     pub beside: Option<usize>,
+    /// For a budget: each point of the curve again, with no proxy in the path.
+    pub direct: Range<usize>,
     /// Actions are timed under the scenarios below this one.
     pub detailed: usize,
 }
@@ -125,6 +129,11 @@ impl Layout {
             scenarios.push(question.scenario(&near, today));
             scenarios.len() - 1
         });
+        let first_direct = scenarios.len();
+        if question.budget {
+            let direct = |link| Scenario { direct: true, ..question.scenario(link, today) };
+            scenarios.extend(curve.iter().map(direct));
+        }
         let point = |asked: &AskedLink| {
             let i = wanted.iter().position(|link| *link == asked).unwrap_or(0);
             let range = (i < ranged).then_some([ranges + 2 * i, ranges + 2 * i + 1]);
@@ -134,6 +143,7 @@ impl Layout {
             runs: question.links.iter().map(point).collect(),
             focus: point(&focus),
             curve: curve.iter().map(point).collect(),
+            direct: first_direct..scenarios.len(),
             scenarios,
             example,
             beside,

@@ -122,11 +122,19 @@ impl Lane {
             + (cost.commits + possible) * self.settings(step).commit_latency as f64
     }
 
+    /// What is left of the recording proxy's own delay. A real hop has none, and under the proxy's
+    /// link it passes within the round trip. So only a shorter link keeps any, and none keeps all.
+    #[inline]
+    pub fn overhead(&self, step: &Step, cost: &Cost) -> f64 {
+        let left = cost.overhead - cost.trips * self.settings(step).rtt as f64;
+        if self.scenario.direct { 0.0 } else { left.max(0.0) }
+    }
+
     /// What is neither work nor the link.
     #[inline]
     fn extra(&self, step: &Step, cost: &Cost) -> f64 {
         let scenario = &self.scenario;
-        let mut extra = cost.overhead;
+        let mut extra = self.overhead(step, cost);
         if scenario.link.is_none() || (step.link.rtt == 0 && !scenario.replaces_path) {
             extra += cost.late;
         }

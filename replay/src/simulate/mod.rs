@@ -49,6 +49,8 @@ pub struct Outcome<'a> {
     pub cost: &'a Cost,
     /// The steps that led to it in the traced scenario.
     pub chain: &'a Chain,
+    /// How much of [`Cost::overhead`] it keeps there.
+    pub overhead: f64,
 }
 
 pub struct Simulator {
@@ -190,7 +192,8 @@ impl Simulator {
         }
         self.chain = stream.chain;
         self.cost.trips = cost.trips;
-        Some(Outcome { timings: &self.timings, cost: &self.cost, chain: &self.chain })
+        let overhead = self.lanes.get(self.traced).map_or(0.0, |lane| lane.overhead(step, &cost));
+        Some(Outcome { timings: &self.timings, cost: &self.cost, chain: &self.chain, overhead })
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Scenario {
     pub client_time: f64,
     pub packet_size: Option<u32>,
     pub relief: Relief,
+    /// None of the recording proxy's own delay is kept, however short the link.
+    pub direct: bool,
     /// It stands for the recording itself, so nothing is modelled.
     pub recorded: bool,
 }
@@ -59,6 +61,7 @@ impl Default for Scenario {
             client_time: 1.0,
             packet_size: None,
             relief: Relief::default(),
+            direct: false,
             recorded: false,
         }
     }

@@ -174,6 +174,28 @@ fn a_budget_gives_the_round_trip_that_just_meets_it() {
 }
 
 #[test]
+fn a_budget_for_growth_does_not_spend_the_proxys_own_delay() {
+    let direct = world(autocommits(1000));
+    let records = World { relay: 150 * US, ..direct.clone() }.record(rtt(0)).records;
+    let allowance = answer(&records, &ask(rtt(10 * MS))).allowance(Budget::Growth(0.2));
+    let Allowance::Millis(ms) = allowance else { panic!("{allowance:?}") };
+    near(direct.record(rtt((ms * 1e6) as u64)).span_s, direct.record(rtt(0)).span_s * 1.2);
+}
+
+#[test]
+fn a_loop_takes_no_longer_than_its_job() {
+    // With no link the first worker is half done before the last one starts.
+    let worker = |i| {
+        let lookups = repeat(100, |_| vec![run("SELECT t")]);
+        vec![Spawn([vec![Connect(i)], lookups].concat()), Sleep(3 * MS)]
+    };
+    let records = World::of(repeat(4, worker)).record(rtt(0)).records;
+    let forecast = answer(&records, &ask(rtt(10 * MS)));
+    let (part, whole) = (forecast.diagnosis.loops[0].predicted_s, forecast.focus.predicted_s);
+    assert!(part <= whole * (1.0 + 1e-9) && part > whole * 0.9, "{part} of {whole}");
+}
+
+#[test]
 fn a_request_that_would_time_out_is_named() {
     let records = world(vec![Run(Query { bytes: [200, 500_000_000], ..query("SELECT all") })])
         .record(rtt(0))

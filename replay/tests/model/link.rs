@@ -5,7 +5,7 @@ use sqlhop_proxy::settings::{AskedLink, Delay};
 use sqlhop_replay::forecast::Question;
 
 use crate::world::Op::*;
-use crate::world::{MS, Op, Query, S, World, query, repeat, run};
+use crate::world::{MS, Op, Query, S, US, World, query, repeat, run};
 use crate::{answer, ask, check, check_over, rtt, width};
 
 fn transfer(bytes: [u64; 2]) -> Op {
@@ -36,6 +36,19 @@ fn connections_share_the_bandwidth() {
         |i| Spawn([vec![Connect(i)], repeat(5, |_| vec![transfer([200, 2_000_000])])].concat());
     let world = World::of(repeat(4, |i| vec![reader(i)]));
     check_over(&world, rtt(0), LinkSettings { bandwidth: Some(100_000_000), ..rtt(10 * MS) }, 0.05);
+}
+
+#[test]
+fn the_link_takes_the_place_of_the_proxys_own_delay() {
+    let lookups = [vec![Connect(0)], repeat(500, |_| vec![run("SELECT t")])].concat();
+    let world = World { relay: 150 * US, ..World::of(lookups) };
+    for to in [0, 100 * US, 500 * US, 2 * MS] {
+        let answer = check_over(&world, rtt(0), rtt(to), 0.01);
+        assert!((answer.proxy_s / answer.round_trips as f64 - 300e-6).abs() < 3e-6);
+        // Each trip that a batch spares costs what the forecast charged for it, and no more.
+        let batched = answer.diagnosis.loops[0].batched.last().unwrap().time_s;
+        assert!((batched / (500.0 * 260e-6) - 1.0).abs() < 0.03, "{to}: {batched}");
+    }
 }
 
 #[test]

@@ -88,6 +88,8 @@ pub struct World {
     /// The real path, and where on it a packet capture is taken: 0 at the client, 1 at the server.
     pub path: Nanos,
     pub tap: Option<u64>,
+    /// What the proxy takes to pass a message on. A link's delay counts from arrival, and covers it.
+    pub relay: Nanos,
 }
 
 pub struct Recording {
@@ -228,7 +230,8 @@ impl Running<'_> {
         if self.world.mars && bytes > 4 * 4096 {
             last = first + bytes.div_ceil(4 * 4096) * rtt;
         }
-        first = first.min(last);
+        last = last.max(from + self.world.relay);
+        first = first.max(from + self.world.relay).min(last);
         let sent = [first - rtt / 2, last - rtt / 2];
         match self.world.tap {
             Some(side) if side == direction as u64 => [sent, sent, [first, last]],
