@@ -154,7 +154,7 @@ impl Inputs {
     }
 
     pub fn read(&self, depth: Depth, limits: &Limits) -> anyhow::Result<Read> {
-        self.answer(Question { budget: limits.budget.is_some(), ..self.question(depth)? })
+        self.answer(Question { budget: limits.budget, ..self.question(depth)? })
     }
 
     fn question(&self, depth: Depth) -> anyhow::Result<Question> {

@@ -224,7 +224,9 @@ impl About {
             interactive: forecast.interactive,
             concurrency: forecast.concurrency.clone(),
             who_waits: notes::who_waits(read),
-            budget: limits.budget.map(|budget| BudgetAnswer::new(budget, forecast)),
+            budget: (limits.budget.zip(forecast.allowance)).map(|(budget, allowance)| {
+                BudgetAnswer::new(budget, allowance, forecast.interactive)
+            }),
             thresholds_crossed: limits.crossed(forecast),
             warnings: notes::warnings(read),
             assumptions: notes::assumptions(read),
@@ -233,15 +235,14 @@ impl About {
 }
 
 impl BudgetAnswer {
-    fn new(budget: Budget, forecast: &Forecast) -> Self {
-        let allowance = forecast.allowance(budget);
+    fn new(budget: Budget, allowance: Allowance, interactive: bool) -> Self {
         Self {
             max_rtt_ms: match allowance {
                 Allowance::Nothing => None,
                 Allowance::Millis(ms) | Allowance::AtLeast(ms) => Some(ms),
             },
             or_more: matches!(allowance, Allowance::AtLeast(_)),
-            text: verdict::budget(budget, allowance, forecast.interactive),
+            text: verdict::budget(budget, allowance, interactive),
         }
     }
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use sqlhop_capture::patterns::Summary;
 use sqlhop_capture::record::{LinkSettings, Text};
 
-use super::{ActionKind, Bucket, Coverage, ErrorCount, Gain, KnockOn, Timeline};
+use super::{ActionKind, Allowance, Bucket, Coverage, ErrorCount, Gain, KnockOn, Timeline};
 use crate::advice::Diagnosis;
 use crate::plan::Events;
 
@@ -27,8 +27,8 @@ pub struct Forecast {
     pub focus_is_example: bool,
     /// By rising round-trip time. It is as fine as [`super::Depth`] asks.
     pub curve: Vec<Run>,
-    /// For a budget: the slowdown at each point of the curve, with no proxy before or after.
-    pub growth: Vec<f64>,
+    /// What the question's budget allows, if it has one.
+    pub allowance: Option<Allowance>,
     /// Today's log flush, from the flag or from explicit commits.
     pub flush_s: Option<f64>,
     pub concurrency: Concurrency,
@@ -126,49 +126,6 @@ impl Run {
         match interactive {
             true => [low, self.action_slowdown, high],
             false => [self.slowdown_low, self.slowdown, self.slowdown_high],
-        }
-    }
-}
-
-/// How much longer the workload may take.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Budget {
-    /// 0.2 is 20% more active time, or action time if it is interactive.
-    Growth(f64),
-    /// Seconds: for the whole of a job, or for what 95% of actions may gain.
-    Time(f64),
-}
-
-/// The most round trip that a budget allows to be added.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Allowance {
-    /// It is exceeded even with none.
-    Nothing,
-    Millis(f64),
-    /// It holds at this much, the most that was tried.
-    AtLeast(f64),
-}
-
-impl Forecast {
-    /// It needs [`super::Question::budget`].
-    pub fn allowance(&self, budget: Budget) -> Allowance {
-        let along = |figure: fn(&Run) -> f64| self.curve.iter().map(figure).collect();
-        let (limit, figures): (f64, Vec<f64>) = match budget {
-            Budget::Growth(growth) => (1.0 + growth, self.growth.clone()),
-            Budget::Time(time) if self.interactive => {
-                (time, along(|run| run.action_gain.map_or(0.0, |gain| gain.p95_s)))
-            }
-            Budget::Time(time) => (time, along(|run| run.predicted_s)),
-        };
-        // Time grows ever faster with the round trip, so a line between two points errs on the safe side.
-        match figures.iter().position(|&figure| figure > limit) {
-            None => Allowance::AtLeast(self.curve.last().map_or(0.0, |run| run.rtt_ms)),
-            Some(0) => Allowance::Nothing,
-            Some(at) => {
-                let (under, over) = (&self.curve[at - 1], &self.curve[at]);
-                let part = (limit - figures[at - 1]) / (figures[at] - figures[at - 1]);
-                Allowance::Millis(under.rtt_ms + part * (over.rtt_ms - under.rtt_ms))
-            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod actions;
 mod answer;
+mod budget;
 mod census;
 mod extent;
 mod knock_on;
@@ -11,7 +12,8 @@ mod question;
 use sqlhop_capture::record::Record;
 
 pub use actions::{ActionKind, Gain, StatementCount};
-pub use answer::{Allowance, Application, Budget, Concurrency, Forecast, Run};
+pub use answer::{Application, Concurrency, Forecast, Run};
+pub use budget::{Allowance, Budget};
 pub use census::{Bucket, Coverage, ErrorCount, Timeline};
 use extent::{Extent, Share};
 pub use knock_on::{Held, KnockOn, Slow, TIMEOUT_S};

@@ -11,7 +11,7 @@ use super::census::Census;
 use super::extent::{Extent, Share, ratio};
 use super::knock_on::Watch;
 use super::question::{FOCUS, Layout, Point, RECORDED};
-use super::{Application, Concurrency, Depth, Forecast, Question, Run};
+use super::{Allowance, Application, Budget, Concurrency, Depth, Forecast, Question, Run};
 use crate::advice::{Ledger, Stakes};
 use crate::plan::{Events, Lead, Step};
 use crate::simulate::{Chain, Outcome};
@@ -180,6 +180,7 @@ impl Pass {
         self.add_polls();
         let run = |point| self.run(point, question, events, flush.unwrap_or(0.0));
         let focus = run(&layout.focus);
+        let curve: Vec<Run> = layout.curve.iter().map(run).collect();
         let interactive = self.actions.all.is_interactive();
         let time = |scenario: usize| match interactive {
             true => self.extents[scenario].busy,
@@ -213,8 +214,8 @@ impl Pass {
             runs: layout.runs.iter().map(run).collect(),
             focus,
             focus_is_example: layout.example,
-            curve: layout.curve.iter().map(run).collect(),
-            growth: self.growth(layout, interactive),
+            allowance: question.budget.map(|budget| self.allowance(budget, layout, &curve)),
+            curve,
             flush_s: flush.map(|flush| flush / 1e9),
             applications,
             chattiest: if any_interactive { self.actions.chattiest(CHATTIEST) } else { Vec::new() },
@@ -237,14 +238,29 @@ impl Pass {
         }
     }
 
-    fn growth(&self, layout: &Layout, interactive: bool) -> Vec<f64> {
+    fn allowance(&self, budget: Budget, layout: &Layout, curve: &[Run]) -> Allowance {
+        let interactive = self.actions.all.is_interactive();
+        let along =
+            |figure: fn(&Run) -> f64| curve.iter().map(move |run| (run.rtt_ms, figure(run)));
+        let (limit, points): (f64, Vec<_>) = match budget {
+            Budget::Growth(growth) => (1.0 + growth, self.growth(layout, interactive)),
+            Budget::Time(time) if interactive => {
+                (time, along(|run| run.action_gain.map_or(0.0, |gain| gain.p95_s)).collect())
+            }
+            Budget::Time(time) => (time, along(|run| run.predicted_s).collect()),
+        };
+        Allowance::along(&points, limit)
+    }
+
+    /// The slowdown at each added round trip, with no proxy before or after.
+    fn growth(&self, layout: &Layout, interactive: bool) -> Vec<(f64, f64)> {
         let time = |scenario: usize| match interactive {
             true => self.extents[scenario].busy,
             false => self.extents[scenario].active(),
         };
-        // The curve starts with nothing added, where all of the proxy's delay is kept.
-        let today = || time(RECORDED) - (time(layout.curve[0].likely) - time(layout.direct.start));
-        layout.direct.clone().map(|scenario| ratio(time(scenario), today())).collect()
+        // Both start with nothing added, where the curve keeps all of the proxy's delay.
+        let today = time(RECORDED) - (time(layout.curve[0].likely) - time(layout.direct[0].1));
+        layout.direct.iter().map(|&(ms, scenario)| (ms, ratio(time(scenario), today))).collect()
     }
 
     /// A poller that stopped with the job would stop with it again, sooner or later.

@@ -1,11 +1,10 @@
 //! What a forecast is asked, and the scenarios that answer it.
 
-use std::ops::Range;
-
 use sqlhop_capture::loops::main_call;
 use sqlhop_capture::record::{CallKind, LinkSettings, Nanos, Record};
 use sqlhop_proxy::settings::{AskedLink, Delay};
 
+use super::Budget;
 use crate::plan;
 use crate::simulate::{Edge, Scenario, Today};
 
@@ -28,8 +27,7 @@ pub struct Question {
     pub client_speed: Option<f64>,
     pub packet_size: Option<u32>,
     pub depth: Depth,
-    /// A budget will be looked for, which takes a curve.
-    pub budget: bool,
+    pub budget: Option<Budget>,
     /// Forecast what live replay does, which reads a result at once and then pauses.
     pub live: bool,
 }
@@ -54,7 +52,7 @@ impl Default for Question {
             client_speed: None,
             packet_size: None,
             depth: Depth::Runs,
-            budget: false,
+            budget: None,
             live: false,
         }
     }
@@ -79,8 +77,8 @@ pub(super) struct Layout {
     pub curve: Vec<Point>,
     /// The application beside the database, on the same log.
     pub beside: Option<usize>,
-    /// For a budget: each point of the curve again, with no proxy in the path.
-    pub direct: Range<usize>,
+    /// For a budget for growth: added round trips in ms, and their scenarios with no proxy.
+    pub direct: Vec<(f64, usize)>,
     /// Actions are timed under the scenarios below this one.
     pub detailed: usize,
 }
@@ -97,11 +95,14 @@ impl Layout {
         let focus = if example { at(Delay::Added(EXAMPLE_RTT)) } else { last.clone() };
         let grid: &[f64] = match question.depth {
             Depth::Curve => &FINE_MS,
-            _ if question.budget => &COARSE_MS,
+            _ if question.budget.is_some() => &COARSE_MS,
             _ => &[],
         };
-        let curve: Vec<AskedLink> =
-            grid.iter().map(|ms| at(Delay::Added((ms * MS) as Nanos))).collect();
+        let added = |ms: &f64| at(Delay::Added((ms * MS) as Nanos));
+        let growth = matches!(question.budget, Some(Budget::Growth(_)));
+        // Growth is read from `direct`, and needs only the curve's first point.
+        let read = if growth && question.depth < Depth::Curve { &grid[..1] } else { grid };
+        let curve: Vec<AskedLink> = read.iter().map(added).collect();
 
         let mut wanted: Vec<&AskedLink> = Vec::new();
         let mut ranged = 0;
@@ -129,10 +130,12 @@ impl Layout {
             scenarios.push(question.scenario(&near, today));
             scenarios.len() - 1
         });
-        let first_direct = scenarios.len();
-        if question.budget {
-            let direct = |link| Scenario { direct: true, ..question.scenario(link, today) };
-            scenarios.extend(curve.iter().map(direct));
+        let mut direct = Vec::new();
+        if growth {
+            for ms in grid {
+                direct.push((*ms, scenarios.len()));
+                scenarios.push(Scenario { direct: true, ..question.scenario(&added(ms), today) });
+            }
         }
         let point = |asked: &AskedLink| {
             let i = wanted.iter().position(|link| *link == asked).unwrap_or(0);
@@ -143,7 +146,7 @@ impl Layout {
             runs: question.links.iter().map(point).collect(),
             focus: point(&focus),
             curve: curve.iter().map(point).collect(),
-            direct: first_direct..scenarios.len(),
+            direct,
             scenarios,
             example,
             beside,

@@ -1,8 +1,8 @@
 //! Loops, fixes, budgets and knock-on effects.
 
-use sqlhop_capture::record::{CallKind, LinkSettings};
+use sqlhop_capture::record::{CallKind, LinkSettings, Record};
 use sqlhop_replay::advice::{Bound, Certainty, LoopKind, Needs};
-use sqlhop_replay::forecast::{Allowance, Budget, Forecast};
+use sqlhop_replay::forecast::{Allowance, Budget, Forecast, Question};
 
 use crate::world::Op::*;
 use crate::world::{MS, Op, Query, US, World, query, repeat, run};
@@ -14,6 +14,10 @@ fn world(ops: Vec<Op>) -> World {
 
 fn diagnose(ops: Vec<Op>) -> Forecast {
     answer(&world(ops).record(rtt(0)).records, &ask(rtt(10 * MS)))
+}
+
+fn allowance(records: &[Record], budget: Budget) -> Allowance {
+    answer(records, &Question { budget: Some(budget), ..ask(rtt(10 * MS)) }).allowance.unwrap()
 }
 
 fn returning(pattern: &str, rows: u64) -> Query {
@@ -162,29 +166,30 @@ fn fixing_one_of_two_parallel_loops_leaves_the_other() {
 #[test]
 fn a_budget_gives_the_round_trip_that_just_meets_it() {
     let world = world(autocommits(1000));
-    let forecast = answer(&world.record(rtt(0)).records, &ask(rtt(10 * MS)));
+    let records = world.record(rtt(0)).records;
+    let forecast = answer(&records, &ask(rtt(10 * MS)));
     for (budget, limit) in
         [(Budget::Time(2.0), 2.0), (Budget::Growth(0.2), forecast.active_s * 1.2)]
     {
-        let Allowance::Millis(ms) = forecast.allowance(budget) else { panic!("{budget:?}") };
+        let Allowance::Millis(ms) = allowance(&records, budget) else { panic!("{budget:?}") };
         near(world.record(rtt((ms * 1e6) as u64)).span_s, limit);
     }
-    assert_eq!(forecast.allowance(Budget::Time(0.1)), Allowance::Nothing);
-    assert_eq!(forecast.allowance(Budget::Time(1e6)), Allowance::AtLeast(300.0));
+    assert_eq!(allowance(&records, Budget::Time(0.1)), Allowance::Nothing);
+    assert_eq!(allowance(&records, Budget::Time(1e6)), Allowance::AtLeast(300.0));
 }
 
 #[test]
 fn a_budget_for_growth_does_not_spend_the_proxys_own_delay() {
     let direct = world(autocommits(1000));
     let records = World { relay: 150 * US, ..direct.clone() }.record(rtt(0)).records;
-    let allowance = answer(&records, &ask(rtt(10 * MS))).allowance(Budget::Growth(0.2));
+    let allowance = allowance(&records, Budget::Growth(0.2));
     let Allowance::Millis(ms) = allowance else { panic!("{allowance:?}") };
     near(direct.record(rtt((ms * 1e6) as u64)).span_s, direct.record(rtt(0)).span_s * 1.2);
 }
 
 #[test]
 fn a_loop_takes_no_longer_than_its_job() {
-    // With no link the first worker is half done before the last one starts.
+    // With no link the first worker is well under way before the last one starts.
     let worker = |i| {
         let lookups = repeat(100, |_| vec![run("SELECT t")]);
         vec![Spawn([vec![Connect(i)], lookups].concat()), Sleep(3 * MS)]

@@ -95,7 +95,7 @@ fn any_records_give_finite_figures_inside_their_range() {
         let records: Vec<Record> =
             (0..200).map(|i| record(&mut random, i * pace, seed % 2 == 0)).collect();
         let mut question = ask(rtt(10 * MS));
-        question.budget = false;
+        question.budget = None;
         question.plan.batch = 1 + 9 * u32::from(seed % 5 == 0);
         question.plan.commit_every = question.plan.batch;
         question.plan.threads = [Threads::Count(2), Threads::Arrivals]

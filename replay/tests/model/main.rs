@@ -8,7 +8,7 @@ mod world;
 
 use sqlhop_capture::record::{LinkSettings, Nanos, Record};
 use sqlhop_proxy::settings::{AskedLink, Delay, Limit};
-use sqlhop_replay::forecast::{Depth, Forecast, Question, forecast};
+use sqlhop_replay::forecast::{Budget, Depth, Forecast, Question, forecast};
 
 use world::{MS, World};
 
@@ -25,7 +25,8 @@ fn ask(link: LinkSettings) -> Question {
         commit_latency: Some(Delay::Added(link.commit_latency)),
         ..AskedLink::default()
     };
-    Question { links: vec![asked], depth: Depth::Diagnosis, budget: true, ..Question::default() }
+    let budget = Some(Budget::Growth(0.2));
+    Question { links: vec![asked], depth: Depth::Diagnosis, budget, ..Question::default() }
 }
 
 fn answer(records: &[Record], question: &Question) -> Forecast {
