@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use sqlhop_capture::file;
-use sqlhop_demo::server::{Options, StandIn};
-use sqlhop_proxy::tls::Trust;
+use sqlhop_net::tls::Trust;
 use sqlhop_proxy::{Config, Proxy, TlsMode};
+use sqlhop_stand_in::{Options, StandIn};
 use tokio::net::TcpStream;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 

@@ -2,8 +2,8 @@
 
 use std::net::SocketAddr;
 
-use crate::address::{Address, DialError};
-use crate::tls::Untrusted;
+use sqlhop_net::address::{Address, DialError};
+use sqlhop_net::tls::Untrusted;
 
 /// The most redirects that one login may follow.
 pub const MAX_HOPS: u8 = 4;

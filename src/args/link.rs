@@ -1,7 +1,7 @@
 //! The flags that describe a link.
 
 use sqlhop_capture::record::Nanos;
-use sqlhop_proxy::settings::{AskedLink, Delay, Hop, Limit, units};
+use sqlhop_link::{AskedLink, Delay, Hop, Limit, units};
 
 use crate::exit;
 

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Context;
-use sqlhop_proxy::settings::{ConnectionString, Secret};
+use sqlhop_net::{ConnectionString, Secret};
 
 use crate::{exit, text};
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::anyhow;
-use sqlhop_proxy::tls::{Identity, Store, TlsError};
+use sqlhop_net::tls::{Identity, Store, TlsError};
 
 use crate::{exit, text};
 

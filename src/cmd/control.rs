@@ -3,11 +3,11 @@
 use std::net::SocketAddr;
 use std::process::ExitCode;
 
-use sqlhop_proxy::address;
+use sqlhop_link::{AskedLink, Baseline, Delay, units};
+use sqlhop_net::address;
 use sqlhop_proxy::control::{
     Capture, CaptureRequest, Client, Link, LinkRequest, MarkRequest, Status, TOKEN_VARIABLE,
 };
-use sqlhop_proxy::settings::{AskedLink, Baseline, Delay, units};
 
 use crate::args::LinkArgs;
 use crate::{output, text};

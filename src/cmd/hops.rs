@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 use sqlhop_capture::record::Nanos;
-use sqlhop_proxy::settings::{Delay, Hop, Limit, units};
+use sqlhop_link::{Delay, Hop, Limit, units};
 
 use crate::{exit, text};
 

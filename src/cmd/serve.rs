@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use sqlhop_demo::server::{self, Counters, Encryption, Options, StandIn};
-use sqlhop_proxy::address;
-use sqlhop_proxy::platform::{self, Signals};
-use sqlhop_proxy::settings::units;
-use sqlhop_proxy::tls::Identity;
+use sqlhop_link::units;
+use sqlhop_net::address;
+use sqlhop_net::platform::{self, Signals};
+use sqlhop_net::tls::Identity;
+use sqlhop_stand_in::{self as server, Counters, Encryption, Options, StandIn};
 
 use crate::{exit, text};
 

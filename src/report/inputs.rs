@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use sqlhop_capture::file::Reader;
 use sqlhop_capture::record::{Header, Nanos};
-use sqlhop_proxy::settings::units;
+use sqlhop_link::units;
 use sqlhop_replay::forecast::{self, Depth, Forecast, Question, Run};
 use sqlhop_replay::plan::{self, Filter, Threads};
 

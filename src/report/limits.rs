@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use sqlhop_proxy::settings::units;
+use sqlhop_link::units;
 use sqlhop_replay::forecast::{Budget, Forecast};
 
 use super::Inputs;

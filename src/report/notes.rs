@@ -1,7 +1,7 @@
 //! What a reader must know before trusting the figures.
 
 use sqlhop_capture::record::{Origin, seconds};
-use sqlhop_proxy::settings::{Delay, units};
+use sqlhop_link::{Delay, units};
 use sqlhop_replay::plan::Threads;
 
 use super::inputs::Read;

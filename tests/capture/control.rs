@@ -4,7 +4,7 @@ use std::process::{Child, Stdio};
 
 use sqlhop_capture::file::Reader;
 use sqlhop_capture::record::Record;
-use sqlhop_demo::server::{Options, StandIn};
+use sqlhop_stand_in::{Options, StandIn};
 use tiberius::{Client, Config};
 use tokio_util::compat::TokioAsyncWriteCompatExt;
 

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use sqlhop_capture::file;
-use sqlhop_demo::server::{Encryption, Options, StandIn};
 use sqlhop_proxy::{Config, Proxy, TlsMode};
+use sqlhop_stand_in::{Encryption, Options, StandIn};
 use tokio_util::compat::TokioAsyncWriteCompatExt;
 
 use crate::support::folder::Folder;

@@ -6,7 +6,7 @@ fn without_leave_to_write_it_only_reads() {
     let without_password =
         format!("{};Password=", server.connection_string()).replace("Password=", "App=");
     let mut probe = command(folder.path(), &["probe", "--server", &without_password]);
-    let output = probe.env("SQLHOP_PASSWORD", sqlhop_demo::server::PASSWORD).output().unwrap();
+    let output = probe.env("SQLHOP_PASSWORD", sqlhop_stand_in::PASSWORD).output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(
         output.status.success() && text.contains("stand-in") && text.contains("--allow-writes"),
@@ -43,7 +43,7 @@ fn a_saved_probe_is_a_hop_that_holds_the_difference_from_today() {
     assert!(hop["rtt_ms"].is_null() && number(&hop["added_rtt_ms"]) > 0.0);
 
     let saved = std::fs::read_to_string(folder.join("target.toml")).unwrap();
-    assert!(!saved.contains(sqlhop_demo::server::PASSWORD));
+    assert!(!saved.contains(sqlhop_stand_in::PASSWORD));
     assert!(refusal(folder, &args, 1).contains("--force"));
     assert_eq!(std::fs::read_to_string(folder.join("target.toml")).unwrap(), saved);
 }

@@ -7,8 +7,8 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use sqlhop_demo::server::{Options, PASSWORD, StandIn};
 use sqlhop_demo::workloads::{Stop, Target};
+use sqlhop_stand_in::{Options, PASSWORD, StandIn};
 
 const JOB_ROWS: i32 = 120;
 const LEDGER: &str = "CREATE TABLE Ledger (id int NOT NULL, amount int NOT NULL)";

@@ -6,10 +6,10 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 use sqlhop_capture::file;
-use sqlhop_demo::server::{Encryption, Options, StandIn};
-use sqlhop_proxy::client::{Blocking, ClientError, Server, default_login};
-use sqlhop_proxy::tls::Trust;
+use sqlhop_net::client::{Blocking, ClientError, Server, default_login};
+use sqlhop_net::tls::Trust;
 use sqlhop_proxy::{Config, Proxy, TlsMode};
+use sqlhop_stand_in::{Encryption, Options, StandIn};
 use sqlhop_tds::Dialect;
 use sqlhop_tds::login7::Login7;
 use sqlhop_tds::packet::PacketType;

@@ -1,6 +1,6 @@
 //! Encryption, redirects, and logins that fail.
 
-use sqlhop_demo::server::{Encryption, Options, PASSWORD, StandIn};
+use sqlhop_stand_in::{Encryption, Options, PASSWORD, StandIn};
 use sqlhop_tds::token::Routing;
 
 use crate::app::{account, record, stand_in};

@@ -1,7 +1,7 @@
 //! A replay does what the application did, though the server issues other numbers.
 
-use sqlhop_demo::server::{Options, StandIn};
-use sqlhop_proxy::client::default_login;
+use sqlhop_net::client::default_login;
+use sqlhop_stand_in::{Options, StandIn};
 use sqlhop_tds::Dialect;
 use sqlhop_tds::login7::Login7;
 use sqlhop_tds::packet::{PacketType, status};

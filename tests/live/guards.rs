@@ -1,7 +1,7 @@
 //! No database is changed by accident.
 
-use sqlhop_demo::server::StandIn;
-use sqlhop_proxy::client::default_login;
+use sqlhop_net::client::default_login;
+use sqlhop_stand_in::StandIn;
 
 use crate::app::{
     App, INSERT, Recording, Studio, TABLE, account, record, settings, skips, stand_in,

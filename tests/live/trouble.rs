@@ -3,7 +3,7 @@
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use sqlhop_demo::server::StandIn;
+use sqlhop_stand_in::StandIn;
 use sqlhop_tds::request::TransactionOp;
 
 use crate::app::{

@@ -1,6 +1,6 @@
 use std::fs;
 
-use sqlhop_proxy::tls::{Channel, Framing, Trust};
+use sqlhop_net::tls::{Channel, Framing, Trust};
 
 use crate::peers::*;
 use crate::{Place, expect_failure, text};

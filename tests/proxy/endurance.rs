@@ -138,7 +138,7 @@ fn with_no_descriptors_left_it_refuses_clearly_rests_and_recovers() {
 
 #[test]
 fn two_thousand_connections_get_their_own_bytes() {
-    sqlhop_proxy::platform::raise_file_limit();
+    sqlhop_net::platform::raise_file_limit();
     let place = Place::new();
     let proxy = place.start("--capture a.hop");
     let at_rest = proxy.descriptors();

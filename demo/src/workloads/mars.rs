@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use sqlhop_proxy::client::{Blocking, ClientError, Server, default_login};
+use sqlhop_net::client::{Blocking, ClientError, Server, default_login};
 
 use super::{Error, Target, reads};
 

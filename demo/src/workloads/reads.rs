@@ -2,15 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+pub use sqlhop_probe::driver::WIDE_ROW;
+pub(super) use sqlhop_probe::driver::wide_rows_sql;
+
 use super::inserts::{self, ROWS_A_PARENT, Way};
 use super::{Error, Session, Table, Target};
-
-/// The bytes in a row of [`wide_rows`].
-pub const WIDE_ROW: u64 = 8000;
-/// A relation of ten rows that needs no table and no permission.
-pub(crate) const DIGITS: &str = "WITH d(n) AS (SELECT 0 UNION ALL SELECT 1 UNION ALL SELECT 2 \
-    UNION ALL SELECT 3 UNION ALL SELECT 4 UNION ALL SELECT 5 UNION ALL SELECT 6 \
-    UNION ALL SELECT 7 UNION ALL SELECT 8 UNION ALL SELECT 9)";
 
 /// A new table that holds the ids from 0 up to `rows`, with an index on `parent`.
 pub fn filled(target: &Target, purpose: &str, rows: u32) -> Result<Table, Error> {
@@ -86,13 +82,6 @@ pub fn result_sets(
 pub fn wide_rows(session: &mut Session, rows: u64, per_row: Duration) -> Result<Duration, Error> {
     let answer = session.call_each(&wide_rows_sql(rows), &[], dawdle(per_row))?;
     Error::unless_rows(answer.rows, rows).map(|()| answer.time)
-}
-
-pub(super) fn wide_rows_sql(rows: u64) -> String {
-    format!(
-        "{DIGITS} SELECT TOP ({rows}) CAST(REPLICATE('x', {WIDE_ROW}) AS varchar({WIDE_ROW})) AS pad \
-         FROM d a CROSS JOIN d b CROSS JOIN d c CROSS JOIN d e CROSS JOIN d f"
-    )
 }
 
 /// A client's work on each row. It sleeps in lumps, which a timer can keep, and makes up for

@@ -4,7 +4,7 @@ use sqlhop_tds::token::Routing;
 
 use super::inserts::{Way, insert};
 use super::*;
-use crate::server::{Encryption, Options, StandIn};
+use sqlhop_stand_in::{Encryption, Options, StandIn};
 
 fn target(server: &StandIn, more: &str) -> Target {
     Target::new(format!("{};{more}", server.connection_string()).parse().unwrap(), Stop::new())

@@ -5,8 +5,8 @@ use sqlhop_capture::file::Summary;
 use sqlhop_capture::record::{LinkSettings, Nanos, seconds};
 
 use crate::Handle;
-use crate::settings::units::{self, UnitError};
-use crate::settings::{AskedLink, Baseline, Delay, Limit};
+use sqlhop_link::units::{self, UnitError};
+use sqlhop_link::{AskedLink, Baseline, Delay, Limit};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {

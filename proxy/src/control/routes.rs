@@ -16,7 +16,7 @@ use sqlhop_capture::record::LinkSettings;
 use super::api::{Capture, CaptureRequest, Failure, Link, LinkRequest, MarkRequest, Status};
 use super::{guard, metrics};
 use crate::Handle;
-use crate::settings::Baseline;
+use sqlhop_link::Baseline;
 
 const MAX_BODY: usize = 16 << 10;
 /// Of a mark or a capture, in bytes.

@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering;
 use sqlhop_capture::record::{Direction, LinkSettings, Nanos, Record};
 
 use super::worker::Mailbox;
-use crate::link::{self, Link, Piece};
 use crate::service::{Shared, lock};
+use sqlhop_link::{self as link, Link, Piece};
 
 /// The most that one connection reads before the others have their turn.
 const READ_SIZE: usize = 256 << 10;
@@ -86,7 +86,7 @@ impl Context {
         if version != self.link_version {
             self.link_version = version;
             self.link.set(*lock(&self.shared.link).settings());
-            crate::platform::prefer_punctuality(
+            sqlhop_net::platform::prefer_punctuality(
                 self.delays() || self.settings().commit_latency > 0,
             );
         }

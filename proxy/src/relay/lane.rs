@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use sqlhop_capture::record::Nanos;
 
-use crate::link::Piece;
+use sqlhop_link::Piece;
 
 /// What a chunk is counted as beyond its bytes, so that a flood of tiny ones is bounded too.
 const OVERHEAD: usize = 96;

@@ -7,7 +7,7 @@ use mio::event::Event;
 use mio::net::TcpStream;
 use sqlhop_capture::record::Nanos;
 
-use crate::platform;
+use sqlhop_net::platform;
 
 /// Left to itself the kernel lets a local sender get megabytes ahead, and those have left the
 /// processor's cache when they are read. Over a real distance a fixed size would be a window.

@@ -13,10 +13,10 @@ use sqlhop_capture::record::Nanos;
 use super::connection::{CLIENT, Connection, Next, SERVER};
 use super::context::{Buffers, Context};
 use crate::Warning;
-use crate::address::DialError;
-use crate::platform::Poller;
 use crate::service::{Permit, Shared, lock};
 use crate::session::Target;
+use sqlhop_net::address::DialError;
+use sqlhop_net::platform::Poller;
 
 const MAIL: Token = Token(usize::MAX - 1);
 const SWEEP: Nanos = 100_000_000;

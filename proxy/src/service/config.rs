@@ -9,9 +9,9 @@ use std::time::Duration;
 use sqlhop_capture::file::Options;
 use sqlhop_capture::record::LinkSettings;
 
-use crate::address::{Address, DEFAULT_PORT};
 use crate::session::Target;
-use crate::tls::{Identity, Trust};
+use sqlhop_net::address::{Address, DEFAULT_PORT};
+use sqlhop_net::tls::{Identity, Trust};
 
 /// More workers than this would mostly add threads that wait for their own deadlines.
 const MAX_DEFAULT_THREADS: NonZeroUsize = NonZeroUsize::new(8).unwrap();

@@ -13,10 +13,11 @@ use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Permit, Shared, lock};
-use crate::address::DialError;
+use crate::Warning;
 use crate::relay::{Accepted, Job, Mailbox};
 use crate::session::Target;
-use crate::{Warning, platform};
+use sqlhop_net::address::DialError;
+use sqlhop_net::platform;
 
 const BACKLOG: i32 = 4096;
 /// Past the limit, this many connections at a time are told why. The rest are just closed.

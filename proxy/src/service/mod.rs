@@ -20,9 +20,10 @@ pub use handle::Handle;
 pub(crate) use shared::{Permit, Shared, lock};
 pub use stats::Stats;
 
+use crate::Warning;
 use crate::relay::{Job, Mailbox, Worker};
-use crate::tls::TlsError;
-use crate::{Warning, platform};
+use sqlhop_net::platform;
+use sqlhop_net::tls::TlsError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {

@@ -16,9 +16,9 @@ use tokio::sync::oneshot;
 use super::front::{self, Errand};
 use super::{Config, Shared, lock};
 use crate::Warning;
-use crate::address::Address;
 use crate::session::Target;
 use crate::warning::MAX_HOPS;
+use sqlhop_net::address::Address;
 
 /// Past this many targets, the one that was least recently redirected to loses its port.
 const MAX_ROUTES: usize = 64;

@@ -15,10 +15,10 @@ use super::routes::Routes;
 use super::stats::{Lateness, Tally};
 use super::{Config, TlsMode};
 use crate::Warning;
-use crate::link::Link;
 use crate::relay::Mailbox;
 use crate::session::{Keys, Target};
-use crate::tls::TlsError;
+use sqlhop_link::Link;
+use sqlhop_net::tls::TlsError;
 
 pub(crate) struct Shared {
     pub address: SocketAddr,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustls::{ClientConfig, Error, ServerConfig};
 use sqlhop_capture::record::Encryption;
 
-use crate::tls::{Channel, Framing, Identity, TlsError, Trust};
+use sqlhop_net::tls::{Channel, Framing, Identity, TlsError, Trust};
 
 pub(crate) struct Keys {
     accept: Arc<ServerConfig>,

@@ -17,7 +17,7 @@ pub(crate) use login::{Login, Waiting};
 pub(crate) use tunnel::Tunnel;
 
 use crate::Warning;
-use crate::address::Address;
+use sqlhop_net::address::Address;
 
 /// Where a listener's connections go.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -2,7 +2,7 @@
 
 use sqlhop_tds::packet::{self, Header, PacketType};
 
-use crate::tls::{Channel, is_record};
+use sqlhop_net::tls::{Channel, is_record};
 
 /// The largest login message, and the most that a peer may send ahead of its turn. LOGIN7 itself
 /// is bounded at half of this.

@@ -2,7 +2,7 @@
 
 use sqlhop_capture::record::Direction;
 
-use crate::tls::Channel;
+use sqlhop_net::tls::Channel;
 
 pub(crate) struct Tunnel {
     pub(super) client: Channel,

@@ -97,7 +97,7 @@ fn leaving_at_any_step_of_a_login_leaves_nothing_behind() {
         ),
         (false, packets(PacketType::RESPONSE, &accepted(None))),
     ];
-    for tls in [crate::inspect(sqlhop_proxy::tls::Trust::Any), TlsMode::Passthrough] {
+    for tls in [crate::inspect(sqlhop_net::tls::Trust::Any), TlsMode::Passthrough] {
         let rig = Rig::new(|config| (config.link, config.tls) = (rtt(2), tls));
         for (steps, cut) in (1..script.len()).flat_map(|steps| [(steps, 0), (steps, 9)]) {
             for how in [Leave::Close, Leave::HalfClose, Leave::Reset] {
@@ -192,7 +192,7 @@ fn a_client_that_stops_reading_holds_the_server_back_and_is_charged_for_it() {
 
 #[test]
 fn what_is_not_tds_is_closed_and_never_reaches_the_server() {
-    for tls in [crate::inspect(sqlhop_proxy::tls::Trust::Any), TlsMode::Passthrough] {
+    for tls in [crate::inspect(sqlhop_net::tls::Trust::Any), TlsMode::Passthrough] {
         let rig = Rig::new(|config| config.tls = tls);
         let (mut client, mut server) = rig.connect(Mode::Plain);
         let endless = [0x12, 0, 0x10, 0, 0, 0, 0, 0].repeat(100_000);

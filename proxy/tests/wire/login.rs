@@ -1,8 +1,8 @@
 use std::io::Write;
 
 use sqlhop_capture::record::{Encryption, LoginOutcome};
+use sqlhop_net::tls::{Channel, Fingerprint, Framing, Trust};
 use sqlhop_proxy::TlsMode;
-use sqlhop_proxy::tls::{Channel, Fingerprint, Framing, Trust};
 use sqlhop_tds::Version;
 use sqlhop_tds::login7::{Login7, flags};
 use sqlhop_tds::packet::PacketType;

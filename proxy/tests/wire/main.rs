@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 use peers::{End, Mode, PATIENCE};
 use sqlhop_capture::file::{Options, Reader};
 use sqlhop_capture::record::{Closed, Exchange, LinkSettings, Login, Record};
-use sqlhop_proxy::tls::{Identity, Trust};
+use sqlhop_net::tls::{Identity, Trust};
 use sqlhop_proxy::{Config, Proxy, TlsMode};
 
 const MS: u64 = 1_000_000;

@@ -7,7 +7,7 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use sqlhop_proxy::tls::{Channel, Framing, Identity, Trust};
+use sqlhop_net::tls::{Channel, Framing, Identity, Trust};
 use sqlhop_tds::login7::Login7;
 use sqlhop_tds::packet::{self, HEADER_LEN, Header, PacketType};
 use sqlhop_tds::prelogin::{Prelogin, encrypt, option};

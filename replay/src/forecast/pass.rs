@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use sqlhop_capture::loops::Cycle;
 use sqlhop_capture::patterns::{Profile, shortened};
 use sqlhop_capture::record::{ConnId, LinkSettings, Nanos, Text, seconds};
-use sqlhop_proxy::settings::Baseline;
+use sqlhop_link::Baseline;
 
 use super::actions::{Actions, Tally};
 use super::census::Census;

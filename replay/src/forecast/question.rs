@@ -2,7 +2,7 @@
 
 use sqlhop_capture::loops::main_call;
 use sqlhop_capture::record::{CallKind, LinkSettings, Nanos, Record};
-use sqlhop_proxy::settings::{AskedLink, Delay};
+use sqlhop_link::{AskedLink, Delay};
 
 use super::Budget;
 use crate::plan;

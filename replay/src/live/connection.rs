@@ -5,7 +5,7 @@ use std::io;
 
 use mio::Token;
 use sqlhop_capture::record::{CloseCause, Exchange, Nanos, Record};
-use sqlhop_proxy::client::{ClientError, Route};
+use sqlhop_net::client::{ClientError, Route};
 use sqlhop_tds::Dialect;
 use sqlhop_tds::packet::PacketType;
 use sqlhop_tds::request::write;

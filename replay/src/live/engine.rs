@@ -11,8 +11,8 @@ use foldhash::HashMap;
 use mio::{Events, Token, Waker};
 use sqlhop_capture::file::Recorder;
 use sqlhop_capture::record::{ConnId, LinkChange, LinkSettings, Nanos, Record, Timekeeping};
-use sqlhop_proxy::client::Server;
-use sqlhop_proxy::platform::{self, Poller};
+use sqlhop_net::client::Server;
+use sqlhop_net::platform::{self, Poller};
 
 use super::connection::{Connection, Context};
 use super::feed::{Feed, Origin, Task, Work};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use sqlhop_capture::record::{ConnId, Exchange, LoginOutcome, Nanos, Record, RequestKind};
-use sqlhop_proxy::client::default_login;
+use sqlhop_net::client::default_login;
 use sqlhop_tds::login7::Login7;
 use sqlhop_tds::request::Headers;
 use sqlhop_tds::{Dialect, Version, feature};

@@ -12,10 +12,10 @@ use mio::{Interest, Registry, Token};
 use sqlhop_capture::record::Direction::{self, ToClient, ToServer};
 use sqlhop_capture::record::{CloseCause, ConnId, LinkSettings, Nanos, Opened, Path, Record};
 use sqlhop_capture::tracker::Tracker;
-use sqlhop_proxy::address::{Address, DialError};
-use sqlhop_proxy::client::{Client, ClientError, Flight, Route, Server};
-use sqlhop_proxy::link::{self, Link, Piece};
-use sqlhop_proxy::platform;
+use sqlhop_link::{self as link, Link, Piece};
+use sqlhop_net::address::{Address, DialError};
+use sqlhop_net::client::{Client, ClientError, Flight, Route, Server};
+use sqlhop_net::platform;
 
 use super::Lateness;
 

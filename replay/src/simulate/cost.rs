@@ -1,7 +1,7 @@
 //! What a step costs whatever the link: its recorded time, with the recorded link taken out.
 
 use sqlhop_capture::record::{Direction, Exchange, Flow, LinkSettings, Nanos, Path, RequestKind};
-use sqlhop_proxy::link::{Connection, INITIAL_WINDOW, Link};
+use sqlhop_link::{Connection, INITIAL_WINDOW, Link};
 
 use super::transfer::{MARS_WINDOW, Message, mars_rounds, packets_per_ack};
 use crate::plan::{Peer, Step, StepKind};

@@ -1,7 +1,7 @@
 //! How long a step takes under one scenario.
 
 use sqlhop_capture::record::{ConnId, LinkSettings, Nanos};
-use sqlhop_proxy::link::{Connection, INITIAL_WINDOW, Link};
+use sqlhop_link::{Connection, INITIAL_WINDOW, Link};
 
 use super::cost::login_trips;
 use super::transfer::Crossing;

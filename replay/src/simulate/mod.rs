@@ -11,7 +11,7 @@ mod transfer;
 
 use foldhash::HashMap;
 use sqlhop_capture::record::{ConnId, Nanos, Path};
-use sqlhop_proxy::link::Connection;
+use sqlhop_link::Connection;
 
 pub use chain::Chain;
 pub use cost::Cost;

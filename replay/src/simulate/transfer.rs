@@ -1,7 +1,7 @@
 //! An exchange crossing the link, for when its size or the link's shape matters.
 
 use sqlhop_capture::record::{Direction, LinkSettings, Login, Nanos};
-use sqlhop_proxy::link::{Connection, Link};
+use sqlhop_link::{Connection, Link};
 
 use super::{Cost, Edge, Scenario};
 
@@ -79,7 +79,7 @@ impl Crossing<'_> {
         if edge == Edge::High || blocked < 0.0 {
             return (last + blocked, last + blocked + reading);
         }
-        let window = sqlhop_proxy::link::INITIAL_WINDOW as f64;
+        let window = sqlhop_link::INITIAL_WINDOW as f64;
         let done = |work: f64| {
             // It runs dry until slow start has caught up with its pace.
             let rtt = self.settings.rtt as f64;

@@ -1,7 +1,7 @@
 //! What the link does to bytes, and taking a recorded link or path back out.
 
 use sqlhop_capture::record::LinkSettings;
-use sqlhop_proxy::settings::{AskedLink, Delay};
+use sqlhop_link::{AskedLink, Delay};
 use sqlhop_replay::forecast::Question;
 
 use crate::world::Op::*;

@@ -7,7 +7,7 @@ mod threads;
 mod world;
 
 use sqlhop_capture::record::{LinkSettings, Nanos, Record};
-use sqlhop_proxy::settings::{AskedLink, Delay, Limit};
+use sqlhop_link::{AskedLink, Delay, Limit};
 use sqlhop_replay::forecast::{Budget, Depth, Forecast, Question, forecast};
 
 use world::{MS, World};

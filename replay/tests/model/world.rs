@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use sqlhop_capture::record::*;
-use sqlhop_proxy::link::{Connection, Link};
+use sqlhop_link::{Connection, Link};
 
 pub const US: Nanos = 1_000;
 pub const MS: Nanos = 1_000_000;

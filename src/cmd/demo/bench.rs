@@ -9,12 +9,13 @@ use anyhow::Context;
 use sqlhop_capture::file::Options;
 use sqlhop_capture::patterns::Profile;
 use sqlhop_capture::record::{LinkSettings, seconds};
-use sqlhop_demo::server::StandIn;
 use sqlhop_demo::workloads::{Error, Target};
-use sqlhop_proxy::settings::{AskedLink, ConnectionString, Delay, Limit};
-use sqlhop_proxy::tls::{Identity, Trust};
+use sqlhop_link::{AskedLink, Delay, Limit};
+use sqlhop_net::ConnectionString;
+use sqlhop_net::tls::{Identity, Trust};
 use sqlhop_proxy::{Config, Proxy, TlsMode};
 use sqlhop_replay::forecast::{self, Question};
+use sqlhop_stand_in::StandIn;
 
 use super::{Progress, stop_on_signal};
 use crate::input;

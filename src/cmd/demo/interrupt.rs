@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use sqlhop_demo::workloads::Stop;
-use sqlhop_proxy::platform::Signals;
+use sqlhop_net::platform::Signals;
 
 /// The first signal stops the work, which then cleans up. The second ends the process.
 pub fn stop_on_signal() -> io::Result<Stop> {

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::ValueEnum;
 use sqlhop_capture::record::Nanos;
-use sqlhop_proxy::settings::units;
+use sqlhop_link::units;
 
 use crate::args::ServerArgs;
 use crate::{exit, text};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sqlhop_proxy::settings::units;
+use sqlhop_link::units;
 
 use crate::args::ServerArgs;
 

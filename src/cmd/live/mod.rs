@@ -13,8 +13,9 @@ use std::time::{Instant, SystemTime};
 use anyhow::{Context, bail};
 use sqlhop_capture::file::{self, Recorder};
 use sqlhop_capture::record::{LinkSettings, Nanos, Origin};
-use sqlhop_proxy::client::{Blocking, ClientError, Server, default_login};
-use sqlhop_proxy::settings::{ConnectionString, Delay, text_file};
+use sqlhop_link::{Delay, text_file};
+use sqlhop_net::ConnectionString;
+use sqlhop_net::client::{Blocking, ClientError, Server, default_login};
 use sqlhop_replay::live::{Mapping, Measured, Options, Refusal, Replay, Script, Survey, Writes};
 
 pub use args::Args;

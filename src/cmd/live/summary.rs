@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use sqlhop_capture::record::{LinkSettings, Nanos, seconds};
-use sqlhop_proxy::client::{Granted, Server};
+use sqlhop_net::client::{Granted, Server};
 use sqlhop_replay::forecast::Run;
 use sqlhop_replay::live::{Mapping, Measured, Skip, Survey};
 

@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use sqlhop_demo::probe::{self, Findings};
 use sqlhop_demo::workloads::Target;
-use sqlhop_proxy::settings::Hop;
-use sqlhop_proxy::settings::units::{self, UnitError};
+use sqlhop_link::Hop;
+use sqlhop_link::units::{self, UnitError};
+use sqlhop_probe::{self as probe, Findings};
 
 use super::demo::{Progress, stop_on_signal};
 use crate::args::ServerArgs;

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use sqlhop_demo::probe::{Findings, Latency, PARALLEL, Throughput, Transfer};
-use sqlhop_proxy::settings::Hop;
+use sqlhop_link::Hop;
+use sqlhop_probe::{Findings, Latency, PARALLEL, Throughput, Transfer};
 
 use crate::cmd::demo::{paragraph, quoted, rate};
 use crate::cmd::hops;

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use sqlhop_capture::file::{Options, Rotation};
 use sqlhop_capture::record::Origin;
-use sqlhop_proxy::address::{self, Address, AddressError};
-use sqlhop_proxy::settings::units;
-use sqlhop_proxy::tls::{Identity, Store, TlsError, Trust};
+use sqlhop_link::units;
+use sqlhop_net::address::{self, Address, AddressError};
+use sqlhop_net::tls::{Identity, Store, TlsError, Trust};
 use sqlhop_proxy::{Config, TlsMode};
 
 use super::screen::Screen;

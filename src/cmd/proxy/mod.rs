@@ -12,8 +12,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use sqlhop_proxy::address::Address;
-use sqlhop_proxy::platform::{self, Signal, Signals};
+use sqlhop_net::address::Address;
+use sqlhop_net::platform::{self, Signal, Signals};
 use sqlhop_proxy::{Proxy, TlsMode, control};
 use tokio::process::{Child, Command};
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use sqlhop_capture::record::{LinkSettings, Nanos};
-use sqlhop_proxy::address::Address;
-use sqlhop_proxy::settings::{AskedLink, Baseline, Delay};
+use sqlhop_link::{AskedLink, Baseline, Delay};
+use sqlhop_net::address::Address;
 use sqlhop_proxy::{Handle, Stats};
 
 use super::screen::Screen;

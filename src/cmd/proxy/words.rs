@@ -2,8 +2,8 @@
 
 use sqlhop_capture::file::Summary;
 use sqlhop_capture::record::{LinkSettings, Nanos, seconds};
+use sqlhop_link::{AskedLink, Baseline, Delay, units};
 use sqlhop_proxy::Stats;
-use sqlhop_proxy::settings::{AskedLink, Baseline, Delay, units};
 
 use crate::text::{self, counted};
 

@@ -17,10 +17,10 @@ use super::lane::Lane;
 use super::side::Side;
 use super::tap::Tap;
 use super::worker::Accepted;
-use crate::link;
 use crate::service::Permit;
 use crate::session::{Target, Tunnel};
 use login::LoggingIn;
+use sqlhop_link as link;
 
 pub(super) const CLIENT: usize = 0;
 pub(super) const SERVER: usize = 1;

@@ -5,10 +5,10 @@ use sqlhop_tds::packet::PacketType;
 
 use super::{Login, Stage};
 use crate::Warning;
-use crate::address::DEFAULT_PORT;
 use crate::session::peer::{Fault, Message, Peer};
 use crate::session::{Effects, reply};
-use crate::tls::{Untrusted, is_too_old};
+use sqlhop_net::address::DEFAULT_PORT;
+use sqlhop_net::tls::{Untrusted, is_too_old};
 
 impl Login {
     /// Gives up on the server. The client is told why in a TDS error, which takes inspection.

@@ -11,7 +11,7 @@ use crate::Warning;
 use crate::session::peer::Message;
 use crate::session::reply::{self, Reply};
 use crate::session::{Effects, Seen};
-use crate::tls::is_record;
+use sqlhop_net::tls::is_record;
 
 /// How a ClientHello begins: a handshake record, of major version 3.
 const HELLO: [u8; 2] = [0x16, 0x03];

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use sqlhop_capture::loops::main_call;
 use sqlhop_capture::patterns::reading_time;
 use sqlhop_capture::record::{Access, CallKind, ConnId, Nanos, Reset};
-use sqlhop_proxy::link::INITIAL_WINDOW;
+use sqlhop_link::INITIAL_WINDOW;
 
 use super::stats::median;
 use crate::plan::{Step, StepId, StepKind};

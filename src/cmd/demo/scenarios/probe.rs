@@ -1,7 +1,7 @@
 //! The probe, through links whose figures are known.
 
 use sqlhop_capture::record::{LinkSettings, seconds};
-use sqlhop_demo::probe::{self, Findings};
+use sqlhop_probe::{self as probe, Findings};
 
 use super::{MILLISECOND, link};
 use crate::cmd::demo::bench::{Bench, Job};

@@ -5,8 +5,8 @@ use std::time::Duration;
 use sqlhop_capture::record::{Encryption, LinkSettings, Record};
 use sqlhop_demo::workloads::reads::{self, WIDE_ROW};
 use sqlhop_demo::workloads::{Error, Target};
-use sqlhop_proxy::settings::Encrypt;
-use sqlhop_proxy::settings::units::{self, UnitError};
+use sqlhop_link::units::{self, UnitError};
+use sqlhop_net::Encrypt;
 
 use super::{MICROSECOND, link};
 use crate::cmd::demo::bench::{self, Bench, Job};

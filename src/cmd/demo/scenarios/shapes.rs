@@ -83,7 +83,7 @@ pub fn run(bench: &mut Bench, shapes: &[&Shape], rtts: &[Nanos]) -> anyhow::Resu
             let kept = bench.capture(&format!(
                 "shape-{}-{}",
                 shape.name,
-                sqlhop_proxy::settings::units::write_delay(link.rtt)
+                sqlhop_link::units::write_delay(link.rtt)
             ))?;
             let name = format!("  {} at +{}", shape.name, delay(link.rtt));
             let run = measure(bench, Job::new(name, *link).capture(&kept))?;

@@ -1,0 +1,13 @@
+//! The emulated hop: its model, its units, the presets and hop files. No socket, no clock.
+//!
+//! This crate is internal to sqlhop: its items change without notice.
+
+mod asked;
+mod hop;
+mod model;
+pub mod text_file;
+pub mod units;
+
+pub use asked::{AskedLink, Baseline, Delay, Limit};
+pub use hop::{Hop, HopError};
+pub use model::{Connection, INITIAL_WINDOW, Link, Piece, SEGMENT};
