@@ -1,20 +1,67 @@
 //! Takes the data out of records, and leaves their shape: patterns, sizes, times and handles.
 
-use crate::record::{Fidelity, Record, Text};
+use foldhash::HashMap;
 
-/// False if nothing of the record is left.
-pub(crate) fn redact(record: &mut Record) -> bool {
-    match record {
-        Record::Fragment(_) => return false,
-        Record::End(exchange) => {
-            exchange.fidelity |= Fidelity::REDACTED;
-            exchange.stored_bytes = 0;
-            exchange.forget_values();
+use crate::record::{Call, Fidelity, Record, ServerError, Text};
+use crate::sql;
+
+/// Patterns whose redaction is remembered, so that a loop is lexed once.
+const REMEMBERED: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Redactor {
+    known: HashMap<Text, Text>,
+}
+
+impl Redactor {
+    /// False if nothing of the record is left.
+    pub fn redact(&mut self, record: &mut Record) -> bool {
+        match record {
+            Record::Fragment(_) => return false,
+            Record::End(exchange) => {
+                exchange.fidelity |= Fidelity::REDACTED;
+                exchange.stored_bytes = 0;
+                exchange.forget_values();
+                exchange.calls.iter_mut().for_each(|call| self.call(call));
+            }
+            Record::Login(login) => {
+                login.error.iter_mut().for_each(|error| error.message = Text::default())
+            }
+            Record::OpenHandle(handle) => self.pattern(&mut handle.pattern),
+            _ => {}
         }
-        Record::Login(login) => {
-            login.error.iter_mut().for_each(|error| error.message = Text::default())
-        }
-        _ => {}
+        true
     }
-    true
+
+    fn call(&mut self, call: &mut Call) {
+        let misread = call.error.as_ref().is_some_and(took_a_value_for_sql);
+        let mut changed = false;
+        for text in [&mut call.pattern, &mut call.subject].into_iter().filter(|t| !t.is_empty()) {
+            let before = text.id();
+            match misread && !text.starts_with('<') {
+                true => *text = sql::verb_only(text).into(),
+                false => self.pattern(text),
+            }
+            changed |= text.id() != before;
+        }
+        if changed && !call.pattern.contains(&*call.table) && !call.subject.contains(&*call.table) {
+            call.table = Text::default();
+        }
+    }
+
+    fn pattern(&mut self, text: &mut Text) {
+        if self.known.len() >= REMEMBERED {
+            self.known.clear();
+        }
+        *text =
+            self.known.entry(text.clone()).or_insert_with(|| sql::redacted(text).into()).clone();
+    }
+}
+
+/// A syntax error, or a column that does not exist: what the server says when a value was pasted
+/// into a statement without its quotes.
+fn took_a_value_for_sql(error: &ServerError) -> bool {
+    const SYNTAX_CLASS: u8 = 15;
+    const NO_SUCH_COLUMN: [i32; 2] = [207, 4104];
+    error.class == SYNTAX_CLASS && error.number < 50_000 || NO_SUCH_COLUMN.contains(&error.number)
 }

@@ -16,15 +16,18 @@ pub(super) fn name(first: &Path, part: u32) -> PathBuf {
     first.with_file_name(name)
 }
 
+pub(super) fn folder(file: &Path) -> &Path {
+    file.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 /// The files beside `first` that are named as its later parts, in order.
 pub(super) fn later(first: &Path) -> Vec<PathBuf> {
-    let folder = first.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let number = |file: OsString| {
         let text = file.to_string_lossy();
         let mut numbers = text.rsplit('.').take(2).filter_map(|piece| piece.parse().ok());
         numbers.find(|&n| n > 0 && name(first, n).file_name() == Some(&file))
     };
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let entries = std::fs::read_dir(folder(first)).into_iter().flatten().flatten();
     let mut numbers: Vec<u32> = entries.filter_map(|entry| number(entry.file_name())).collect();
     numbers.sort_unstable();
     numbers.into_iter().map(|n| name(first, n)).collect()

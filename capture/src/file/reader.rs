@@ -20,6 +20,8 @@ pub struct Reader {
     paths: Vec<PathBuf>,
     start_unix: u64,
     losses: Vec<Loss>,
+    /// Bytes that were sent and are in none of the packets that were imported.
+    missing_bytes: u64,
 }
 
 impl Reader {
@@ -54,6 +56,7 @@ impl Reader {
             paths,
             start_unix,
             losses,
+            missing_bytes: 0,
         })
     }
 
@@ -82,6 +85,14 @@ impl Reader {
     pub fn losses(&self) -> &[Loss] {
         &self.losses
     }
+
+    /// Why there may have been traffic that the records do not show, if there is a reason. It is
+    /// known once the last has been read.
+    pub fn blind_spot(&self) -> Option<String> {
+        let missing = self.missing_bytes;
+        (self.losses.first().map(Loss::to_string))
+            .or((missing > 0).then(|| format!("the imported packets lacked {missing} bytes")))
+    }
 }
 
 impl Iterator for Reader {
@@ -93,7 +104,11 @@ impl Iterator for Reader {
             .sources
             .iter_mut()
             .filter_map(|source| Some((source.peek(&mut self.losses)?, source)));
-        ready.min_by_key(|(at, _)| *at)?.1.pop()
+        let record = ready.min_by_key(|(at, _)| *at)?.1.pop();
+        if let Some(Record::Closed(closed)) = &record {
+            self.missing_bytes = self.missing_bytes.saturating_add(closed.missing_bytes);
+        }
+        record
     }
 }
 

@@ -92,7 +92,7 @@ impl Recorder {
         sink.standing = std::mem::take(&mut writer.standing);
         *lock(&self.0.status) = None;
         Some(match writer.close() {
-            (summary, Some(error)) if summary.gaps == 0 => {
+            (summary, Some(error)) if summary.gaps == 0 || summary.kept_old => {
                 Err(WriteError::Io { path: summary.path, error })
             }
             (summary, _) => Ok(summary),
@@ -163,6 +163,7 @@ fn run(shared: Weak<Shared>) {
         if let Some(writer) = &mut shared.drain().writer {
             if flushed.elapsed() >= FLUSH_EVERY {
                 writer.flush();
+                writer.replace_old();
                 flushed = began;
             }
             *lock(&shared.status) = Some(writer.summary());

@@ -73,7 +73,7 @@ struct Link {
 }
 
 message! {
-    Header { fields: 1 id, 2 part, 3 start_unix, 4 origin, 5 redacted, 6 writer }
+    Header { fields: 1 id, 2 part, 3 start_unix, 4 origin, 5 redacted, 6 writer, 7 tagged }
     Trailer { fields: 1 continued }
     Opened { times: 1 at; fields: 2 conn, 3 client, 4 server, 5 path, 6 midway, 7 restated }
     Path { fields: 1 client_rtt, 2 server_rtt }
@@ -101,7 +101,8 @@ message! {
     Flow { fields: 1 bytes, 2 packets }
     Call {
         fields: 1 kind, 2 pattern, 3 subject, 4 access, 5 plain_dml, 6 table, 7 values, 8 request_bytes,
-            9 rows, 10 rows_affected, 11 result_sets, 12 outputs, 13 errors, 14 uses, 15 issued, 16 error
+            9 rows, 10 rows_affected, 11 result_sets, 12 outputs, 13 errors, 14 uses, 15 issued, 16 error,
+            17 tag, 18 rows_written
     }
     Handles { fields: 1 prepared, 2 cursor }
     ServerError { fields: 1 number, 2 class, 3 message }

@@ -6,18 +6,20 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::replace::Replacement;
 use super::schema::{self, Trailer, kind};
 use super::standing::Standing;
 use super::wire::Encoder;
-use super::{ReadError, WriteError, chunk, parts};
-use crate::record::{Gap, GapCause, Header, Nanos, Origin, Record};
+use super::{WriteError, chunk, parts};
+use crate::record::{Gap, GapCause, Header, LoginOutcome, Nanos, Origin, Record};
+use crate::redact::Redactor;
 
 const RETRY_ROTATION: Nanos = 1_000_000_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub path: PathBuf,
-    /// Replace a file that is there, and its later parts.
+    /// Replace a file that is there, and its later parts, once there is something to put there.
     pub force: bool,
     pub redact: bool,
     pub origin: Origin,
@@ -48,6 +50,8 @@ pub struct Summary {
     pub requests: u64,
     pub lost_exchanges: u64,
     pub gaps: u64,
+    /// The file that it was to replace is still there, as it was.
+    pub kept_old: bool,
 }
 
 /// The span and the exchanges of some records.
@@ -92,6 +96,11 @@ pub struct Writer {
     options: Options,
     header: Header,
     file: File,
+    /// Until the old capture has been replaced.
+    replacement: Option<Replacement>,
+    /// It was given an exchange, or a login that succeeded.
+    has_traffic: bool,
+    redactor: Option<Redactor>,
     /// Of the current part, up to its last whole chunk.
     len: u64,
     part_began: Option<Nanos>,
@@ -112,19 +121,6 @@ pub struct Writer {
 impl Writer {
     pub fn create(options: &Options) -> Result<Self, WriteError> {
         let path = &options.path;
-        let failed = |error| WriteError::Io { path: path.clone(), error };
-        let is_capture =
-            |part: &PathBuf| matches!(chunk::Chunks::open(part), Ok(_) | Err(ReadError::Empty(_)));
-        let old = path.symlink_metadata().is_ok().then(|| path.clone());
-        for old in old.into_iter().chain(parts::later(path).into_iter().filter(is_capture)) {
-            if !options.force {
-                return Err(WriteError::Exists(old));
-            }
-            if old.symlink_metadata().is_ok_and(|m| !m.is_file() && !m.is_symlink()) {
-                return Err(failed(io::Error::other("it is not an ordinary file")));
-            }
-            fs::remove_file(old).map_err(failed)?;
-        }
         let header = Header {
             id: fastrand::u128(..),
             part: 0,
@@ -132,12 +128,22 @@ impl Writer {
             origin: options.origin,
             redacted: options.redact,
             writer: env!("CARGO_PKG_VERSION").into(),
+            tagged: true,
         };
-        let (file, len) = create_part(path, &header).map_err(failed)?;
+        let ((file, len), replacement) =
+            Replacement::begin(path, options.force, |path| create_part(path, &header))?;
         Ok(Self {
             options: options.clone(),
             header,
             file,
+            summary: Summary {
+                path: path.clone(),
+                kept_old: replacement.is_some(),
+                ..Summary::default()
+            },
+            replacement,
+            has_traffic: false,
+            redactor: options.redact.then(Redactor::default),
             len,
             part_began: None,
             retry_rotation_at: 0,
@@ -148,13 +154,12 @@ impl Writer {
             lost: Extent::default(),
             first_error: None,
             standing: Standing::default(),
-            summary: Summary { path: path.clone(), ..Summary::default() },
         })
     }
 
     /// A failure to write is counted as a gap, and reported by [`Self::finish`].
     pub fn write(&mut self, mut record: Record) {
-        if self.options.redact && !crate::redact::redact(&mut record) {
+        if !self.redact(&mut record) {
             return;
         }
         let began = if let Record::End(exchange) = &record {
@@ -182,8 +187,24 @@ impl Writer {
         }
     }
 
+    /// False if nothing of the record is left.
+    fn redact(&mut self, record: &mut Record) -> bool {
+        self.redactor.as_mut().is_none_or(|redactor| redactor.redact(record))
+    }
+
+    /// Takes the place of the old capture, if all of this one is on disk and it is worth having.
+    pub(super) fn replace_old(&mut self) {
+        let ready = self.has_traffic && self.encoder.out.is_empty() && self.lost.times.is_none();
+        match self.replacement.take_if(|_| ready).map(Replacement::finish) {
+            Some(Ok(())) => self.summary.kept_old = false,
+            Some(Err(error)) => self.first_error = Some(error),
+            None => {}
+        }
+    }
+
     fn restate(&mut self, at: Nanos) {
-        for record in self.standing.restate(at) {
+        for mut record in self.standing.restate(at) {
+            self.redact(&mut record);
             if self.encoder.len() >= chunk::TARGET_LEN {
                 self.flush();
                 schema::put(&mut self.encoder, kind::HEADER, 0, &self.header);
@@ -193,6 +214,10 @@ impl Writer {
     }
 
     fn count(&mut self, record: &Record) {
+        self.has_traffic |= match record {
+            Record::Login(login) => login.outcome == LoginOutcome::Accepted,
+            record => matches!(record, Record::End(_)),
+        };
         match record {
             Record::Opened(_) => self.summary.connections += 1,
             Record::End(exchange) => self.summary.requests += u64::from(exchange.kind.is_request()),
@@ -270,6 +295,10 @@ impl Writer {
 
     fn rotate(&mut self, now: Nanos) {
         self.flush();
+        self.replace_old();
+        if self.summary.kept_old {
+            return self.retry_rotation_at = now.saturating_add(RETRY_ROTATION);
+        }
         let header = Header { part: self.header.part.saturating_add(1), ..self.header.clone() };
         match create_part(&parts::name(&self.options.path, header.part), &header) {
             Ok((file, len)) => {
@@ -339,8 +368,17 @@ impl Writer {
     pub(super) fn close(mut self) -> (Summary, Option<io::Error>) {
         self.flush();
         self.end_part(false);
-        let error = self.first_error.take().or(self.file.sync_all().err());
-        (self.summary(), error)
+        self.first_error = self.first_error.take().or(self.file.sync_all().err());
+        if self.first_error.is_none() {
+            self.replace_old();
+        }
+        if self.summary.kept_old && !self.has_traffic {
+            let path = self.options.path.display();
+            tracing::warn!(
+                "nothing was recorded, so {path} was not replaced: it is the old capture"
+            );
+        }
+        (self.summary(), self.first_error)
     }
 }
 

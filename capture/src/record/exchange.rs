@@ -149,10 +149,10 @@ impl Exchange {
         self.client.response_end.saturating_sub(self.client.request_start)
     }
 
-    /// Drops what could give a value away: its hash, and an error's text, which may quote it.
+    /// Drops what could give a value away: its hash, and the tag and the error, which may quote it.
     pub(crate) fn forget_values(&mut self) {
         for call in &mut self.calls {
-            call.values = 0;
+            (call.values, call.tag) = (0, Text::default());
             call.error.iter_mut().for_each(|error| error.message = Text::default());
         }
     }
@@ -240,6 +240,8 @@ pub struct Call {
     /// For a prepare, unprepare, cursor operation, describe or bulk load: the pattern of the
     /// statement that it serves, if that was seen.
     pub subject: Text,
+    /// What the statement's comments say of where it came from. Empty if masked or redacted.
+    pub tag: Text,
     pub access: Access,
     /// A batch of nothing but INSERT, UPDATE, DELETE and MERGE, which can be joined to another.
     pub plain_dml: bool,
@@ -251,6 +253,10 @@ pub struct Call {
     pub request_bytes: u64,
     pub rows: u64,
     pub rows_affected: u64,
+    /// The rows that the call itself writes, which `NOCOUNT` does not hide and a trigger does not
+    /// add to: those in its text or its table-valued parameters, or else the server's last count.
+    /// 0 if it writes none, or that is not known.
+    pub rows_written: u64,
     pub result_sets: u32,
     /// Output parameters returned, handles aside.
     pub outputs: u32,

@@ -83,6 +83,8 @@ pub struct Header {
     pub redacted: bool,
     /// The version of sqlhop that wrote it.
     pub writer: Text,
+    /// Its calls have their tags. The first release left them in the requests alone.
+    pub tagged: bool,
 }
 
 /// An emulated hop. Every figure is added to the real path.

@@ -3,70 +3,48 @@
 //! Nearly every T-SQL statement starts with a reserved word, which cannot be a bare name, so no
 //! parse is needed. Every doubt is settled towards "may write": a read-only replay rests on this.
 
+use std::borrow::Cow;
+
 use sqlhop_tds::request::Proc;
 
 use super::references::{Name, executed};
+use super::targets::{self, Scope};
 use super::{Lexer, MAX_NESTING, Token, TokenKind};
 use crate::record::{Access, CallKind};
 
-/// A batch that starts with any other word calls a procedure of that name.
-const OPENERS: [&str; 33] = [
-    "SELECT",
-    "INSERT",
-    "UPDATE",
-    "DELETE",
-    "MERGE",
-    "WITH",
-    "SET",
-    "IF",
-    "BEGIN",
-    "COMMIT",
-    "ROLLBACK",
-    "SAVE",
-    "EXEC",
-    "EXECUTE",
-    "DECLARE",
-    "USE",
-    "CREATE",
-    "ALTER",
-    "DROP",
-    "TRUNCATE",
-    "WHILE",
-    "PRINT",
-    "RAISERROR",
-    "THROW",
-    "WAITFOR",
-    "RETURN",
-    "OPEN",
-    "FETCH",
-    "CLOSE",
-    "DEALLOCATE",
-    "READTEXT",
-    "GRANT",
-    "REVOKE",
-];
-
-const METADATA_PROCEDURES: [&str; 14] = [
+const METADATA_PROCEDURES: [&str; 21] = [
+    "sp_column_privileges",
     "sp_columns",
+    "sp_databases",
     "sp_datatype_info",
     "sp_describe_first_result_set",
     "sp_describe_parameter_encryption",
     "sp_describe_undeclared_parameters",
     "sp_fkeys",
+    "sp_indexcolumns",
+    "sp_indexes",
     "sp_pkeys",
+    "sp_procedure_params",
     "sp_reset_connection",
     "sp_server_info",
     "sp_special_columns",
     "sp_sproc_columns",
     "sp_statistics",
+    "sp_stored_procedures",
+    "sp_table_privileges",
     "sp_tablecollations",
     "sp_tables",
 ];
 
 /// Whether an unqualified name is one of the system procedures that drivers call by themselves,
-/// all of which only read.
+/// all of which only read. Each has variants for a server version and for a kind of driver.
 pub fn is_metadata_procedure(name: &str) -> bool {
-    let name = ["_90", "_100"].iter().find_map(|v| name.strip_suffix(v)).unwrap_or(name);
+    fn without<'a>(name: &'a str, ends: &[&str]) -> &'a str {
+        let split = name.rsplit_once('_');
+        let known = split.filter(|(_, end)| ends.iter().any(|e| e.eq_ignore_ascii_case(end)));
+        known.map_or(name, |(stem, _)| stem)
+    }
+    let name = without(without(name, &["managed", "rowset"]), &["90", "100", "170"]);
     METADATA_PROCEDURES.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
@@ -81,6 +59,8 @@ pub enum Step {
     Rollback,
     /// `SET IMPLICIT_TRANSACTIONS`.
     Implicit(bool),
+    /// `SET XACT_ABORT`.
+    XactAbort(bool),
 }
 
 pub type Steps = smallvec::SmallVec<[Step; 16]>;
@@ -90,9 +70,16 @@ pub(super) struct Effects {
     pub access: Access,
     pub steps: Steps,
     pub hides_commits: bool,
+    /// It runs a string whose text is known.
+    pub runs_text: bool,
     pub plain_dml: bool,
     written: String,
     read: String,
+    /// `read` is from a subquery, and the outer query's table would name the text better.
+    read_is_inner: bool,
+    has_cte: bool,
+    /// Whether a `#name` may stand for a lasting table, once that has been looked into.
+    disguised: Option<bool>,
     /// The transaction statement that names the batch.
     chief_control: Option<CallKind>,
     /// The kind of the housekeeping seen, and whether there is more than housekeeping.
@@ -104,12 +91,14 @@ pub(super) struct Effects {
     set_is_due: bool,
 }
 
-pub(super) fn of(tokens: &[Token<'_>], nesting: usize) -> Effects {
+/// `lexer` is the one that gave `tokens`.
+pub(super) fn of(tokens: &[Token<'_>], lexer: &Lexer<'_>, nesting: usize) -> Effects {
     let mut effects = Effects { access: Access::Read, ..Effects::default() };
     let body = &tokens[tokens.iter().take_while(|t| t.text == ";").count()..];
     match body {
         [] | [Token { text: "(", .. }, ..] => {}
-        [first, ..] if first.is_any(&OPENERS) => {
+        [first, ..] if first.opens_statement() => {
+            effects.has_cte = first.is("WITH");
             effects.plain_dml = first.is_any(&["INSERT", "UPDATE", "DELETE", "MERGE"]);
         }
         _ => effects.execute(body, nesting),
@@ -122,13 +111,15 @@ pub(super) fn of(tokens: &[Token<'_>], nesting: usize) -> Effects {
             // Joined to another statement, @@ROWCOUNT and its kin would change their meaning.
             TokenKind::Variable if token.text.starts_with("@@") => effects.plain_dml = false,
             TokenKind::Word => {
-                let previous = at.checked_sub(1).map_or("", |i| body[i].text);
-                if !effects.word(token, previous, &body[at + 1..], depth, nesting) {
+                if !effects.word(body, at, depth, nesting) {
                     break;
                 }
             }
             _ => {}
         }
+    }
+    if lexer.is_ambiguous() {
+        (effects.access, effects.plain_dml) = (effects.access.max(Access::Unknown), false);
     }
     effects.hides_commits |= effects.branches && effects.steps.contains(&Step::Write);
     effects
@@ -144,14 +135,9 @@ impl Effects {
     }
 
     /// False if the rest of the text is a definition, and does not run.
-    fn word(
-        &mut self,
-        word: &Token<'_>,
-        previous: &str,
-        rest: &[Token<'_>],
-        depth: usize,
-        nesting: usize,
-    ) -> bool {
+    fn word(&mut self, all: &[Token<'_>], at: usize, depth: usize, nesting: usize) -> bool {
+        let (word, rest) = (&all[at], &all[at + 1..]);
+        let previous = at.checked_sub(1).map_or("", |i| all[i].text);
         let mut upper = [0; "IMPLICIT_TRANSACTIONS".len()];
         let Some(upper) = upper.get_mut(..word.text.len()) else { return true };
         upper.copy_from_slice(word.text.as_bytes());
@@ -159,11 +145,18 @@ impl Effects {
         let after = |words: &[&str]| words.iter().any(|w| w.eq_ignore_ascii_case(previous));
         let before = |words: &[&str]| rest.first().is_some_and(|t| t.is_any(words));
         match &*upper {
-            b"FROM" | b"JOIN" if self.read.is_empty() => self.read = Name::at(rest).written(),
+            b"FROM" | b"JOIN" if self.read.is_empty() || self.read_is_inner && depth == 0 => {
+                let name = Name::at(rest).written();
+                if !name.is_empty() {
+                    self.read = name;
+                }
+                self.read_is_inner = depth > 0 && !self.has_cte;
+            }
             b"VALUES" => self.select_is_due = false,
             b"SELECT" => {
                 let joined = after(&["UNION", "ALL", "EXCEPT", "INTERSECT"]);
-                self.plain_dml &= depth > 0 || joined || std::mem::take(&mut self.select_is_due);
+                let due = depth == 0 && std::mem::take(&mut self.select_is_due);
+                self.plain_dml &= depth > 0 || joined || due;
                 self.works = true;
             }
             b"SET" if std::mem::take(&mut self.set_is_due) => {}
@@ -171,9 +164,14 @@ impl Effects {
             b"SET" | b"USE" if depth == 0 => self.housekeeping(CallKind::Settings),
 
             // A cursor's FOR UPDATE, a join hint, a foreign key's action, and MERGE's clauses.
-            b"UPDATE" if after(&["FOR"]) => {}
+            b"UPDATE" if after(&["FOR"]) && !rest.first().is_some_and(Token::is_identifier) => {}
             b"MERGE" if before(&["JOIN", "UNION"]) => {}
-            b"UPDATE" | b"DELETE" if after(&["ON"]) && before(&["CASCADE", "NO", "SET"]) => {}
+            b"UPDATE" | b"DELETE" if after(&["ON"]) && before(&["CASCADE", "SET"]) => {}
+            // NO is not reserved, so it may be a table. No statement stands in brackets after ON.
+            b"UPDATE" | b"DELETE"
+                if after(&["ON"])
+                    && before(&["NO"])
+                    && (depth > 0 || self.access == Access::Write) => {}
             b"INSERT" | b"UPDATE" | b"DELETE" if after(&["THEN"]) => {
                 self.set_is_due = before(&["SET"])
             }
@@ -186,7 +184,15 @@ impl Effects {
             }
             b"INSERT" | b"UPDATE" | b"DELETE" | b"MERGE" => {
                 (self.select_is_due, self.set_is_due) = (word.is("INSERT"), word.is("UPDATE"));
-                self.write(target(rest));
+                let mut target = targets::after_verb(rest);
+                if word.is_any(&["UPDATE", "DELETE"]) {
+                    target = targets::behind_alias(target);
+                }
+                let disguised = self.write(target) == Access::TempWrite
+                    && *self.disguised.get_or_insert_with(|| targets::may_disguise(all));
+                if disguised {
+                    self.write(&[]);
+                }
             }
             b"INTO" if after(&["INSERT", "MERGE"]) => {}
             // FETCH's variables, or OUTPUT's table variable.
@@ -200,7 +206,17 @@ impl Effects {
                 self.other();
                 self.write(&[]);
             }
-            b"EXEC" | b"EXECUTE" => self.execute(executed(rest), nesting),
+            b"EXEC" | b"EXECUTE" => {
+                let callee = executed(rest);
+                let is_metadata = || {
+                    Name::at(callee).system_procedure().is_some_and(|p| is_metadata_procedure(&p))
+                };
+                // INSERT ... EXEC is let through only as drivers use it, to list columns.
+                match std::mem::take(&mut self.select_is_due) && !is_metadata() {
+                    true => self.unknown(),
+                    false => self.execute(callee, nesting),
+                }
+            }
             b"DBCC" | b"KILL" | b"SHUTDOWN" | b"RECONFIGURE" | b"CHECKPOINT" | b"SETUSER"
             | b"DUMP" | b"LOAD" | b"OPENQUERY" | b"OPENROWSET" | b"OPENDATASOURCE" | b"RECEIVE"
             | b"CONVERSATION" | b"TRIGGER" => self.unknown(),
@@ -211,9 +227,10 @@ impl Effects {
             b"BEGIN" if before(&["TRAN", "TRANSACTION", "DISTRIBUTED"]) => {
                 self.controls(CallKind::Begin)
             }
-            b"IMPLICIT_TRANSACTIONS" if before(&["ON", "OFF"]) => {
-                self.steps.push(Step::Implicit(before(&["ON"])))
+            b"IMPLICIT_TRANSACTIONS" | b"ANSI_DEFAULTS" => {
+                self.steps.extend(switch(rest).map(Step::Implicit))
             }
+            b"XACT_ABORT" => self.steps.extend(switch(rest).map(Step::XactAbort)),
             b"COMMIT" => self.controls(CallKind::Commit),
             b"ROLLBACK" => self.controls(CallKind::Rollback),
             b"IF" if rest.first().is_some_and(|t| t.is("EXISTS")) && after(&["TABLE"]) => {}
@@ -258,9 +275,10 @@ impl Effects {
 
     /// Notes a write to the table that `target` starts with.
     fn write(&mut self, target: &[Token<'_>]) -> Access {
-        let access = if is_temporary(target) { Access::TempWrite } else { Access::Write };
+        let scope = targets::scope(target);
+        let access = if scope == Scope::Session { Access::TempWrite } else { Access::Write };
         (self.access, self.works) = (self.access.max(access), true);
-        if access == Access::Write {
+        if scope == Scope::Lasting {
             if self.written.is_empty() {
                 self.written = Name::at(target).written();
             }
@@ -276,7 +294,13 @@ impl Effects {
             let on =
                 rest.iter().take(4).position(|t| t.is("ON")).map_or(&[][..], |at| &rest[at + 1..]);
             let index = std::iter::once(object).chain(rest).take(3).any(|t| t.is("INDEX"));
-            self.write(if index { on } else { &[] });
+            let several =
+                on.iter().skip(Name::at(on).0.len()).take(1).any(|t| t.is_any(&[",", "WITH"]));
+            self.write(if index && !several && !rest.iter().take(4).any(|t| t.text == ",") {
+                on
+            } else {
+                &[]
+            });
             let module = object.is_any(&["PROC", "PROCEDURE", "FUNCTION", "TRIGGER", "VIEW", "OR"]);
             return verb.is("DROP") || !module;
         }
@@ -288,6 +312,10 @@ impl Effects {
             && let [Token { text: ",", .. }, more @ ..] = &tables[Name::at(tables).0.len()..]
         {
             tables = more;
+        }
+        // ALTER TABLE ... SWITCH moves rows to another table.
+        if tables.get(Name::at(tables).0.len()).is_some_and(|t| t.is("SWITCH")) {
+            self.write(&[]);
         }
         true
     }
@@ -311,40 +339,50 @@ impl Effects {
             _ => return self.unknown(),
         };
         let elsewhere = after.first().is_some_and(|t| t.is_any(&["AT", "AS", "+"]));
-        if text.kind != TokenKind::String || elsewhere || nesting == MAX_NESTING {
-            return self.unknown();
-        }
-        let text = text.unquoted();
-        let inner = of(&Lexer::new(&text).collect::<Vec<_>>(), nesting + 1);
+        let only_declares = match after {
+            [Token { text: ",", .. }, list, ..] => {
+                verbatim(list).is_some_and(|l| stays_in_brackets(&l))
+            }
+            _ => true,
+        };
+        let known = only_declares && !elsewhere && nesting < MAX_NESTING;
+        let Some(text) = verbatim(text).filter(|_| known) else { return self.unknown() };
+        let mut lexer = Lexer::new(&text);
+        let inner = of(&lexer.by_ref().collect::<Vec<_>>(), &lexer, nesting + 1);
         self.other();
         self.access = self.access.max(inner.access);
+        self.runs_text = true;
         self.hides_commits |= inner.hides_commits;
         self.steps.extend(inner.steps);
     }
 }
 
-/// Passes over what may stand between a DML verb and its table.
-fn target<'t, 'a>(tokens: &'t [Token<'a>]) -> &'t [Token<'a>] {
-    let tokens = match tokens {
-        [top, Token { text: "(", .. }, _, Token { text: ")", .. }, rest @ ..] if top.is("TOP") => {
-            rest
-        }
-        rest => rest,
-    };
-    &tokens[tokens.iter().take_while(|t| t.is_any(&["PERCENT", "INTO", "FROM"])).count()..]
+/// ON or OFF, after the name of an option and any others that are set with it.
+fn switch(rest: &[Token<'_>]) -> Option<bool> {
+    const MAX_OPTIONS: usize = 32;
+    let others = rest.chunks_exact(2).take(MAX_OPTIONS).take_while(|pair| pair[0].text == ",");
+    let value = rest.get(2 * others.count()).filter(|value| value.is_any(&["ON", "OFF"]))?;
+    Some(value.is("ON"))
 }
 
-fn is_temporary(target: &[Token<'_>]) -> bool {
-    /// How far ahead a lasting table is looked for that has the temporary name as its alias.
-    const REACH: usize = 256;
-    let Some(first) = target.first() else { return false };
-    let local = first.kind == TokenKind::Variable
-        || Name::at(target).0.last().is_some_and(|last| last.unquoted().starts_with('#'));
-    let aliased = || {
-        target[..target.len().min(REACH)].windows(3).any(|w| {
-            w[2].is(first.text)
-                && (w[1].is("AS") || w[1].is_name() && w[0].is_any(&["FROM", "JOIN", "."]))
-        })
-    };
-    local && !aliased()
+/// Whether a list of parameters is no more than that. The server pastes it between brackets, in
+/// front of the statement.
+pub fn stays_in_brackets(declaration: &str) -> bool {
+    let mut lexer = Lexer::new(declaration);
+    let depth = lexer.try_fold(0u32, |depth, token| match token.text {
+        "(" => Some(depth + 1),
+        ")" => depth.checked_sub(1),
+        _ => Some(depth),
+    });
+    depth == Some(0) && !lexer.is_unterminated() && !declaration.contains("--")
+}
+
+/// A string's contents, if the server reads them as they are written. It joins lines that end in
+/// a backslash, and turns a letter that a narrow string cannot hold into one that looks like it.
+fn verbatim<'a>(token: &Token<'a>) -> Option<Cow<'a, str>> {
+    let plain = token.kind == TokenKind::String
+        && (token.text.is_ascii() || !token.text.starts_with('\''))
+        && !token.text.contains("\\\n")
+        && !token.text.contains("\\\r");
+    plain.then(|| token.unquoted())
 }

@@ -45,6 +45,13 @@ impl<'a> Token<'a> {
         matches!(self.kind, TokenKind::Word | TokenKind::Quoted)
     }
 
+    /// Whether it is a string or a quoted name that was never closed.
+    pub(super) fn is_open(&self) -> bool {
+        let mut again = Lexer::new(self.text);
+        again.next();
+        again.unterminated
+    }
+
     /// A string's or a name's contents, with its quoting undone.
     pub fn unquoted(&self) -> Cow<'a, str> {
         let (text, close, doubled) = match (self.kind, self.text.as_bytes()) {
@@ -70,16 +77,23 @@ pub struct Lexer<'a> {
     text: &'a str,
     at: usize,
     unterminated: bool,
+    /// A comment ended at a lone CR, where some servers would go on with it.
+    lone_cr: bool,
 }
 
 impl<'a> Lexer<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0, unterminated: false }
+        Self { text, at: 0, unterminated: false, lone_cr: false }
     }
 
     /// Whether the text ended inside a string, a quoted name or a block comment.
     pub fn is_unterminated(&self) -> bool {
         self.unterminated
+    }
+
+    /// Whether a server might split the text that was read so far in another way.
+    pub(super) fn is_ambiguous(&self) -> bool {
+        self.unterminated || self.lone_cr
     }
 
     fn rest(&self) -> &'a [u8] {
@@ -98,8 +112,7 @@ impl<'a> Lexer<'a> {
         loop {
             match self.rest() {
                 [0..=b' ', ..] => self.at += 1,
-                // A lone CR ends a comment on some servers, so what follows it counts as code.
-                [b'-', b'-', ..] => self.skip_while(|b| b != b'\n' && b != b'\r'),
+                [b'-', b'-', ..] => self.skip_line_comment(),
                 [b'/', b'*', ..] => self.skip_block_comment(),
                 [0x80..=0xFF, ..] => match self.char().filter(|&c| is_blank(c)) {
                     Some(c) => self.at += c.len_utf8(),
@@ -108,6 +121,12 @@ impl<'a> Lexer<'a> {
                 _ => return,
             }
         }
+    }
+
+    /// A lone CR ends a comment on some servers, so what follows it counts as code.
+    fn skip_line_comment(&mut self) {
+        self.skip_while(|b| b != b'\n' && b != b'\r');
+        self.lone_cr |= self.rest().iter().find(|&&b| b != b'\r').is_some_and(|&b| b != b'\n');
     }
 
     fn skip_block_comment(&mut self) {
@@ -180,6 +199,22 @@ impl<'a> Lexer<'a> {
         };
         self.skip_while(|b| b.is_ascii_digit());
     }
+}
+
+/// The contents of the comments in `gap`, which is what lies between two tokens.
+pub(super) fn comments(gap: &str) -> impl Iterator<Item = &str> {
+    let mut lexer = Lexer::new(gap);
+    std::iter::from_fn(move || {
+        Lexer::skip_while(&mut lexer, |b| !matches!(b, b'-' | b'/'));
+        let start = lexer.at + 2;
+        match lexer.rest() {
+            [b'-', b'-', ..] => lexer.skip_line_comment(),
+            [b'/', b'*', ..] => lexer.skip_block_comment(),
+            _ => return None,
+        }
+        let comment = gap.get(start..lexer.at)?;
+        Some(comment.strip_suffix("*/").unwrap_or(comment))
+    })
 }
 
 /// Such a sign is a money literal even with no digits after it.

@@ -42,6 +42,18 @@ impl<'t, 'a> Name<'t, 'a> {
     }
 }
 
+/// Whether the name in an RPC is one, and not a statement that was sent in its place.
+pub(crate) fn is_procedure_name(name: &str) -> bool {
+    let mut lexer = Lexer::new(name);
+    let tokens: Vec<_> = lexer.by_ref().take(Name::MAX_TOKENS + 3).collect();
+    let whole = tokens.iter().map(|token| token.text.len()).sum::<usize>() == name.trim().len();
+    let numbered = match &tokens[Name::at(&tokens).0.len()..] {
+        [Token { text: ";", .. }, number] => number.kind == TokenKind::Number,
+        rest => rest.is_empty(),
+    };
+    whole && numbered && !lexer.is_unterminated()
+}
+
 /// What follows `EXEC` and any `@status =`.
 pub(super) fn executed<'t, 'a>(after_exec: &'t [Token<'a>]) -> &'t [Token<'a>] {
     match after_exec {

@@ -1,6 +1,6 @@
 //! Recognises SQL that holds a password.
 
-use super::{Token, TokenKind};
+use super::{Lexer, MAX_NESTING, Token, TokenKind};
 
 /// How the name of an option, column or variable that takes a secret ends.
 const SECRET_NAMES: [&str; 7] =
@@ -38,29 +38,35 @@ pub(crate) fn takes_password(name: &str) -> bool {
             || ends_with(name.as_bytes(), "cryptbypassphrase"))
 }
 
-/// Whether a procedure's text parameter is a password by its name, or holds SQL with one.
-pub(crate) fn names_secret(parameter: &str, value: &str) -> bool {
-    is_secret_name(parameter.as_bytes()) || embeds_secret(value, false)
+/// The parameters that are named as a password, or given to something that is.
+pub(super) fn parameters(tokens: &[Token<'_>]) -> Vec<Box<str>> {
+    let is_secret = |token: &Token<'_>| is_secret_name(token.unquoted().as_bytes());
+    let secret = |(at, token): &(usize, &Token<'_>)| {
+        token.kind == TokenKind::Variable
+            && (is_secret(token)
+                || matches!(&tokens[..*at], [.., name, Token { text: "=", .. }] if is_secret(name)))
+    };
+    tokens.iter().enumerate().filter(secret).map(|(_, token)| token.text.into()).collect()
 }
 
-/// The same search in bytes that could not be parsed, where text may be UTF-16 at any offset.
+/// Searches bytes that could not be parsed, where text may be UTF-16 at any offset.
 pub(crate) fn may_hold_secret(bytes: &[u8]) -> bool {
     let text: String =
         bytes.iter().filter(|b| b.is_ascii() && **b != 0).map(|&b| char::from(b)).collect();
-    embeds_secret(&text, true)
+    search(&text, true, MAX_NESTING)
 }
 
 /// If there is a secret, how many tokens are safe to show. A procedure's argument may be a bare
 /// word, so taking out the literals is not enough.
-pub(super) fn find(text: &str, tokens: &[Token<'_>], dynamic: bool) -> Option<usize> {
+pub(super) fn find(text: &str, tokens: &[Token<'_>], dynamic: bool, depth: usize) -> Option<usize> {
     let has_string = tokens.iter().any(|t| t.kind == TokenKind::String);
     let mut hidden = false;
     let mut after = 0;
     for (at, token) in tokens.iter().enumerate() {
-        hidden |= embeds_secret(&text[after..token.start], dynamic);
+        hidden |= token.start - after > 2 && search(&text[after..token.start], dynamic, depth);
         after = token.range().end;
         match token.kind {
-            TokenKind::String => hidden |= embeds_secret(token.text, dynamic),
+            TokenKind::String => hidden |= search(&token.unquoted(), dynamic, depth),
             TokenKind::Word | TokenKind::Quoted | TokenKind::Variable => {
                 let name = token.unquoted();
                 let assigned = || match &tokens[at + 1..] {
@@ -80,21 +86,34 @@ pub(super) fn find(text: &str, tokens: &[Token<'_>], dynamic: bool) -> Option<us
             TokenKind::Number | TokenKind::Symbol => {}
         }
     }
-    (hidden || embeds_secret(&text[after..], dynamic)).then_some(tokens.len())
+    (hidden || search(&text[after..], dynamic, depth)).then_some(tokens.len())
 }
 
-/// Whether a string or a comment holds SQL or a connection string with a secret in it.
-fn embeds_secret(text: &str, dynamic: bool) -> bool {
+/// Whether a value holds SQL or a connection string with a secret in it. It is `dynamic` if it
+/// may be run.
+pub(crate) fn embeds_secret(text: &str, dynamic: bool) -> bool {
+    search(text, dynamic, 0)
+}
+
+fn search(text: &str, dynamic: bool, depth: usize) -> bool {
     let bytes = text.as_bytes();
     let assigns = memchr::memchr_iter(b'=', bytes).any(|at| {
-        is_secret_name(bytes[..at].trim_ascii_end())
+        let name = bytes[..at].trim_ascii_end();
+        is_secret_name(name.strip_suffix(b"]").unwrap_or(name))
             && !bytes[at + 1..].trim_ascii_start().starts_with(b"@")
     });
-    assigns
-        || (dynamic && text.split(|c: char| !c.is_alphanumeric() && c != '_').any(takes_password))
+    if assigns || !dynamic {
+        return assigns;
+    }
+    let words = || text.split(|c: char| !c.is_alphanumeric() && c != '_');
+    words().any(takes_password)
+        || depth < MAX_NESTING
+            && words().any(|word| is_secret_name(word.as_bytes()))
+            && find(text, &Lexer::new(text).collect::<Vec<_>>(), true, depth + 1).is_some()
 }
 
-fn is_secret_name(name: &[u8]) -> bool {
+/// Whether an option, a column or a parameter of this name takes a secret.
+pub(crate) fn is_secret_name(name: &[u8]) -> bool {
     SECRET_NAMES.iter().any(|end| ends_with(name, end))
 }
 

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::record::{Access, CallKind};
 
 #[test]
 fn literals_comments_and_lists_leave_the_pattern() {
@@ -17,6 +18,27 @@ fn literals_comments_and_lists_leave_the_pattern() {
         ("SELECT 1 FROM t2 WHERE id IN (1, -2, @p3)", "SELECT ? FROM t2 WHERE id IN (?)"),
         ("SELECT a WHERE a IN (SELECT 1)", "SELECT a WHERE a IN (SELECT ?)"),
         ("INSERT t VALUES(1,f(2)),(3,f(4)), (5,6);", "INSERT t VALUES (?,f(?)), ...;"),
+        (
+            "SELECT a WHERE b = 1 OR b = -2 OR b = @p ORDER BY a",
+            "SELECT a WHERE b = ? OR ... ORDER BY a",
+        ),
+        (
+            "DELETE t WHERE ((a = 1 AND b = 2) OR (a = 3 AND b = 4))",
+            "DELETE t WHERE ((a = ? AND b = ?) OR ...)",
+        ),
+        ("SELECT a WHERE b = 1 OR c = 2", "SELECT a WHERE b = ? OR c = ?"),
+        (
+            "EXEC @r = p x, @b = [y z], @c OUT, DEFAULT SELECT a",
+            "EXEC @r = p ?, @b = ?, @c OUT, DEFAULT SELECT a",
+        ),
+        (
+            "SAVE TRANSACTION [s14_x2]; SET TRANSACTION ISOLATION LEVEL SNAPSHOT",
+            "SAVE TRANSACTION ?; SET TRANSACTION ISOLATION LEVEL SNAPSHOT",
+        ),
+        (
+            "SELECT'a'AS b,'c' d FROM t WHERE e LIKE'f'AND 1=1",
+            "SELECT?AS b,? d FROM t WHERE e LIKE?AND ?=?",
+        ),
         ("SELECT größe FROM 表 WHERE x = @P1", "SELECT größe FROM 表 WHERE x = @P1"),
     ] {
         assert_eq!(analyze(text).pattern.as_str(), pattern);
@@ -50,6 +72,7 @@ fn only_what_is_known_to_read_reads() {
                 "EXEC ('SELECT 1')",
                 "EXEC sp_unprepare 7;EXEC sp_cursorunprepare 8;",
                 "select @@trancount; exec ..sp_tablecollations_100 N'.[t]'",
+                "EXEC sp_procedure_params_100_Managed 'p'",
                 "IF @@TRANCOUNT > 0 COMMIT TRAN",
                 "",
             ],
@@ -60,6 +83,12 @@ fn only_what_is_known_to_read_reads() {
                 "SELECT a INTO #t FROM u",
                 "CREATE TABLE #t (a int); CREATE INDEX i ON #t (a); DROP TABLE IF EXISTS #t, #u",
                 "DECLARE @t TABLE (a int); INSERT INTO @t VALUES (1); DELETE TOP (1) FROM @t",
+                "UPDATE w SET a = r.a FROM r JOIN #t AS w ON w.id = r.id",
+                "DELETE #t FROM r, #t WHERE #t.a = r.a; TRUNCATE TABLE tempdb..#t",
+                "MERGE #t AS t USING #u ON 1 = 1 WHEN MATCHED THEN DELETE OUTPUT deleted.a INTO #v;",
+                "INSERT #t SELECT 1 AS [No #] EXEC ('SELECT 1')",
+                "insert bulk #t (a int)",
+                "DECLARE @t TABLE (a int); INSERT INTO @t EXEC [db].sys.SP_COLUMNS_170 @P0",
             ],
         ),
         (
@@ -78,6 +107,12 @@ fn only_what_is_known_to_read_reads() {
                 "SELECT * FROM OPENQUERY(s, 'x')",
                 "SELECT 1; DISABLE TRIGGER x ON t",
                 "SELECT 1EXEC p",
+                "INSERT #t EXEC ('SELECT 1')",
+                "EXEC sp_executesql N'', N'@a int) DELETE t SELECT (1'",
+                "EXEC ('SELECT 1 DEL\\\nETE t')",
+                "EXEC ('SELECT 1 ＤELETE t')",
+                "SELECT 1 --\r'\nDELETE t --'",
+                "SELECT 1 /* /* */ DELETE t",
             ],
         ),
         (
@@ -94,6 +129,18 @@ fn only_what_is_known_to_read_reads() {
                 "DELETE #t OUTPUT deleted.a INTO t",
                 "DELETE #t FROM dbo.t AS #t",
                 "DROP TABLE #t, t",
+                "SET NOCOUNT ON DELETE no",
+                "SET NOCOUNT ON UPDATE no SET a = 1",
+                "INSERT ##t VALUES (1)",
+                "DELETE #t FROM u, t [#T]",
+                "DELETE #t FROM (SELECT * FROM t) #t",
+                "DELETE #t FROM using #T",
+                "WITH c AS (SELECT 1 a), #t (a) AS (SELECT a FROM t) DELETE #t",
+                "WITH #t AS (SELECT a FROM t) INSERT #t VALUES (1)",
+                "DELETE t SELECT * FROM #x t",
+                "DELETE T FROM #x t",
+                "ALTER TABLE #t SWITCH TO t",
+                "DROP INDEX i ON #t, j ON t",
                 "EXEC sp_executesql N'EXEC (''DELETE t'')'",
                 "insert bulk t (a int)",
                 "TRUNCATE TABLE t",
@@ -122,7 +169,7 @@ fn writes_are_listed_among_transaction_statements() {
         ("WHILE @i < 9 INSERT t VALUES (@i)", &[Write], true),
         ("DROP TABLE IF EXISTS t", &[Write], false),
         ("set implicit_transactions on EXEC p", &[Implicit(true), MayWrite], true),
-        ("insert bulk t (a int)", &[], false),
+        ("insert bulk t (a int) SET XACT_ABORT, NOCOUNT ON DELETE ##t", &[XactAbort(true)], false),
     ];
     for (text, steps, hides_commits) in cases {
         let statement = analyze(text);
@@ -133,7 +180,93 @@ fn writes_are_listed_among_transaction_statements() {
         );
     }
     assert!(databases_named("exec ..sp_tablecollations_100 N'.[t]'").is_empty());
-    assert_eq!(analyze("SELECT a FROM x; UPDATE [dbo].t SET a = 1").table.as_str(), "[dbo].t");
+}
+
+#[test]
+fn a_statement_is_about_its_table_and_not_an_alias() {
+    for (text, table, rows) in [
+        ("SELECT a FROM x; UPDATE [dbo].t SET a = 1", "[dbo].t", 0),
+        ("UPDATE o SET a = 1 FROM #w w JOIN dbo.Orders o ON 1 = 1", "dbo.Orders", 0),
+        ("DELETE FROM [b] FROM [Blogs] AS [b] WHERE id IN (1, 2, 3)", "[Blogs]", 3),
+        ("SELECT (SELECT count(*) FROM a) FROM b WHERE id IN (1, 2)", "b", 0),
+        ("WITH c AS (SELECT * FROM a) SELECT * FROM c", "a", 0),
+        ("INSERT t VALUES (1), (2) INSERT t VALUES (3)", "t", 3),
+    ] {
+        let statement = analyze(text);
+        assert_eq!((statement.table.as_str(), statement.rows), (table, rows), "{text}");
+    }
+}
+
+#[test]
+fn a_value_that_passes_for_sql_is_not_in_the_pattern() {
+    for text in [
+        "FindMember Quill",
+        "{call FindMember(Quill)}",
+        "EXEC dbo.Find;2 1, Ann Quill",
+        "EXEC @name \"Quill\"",
+        "SELECT a FROM t WHERE b = 'O'Quill'",
+        "INSERT t VALUES ('O'Quill', 'D'Arcy')",
+        "INSERT t VALUES ('the dogs' from Quill', 'the cats' dish')",
+        "UPDATE t SET a = 'call me ' Quill ' now'",
+        "UPDATE t SET a = 'it' -- Quill'",
+        "SELECT a FROM [t WHERE b = 'Quill'",
+    ] {
+        let statement = analyze(text);
+        assert!(!format!("{statement:?}").contains("Quill"), "{text}: {statement:?}");
+    }
+}
+
+#[test]
+fn redaction_drops_whatever_may_be_a_value_from_any_pattern() {
+    for (pattern, left) in [
+        ("EXEC Find Quill", "EXEC Find ?"),
+        ("SELECT a WHERE b = ?Quill?", "SELECT a WHERE b = ? <masked>"),
+        ("<SELECT a WHERE b = 'Quill'>", "<SELECT a WHERE b = ?>"),
+        ("INSERT INTO \"t\" (\"a\") VALUES (\"Quill\")", "INSERT INTO \"t\" (\"a\") VALUES (?)"),
+        (
+            "SELECT \"u\".\"a\" FROM \"user\" \"u\" WHERE b = \"Quill\"",
+            "SELECT \"u\".\"a\" FROM \"user\" \"u\" WHERE b = ?",
+        ),
+    ] {
+        assert_eq!(redacted(pattern), left);
+    }
+    for kept in [
+        "<[db].dbo.[my proc];1>",
+        "<bulk load>",
+        "EXEC sp_setapprole <masked>",
+        "INSERT t VALUES (?), ...",
+        "SELECT a, b... <0badf00d>",
+    ] {
+        assert_eq!(redacted(kept), kept);
+    }
+}
+
+#[test]
+fn a_tag_names_the_code_and_holds_no_value() {
+    for (text, tag) in [
+        ("/* OrderController.list:42 */ select 1", "OrderController.list:42"),
+        (
+            "-- Top orders\n\n-- File: /src/Orders.cs:17\n\nSELECT 1",
+            "Top orders File: /src/Orders.cs:17",
+        ),
+        (
+            "SELECT 1 /*controller='orders',route='%%2Fusers%%2F17',traceparent='00-5b-01',user='ann'*/",
+            "controller=orders, route=/users/?",
+        ),
+        (
+            "/* from Order o where o.id = 5 and o.name like 'O'Quill' */ select 1",
+            "from Order o where o.id = ? and o.name like ?",
+        ),
+        (
+            "/* job 4411 for ann.lee@example.org, user=ann pin:1234 */ select 1",
+            "job ? for ?, user=? pin:?",
+        ),
+        ("SELECT 1 -- the password is hunter two", "the password ?"),
+        ("SELECT 1 /* pwd=hunter2 */", ""),
+        ("SELECT '/* a */'", ""),
+    ] {
+        assert_eq!(analyze(text).tag.as_str(), tag);
+    }
 }
 
 #[test]
@@ -183,6 +316,8 @@ fn passwords_are_recognised_wherever_they_stand() {
         "SELECT * FROM OPENDATASOURCE('x', 'Server=a;Pwd=hunter2').d.s.t",
         "SELECT EncryptByPassPhrase('hunter2', a)",
         "DECLARE @NewPassword sysname = 'hunter2'",
+        "EXEC ('ALTER LOGIN bob WITH PASSWORD /* new */ = ''hunter2''')",
+        "EXEC ('DECLARE @pwd sysname = ''hunter2''')",
         "SELECT 1 -- WITH PASSWORD = 'hunter2'",
     ] {
         let statement = analyze(text);
@@ -225,6 +360,7 @@ proptest! {
         prop_assert!(!analyze(&text).pattern.contains(['§', '7']));
         let noisy = format!("{noise}{text}{noise}");
         prop_assert!(Lexer::new(&noisy).all(|t| &noisy[t.range()] == t.text));
-        let _ = (analyze(&noisy), databases_named(&noisy), handles_in_text(&noisy));
+        let _ = (analyze(&noisy), databases_named(&noisy), handles_in_text(&noisy), redacted(&noisy));
+        let _ = analyze(&format!("/*{noisy}*/"));
     }
 }

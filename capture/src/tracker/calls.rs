@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
-use sqlhop_tds::request::{Batch, Headers, Proc, Rpc, RpcCall, Transaction, TransactionOp};
+use sqlhop_tds::request::{
+    Batch, Headers, Param, Proc, Rpc, RpcCall, Target, Transaction, TransactionOp,
+};
+use sqlhop_tds::types::id;
 use sqlhop_tds::{Dialect, Error, Utf16, Version};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -22,6 +25,8 @@ pub(super) struct Pending {
     pub proc: Option<Proc>,
     pub steps: Steps,
     pub hides_commits: bool,
+    /// The places of the passwords among its statement's values.
+    pub secrets: Vec<usize>,
 }
 
 #[derive(Default)]
@@ -114,7 +119,10 @@ impl Described {
                 Some(proc) => well_known(proc, &call, session),
                 None => procedure(&call, session, &mut self.secret),
             };
-            self.secret |= pending.statement.as_ref().is_some_and(|s| s.secret);
+            self.secret |= pending.holds_secret(&call);
+            let tables = call.params.iter().filter_map(|param| param.table.as_ref());
+            let rows = tables.map(|table| table.row_count).max();
+            pending.call.rows_written = rows.unwrap_or(0).max(pending.call.rows_written);
             let values = call.params.iter().skip(call.proc.map_or(0, |p| p.layout().values));
             pending.call.values = values.fold(pending.call.values, |hash, param| {
                 xxh3_64_with_seed(&body[param.value_range.clone()], hash)
@@ -135,7 +143,32 @@ impl Pending {
         if let Some(statement) = statement {
             (self.call.subject, self.call.table) =
                 (statement.pattern.clone(), statement.table.clone());
+            self.call.tag = statement.tag.clone();
         }
+    }
+
+    /// Whether there is a password in its statement, as a value, or in SQL that is a value.
+    fn holds_secret(&self, rpc: &RpcCall<'_>) -> bool {
+        let statement = self.statement.as_deref();
+        let secret_value = |(at, param): (usize, &Param<'_>)| {
+            // A flag such as `@has_password` is no secret.
+            let is_flag = matches!(param.info.id, id::BIT | id::BITN);
+            let Some(bytes) = param.value.bytes().filter(|_| !is_flag) else { return false };
+            let named = !param.name.0.is_empty() && {
+                let name = param.name.to_string();
+                statement
+                    .map_or(sql::is_secret_name(name.as_bytes()), |s| s.is_secret_parameter(&name))
+            };
+            let worth_reading = self.hides_commits || bytes.contains(&b'=');
+            named
+                || self.secrets.contains(&at)
+                || worth_reading
+                    && param
+                        .text()
+                        .is_some_and(|text| sql::embeds_secret(&text, self.hides_commits))
+        };
+        let values = rpc.params.iter().skip(rpc.proc.map_or(0, |proc| proc.layout().values));
+        statement.is_some_and(|statement| statement.secret) || values.enumerate().any(secret_value)
     }
 }
 
@@ -160,6 +193,14 @@ fn well_known(proc: Proc, rpc: &RpcCall<'_>, session: &mut Session) -> Pending {
         Some(at) => statement_at(rpc, at, session),
         None => session.handle(uses).and_then(|handle| handle.statement.clone()),
     };
+    let secrets = match (layout.declaration, &statement) {
+        (Some(at), Some(statement)) if statement.takes_secrets() => {
+            let declaration = rpc.params.get(at).and_then(Param::text);
+            statement.secret_places(&declaration.unwrap_or_default())
+        }
+        (None, _) => session.handle(uses).map(|handle| handle.secrets.clone()).unwrap_or_default(),
+        _ => Vec::new(),
+    };
     let mut pending = match &statement {
         Some(statement) if runs_statement(kind) => running(kind, statement),
         None if runs_statement(kind) => opaque(kind, proc.name()),
@@ -173,18 +214,19 @@ fn well_known(proc: Proc, rpc: &RpcCall<'_>, session: &mut Session) -> Pending {
     if let Some(released) = pending.call.released() {
         session.release(released);
     }
-    Pending { statement, proc: Some(proc), ..pending }
+    Pending { statement, secrets, proc: Some(proc), ..pending }
 }
 
 fn procedure(rpc: &RpcCall<'_>, session: &mut Session, secret: &mut bool) -> Pending {
     let name = rpc.name();
+    if !sql::is_procedure_name(&name) && matches!(rpc.target, Target::Name(_)) {
+        let statement = sql::analyze(&name);
+        *secret |= statement.secret;
+        return opaque(CallKind::Procedure, &statement.pattern);
+    }
     let system = Proc::system_name(&name).unwrap_or_default();
     *secret |= sql::takes_password(system);
     if !sql::is_metadata_procedure(system) {
-        // Text that it is to run may hold a password too.
-        *secret |= rpc.params.iter().any(|param| {
-            param.text().is_some_and(|text| sql::names_secret(&param.name.to_string(), &text))
-        });
         return opaque(CallKind::Procedure, &name);
     }
     let mut pending = named(CallKind::Metadata, system, Access::Read);
@@ -213,6 +255,8 @@ fn running(kind: CallKind, statement: &Arc<Statement>) -> Pending {
         pattern: statement.pattern.clone(),
         access: statement.access,
         table: statement.table.clone(),
+        tag: statement.tag.clone(),
+        rows_written: statement.rows,
         values: statement.values,
         ..Call::default()
     };

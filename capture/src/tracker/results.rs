@@ -1,5 +1,7 @@
 //! Reads a response's tokens against the request's calls: rows, errors, handles and commits.
 
+use std::cmp::Ordering;
+
 use smallvec::SmallVec;
 use sqlhop_tds::token::{Decoder, Done, EnvChange, Message, Token};
 
@@ -8,6 +10,7 @@ use super::calls::Pending;
 use super::session::{Handle, Session};
 use super::transaction::{Ran, Reports};
 use crate::record::{Call, Handles, ServerError};
+use crate::sql::Step;
 
 /// Of an error's text, in characters.
 pub const MAX_ERROR_LEN: usize = 1024;
@@ -21,6 +24,7 @@ pub(super) struct Results {
     /// The call that is being answered, and what has been seen during it.
     current: usize,
     reports: Reports,
+    counts: Counts,
     /// Columns were described, and may be left out the next time.
     described: bool,
     pub acknowledged: bool,
@@ -28,6 +32,29 @@ pub(super) struct Results {
     pub commits: Commits,
     /// Some of the response was not read.
     pub doubtful: bool,
+}
+
+/// The counts of rows changed that the server gave during one call.
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    given: u32,
+    /// A bit for each of the first of them that was 0.
+    zeros: u64,
+    /// A trigger's counts come before that of the statement that fired it.
+    last: u64,
+}
+
+impl Counts {
+    /// A bit for each write among `steps` that is known to have changed no row.
+    fn unchanged(self, steps: &[Step], rows_affected: u64) -> u64 {
+        let writes = steps.iter().filter(|&&step| step == Step::Write).count();
+        match (self.given as usize).cmp(&writes) {
+            Ordering::Less => 0,
+            _ if rows_affected == 0 => u64::MAX,
+            Ordering::Equal => self.zeros,
+            Ordering::Greater => 0,
+        }
+    }
 }
 
 impl From<Message<'_>> for ServerError {
@@ -49,7 +76,7 @@ impl Results {
     }
 
     fn start_call(&mut self, decoder: &mut Decoder, session: &mut Session) {
-        (self.reports, self.described) = Default::default();
+        (self.reports, self.counts, self.described) = Default::default();
         if let Some(handle) = self.call().and_then(|call| session.handle(call.uses)) {
             decoder.set_columns(&handle.columns);
         }
@@ -90,6 +117,13 @@ impl Results {
                 self.acknowledged |= done.has(Done::ATTENTION);
                 if done.has(Done::COUNT) && CHANGES_ROWS.contains(&done.command) {
                     call.rows_affected = call.rows_affected.saturating_add(done.count);
+                    let Counts { given, zeros, .. } = self.counts;
+                    let zero = u64::from(done.count == 0).checked_shl(given).unwrap_or(0);
+                    self.counts = Counts {
+                        given: given.saturating_add(1),
+                        zeros: zeros | zero,
+                        last: done.count,
+                    };
                 }
             }
             Token::Error(error) => {
@@ -123,10 +157,18 @@ impl Results {
     }
 
     pub fn end_call(&mut self, decoder: &Decoder, session: &mut Session) {
-        let Some(pending) = self.calls.get(self.current) else { return };
-        let Pending { call, steps, hides_commits, .. } = pending;
+        let Some(pending) = self.calls.get_mut(self.current) else { return };
+        if pending.call.rows_written == 0 && !pending.hides_commits {
+            pending.call.rows_written = self.counts.last;
+        }
+        let Pending { call, steps, hides_commits, statement, secrets, .. } = &*pending;
         self.commits += session.transaction.settle(&Ran {
             steps,
+            unchanged: if *hides_commits {
+                0
+            } else {
+                self.counts.unchanged(steps, call.rows_affected)
+            },
             reports: self.reports,
             errors: call.errors,
             hides_commits: *hides_commits,
@@ -135,7 +177,8 @@ impl Results {
         if call.issued != Handles::default() {
             let prepared = session.handle(call.uses).filter(|_| !self.described);
             let columns = prepared.map_or(decoder.columns(), |handle| &handle.columns).clone();
-            session.issue(call.issued, &Handle { statement: pending.statement.clone(), columns });
+            let (statement, secrets) = (statement.clone(), secrets.clone());
+            session.issue(call.issued, &Handle { statement, columns, secrets });
         }
         if let Some(handle) = session.handle(call.uses).filter(|_| self.described) {
             handle.columns.clone_from(decoder.columns());

@@ -19,6 +19,8 @@ pub(super) struct Reports {
 /// A call, once it has been answered.
 pub(super) struct Ran<'a> {
     pub steps: &'a [Step],
+    /// A bit for each [`Step::Write`] that changed no row, and so has nothing to flush.
+    pub unchanged: u64,
     pub reports: Reports,
     pub errors: u32,
     /// Its commits cannot be counted from its text.
@@ -65,8 +67,12 @@ impl Transaction {
             self.depth = 1;
         }
         let (mut alone, mut most, mut explicit) = (0u32, self.dirty, Commits::default());
+        let mut unchanged = ran.unchanged;
         for &step in ran.steps {
+            let logs_nothing = step == Step::Write && unchanged & 1 == 1;
+            unchanged >>= u32::from(step == Step::Write);
             match step {
+                _ if logs_nothing => self.depth = self.depth.max(self.implicit.into()),
                 Step::Write | Step::MayWrite if self.depth == 0 && !self.implicit => alone += 1,
                 Step::Write | Step::MayWrite => {
                     let access = if step == Step::Write { Access::Write } else { Access::Unknown };

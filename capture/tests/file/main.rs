@@ -272,8 +272,34 @@ fn the_oldest_parts_make_way_under_a_cap() {
 
     let again = Options { path: first, ..Default::default() };
     assert!(matches!(Writer::create(&again), Err(WriteError::Exists(_))));
-    Writer::create(&Options { force: true, ..again }).unwrap().finish().unwrap();
+    folder.write("a.hop", 1, Options { force: true, ..again });
     assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn a_capture_is_replaced_with_its_own_parts_and_only_by_traffic() {
+    let folder = Folder::new();
+    let rotation = Rotation { every: Some(Duration::from_nanos(250)), ..Default::default() };
+    let rotated = Options { rotation, ..Default::default() };
+    let path = folder.write("a.hop", 9, rotated.clone());
+    folder.write("a.2025.hop", 1, Options::default());
+    folder.write("b.hop", 9, rotated.clone());
+    fs::rename(folder.path("b.0002.hop"), folder.path("a.0009.hop")).unwrap();
+    fs::copy(&path, folder.path("a.20251231.hop")).unwrap();
+    fs::write(folder.path("a.0010.hop"), "").unwrap();
+    let count = || fs::read_dir(folder.0.path()).unwrap().count();
+    let (before, parts) = (count(), files_of(&path).len());
+    assert_eq!(parts, 4);
+
+    let force = Options { path: path.clone(), force: true, ..rotated };
+    assert!(Writer::create(&force).unwrap().finish().unwrap().kept_old);
+    let mut abandoned = Writer::create(&force).unwrap();
+    all(1).into_iter().for_each(|record| abandoned.write(record));
+    drop(abandoned);
+    assert_eq!((count(), read(&[&path]).unwrap().0), (before, all(9)));
+
+    folder.write("a.hop", 4, force);
+    assert_eq!((count(), read(&[&path]).unwrap().0), (before - parts + 2, all(4)));
 }
 
 #[test]

@@ -98,8 +98,12 @@ fn undescribed_rows_are_read_with_their_own_cursors_columns() {
 fn a_commit_is_a_lasting_write_made_durable() {
     use Says::{Begin, Commit};
     let mut talk = Talk::logged_in();
-    let steps: [(&str, &[Says], (u32, u32)); 23] = [
+    let steps: [(&str, &[Says], (u32, u32)); 27] = [
         ("INSERT t VALUES (1) DELETE u", &[], (2, 0)),
+        ("DELETE t", &[Inserted(0)], (0, 0)),
+        ("DELETE t DELETE u", &[Inserted(0), Inserted(3)], (1, 0)),
+        ("DELETE t -- with a trigger", &[Inserted(1), Inserted(0)], (1, 0)),
+        ("BEGIN TRAN DELETE t COMMIT", &[Begin, Inserted(0), Commit], (0, 0)),
         ("INSERT #t VALUES (1)", &[], (0, 0)),
         ("INSERT t VALUES (1)", &[Says::Error("duplicate")], (0, 0)),
         ("EXEC p", &[], (0, 1)),
@@ -255,6 +259,14 @@ fn no_password_reaches_a_record() {
     let prepare = rpc(&[(Proc::Prepare, &[Out, Sql(""), Sql("EXEC sp_addlogin @a, @b")])]);
     talk.ask(&prepare, &[Handle(0, 1), DoneProc]);
     talk.ask(&rpc(&[(Proc::Execute, &[Int(1), Sql("a"), Sql("hunter2")])]), &[DoneProc]);
+    let (text, declared) = ("EXEC enter @P1, @pwd = @P2", "@P1 decimal(9, 2), @P2 nvarchar(9)");
+    let first = [Out, Sql(declared), Sql(text), Int(1), Sql("hunter2")];
+    talk.ask(&rpc(&[(Proc::PrepExec, &first)]), &[Handle(0, 2), DoneProc]);
+    talk.ask(&rpc(&[(Proc::Execute, &[Int(2), Int(1), Sql("hunter2")])]), &[DoneProc]);
+    for inner in ["ALTER LOGIN a WITH PASSWORD = 'hunter2'", "sp_addlogin a, hunter2"] {
+        let args = [Sql("EXEC (@s)"), Sql("@s nvarchar(99)"), Sql(inner)];
+        talk.ask(&rpc(&[(Proc::ExecuteSql, &args)]), &[DoneProc]);
+    }
     talk.ask(&message(PacketType::RPC, b"\x00\x01 PASSWORD = 'hunter2'"), &[Done]);
     let records = talk.close();
     assert!(exchanges(&records).iter().all(|e| e.fidelity.has(Fidelity::MASKED)));
