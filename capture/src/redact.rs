@@ -1,5 +1,7 @@
 //! Takes the data out of records, and leaves their shape: patterns, sizes, times and handles.
 
+use std::hash::{BuildHasher, RandomState};
+
 use foldhash::HashMap;
 
 use crate::record::{Call, Fidelity, Record, ServerError, Text};
@@ -11,6 +13,9 @@ const REMEMBERED: usize = 4096;
 #[derive(Default)]
 pub(crate) struct Redactor {
     known: HashMap<Text, Text>,
+    /// This capture's own, and never written. The keys of locks are hashed again under it, so that
+    /// equal ones stay equal and none can be found by trying values.
+    secret: RandomState,
 }
 
 impl Redactor {
@@ -46,6 +51,14 @@ impl Redactor {
         }
         if changed && !call.pattern.contains(&*call.table) && !call.subject.contains(&*call.table) {
             call.table = Text::default();
+        }
+        for lock in &mut call.locks {
+            if lock.key != 0 {
+                lock.key = self.secret.hash_one(lock.key).max(1);
+            }
+            if !lock.kind.is_of_rows() || changed && !call.pattern.contains(&*lock.name) {
+                lock.name = Text::default();
+            }
         }
     }
 

@@ -102,8 +102,9 @@ message! {
     Call {
         fields: 1 kind, 2 pattern, 3 subject, 4 access, 5 plain_dml, 6 table, 7 values, 8 request_bytes,
             9 rows, 10 rows_affected, 11 result_sets, 12 outputs, 13 errors, 14 uses, 15 issued, 16 error,
-            17 tag, 18 rows_written
+            17 tag, 18 rows_written, 19 locks
     }
+    Lock { fields: 1 kind, 2 name, 3 key }
     Handles { fields: 1 prepared, 2 cursor }
     ServerError { fields: 1 number, 2 class, 3 message }
     Closed { times: 1 at; fields: 2 conn, 3 cause, 4 path, 5 missing_bytes }
@@ -134,6 +135,7 @@ numbered! {
     CallKind: Unknown Batch ExecuteSql Prepare PrepareExecute Execute Unprepare CursorOpen CursorFetch
         CursorOperation CursorClose Metadata Procedure Begin Commit Rollback Settings Bulk Attention;
     Access: Unknown Read TempWrite Write;
+    LockKind: Write Read Application SessionApplication Release;
     CloseCause: RecordingEnded Client Server ClientReset ServerReset Proxy;
     GapCause: Unknown WriterBehind WriteFailed Damaged MissingPart;
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::{ConnId, Nanos, Text};
+use super::{ConnId, Lock, Nanos, Text};
 
 /// A request's first byte arrived. Its fragments and its end have the same `conn` and `seq`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -266,6 +266,8 @@ pub struct Call {
     /// Handles passed in, and handles that the server gave back.
     pub uses: Handles,
     pub issued: Handles,
+    /// In the order written. None if masked, or in a capture from before they were recorded.
+    pub locks: SmallVec<[Lock; 1]>,
 }
 
 impl Call {

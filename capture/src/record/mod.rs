@@ -2,6 +2,7 @@
 
 mod connection;
 mod exchange;
+mod lock;
 mod text;
 
 pub use connection::{
@@ -11,6 +12,7 @@ pub use exchange::{
     Access, Begin, Call, CallKind, Edge, Exchange, Fidelity, Flow, Fragment, Handles, Outcome,
     RequestKind, Reset, ServerError,
 };
+pub use lock::{Lock, LockKind};
 pub use text::Text;
 
 /// Nanoseconds: a duration, or a monotonic time counted from the capture's start.
@@ -218,7 +220,8 @@ impl Record {
     /// How many things it lists, as a measure of its memory.
     pub(crate) fn items(&self) -> usize {
         match self {
-            Self::End(r) => 1 + r.calls.len(),
+            // A lock takes far less than a call.
+            Self::End(r) => 1 + r.calls.iter().map(|call| 1 + call.locks.len() / 4).sum::<usize>(),
             Self::Login(r) => 1 + r.flights.len(),
             _ => 1,
         }

@@ -3,6 +3,7 @@
 mod effects;
 mod keywords;
 mod lexer;
+mod locks;
 mod pattern;
 mod redaction;
 mod references;
@@ -16,6 +17,8 @@ mod values;
 
 pub use effects::{Step, Steps, is_metadata_procedure, stays_in_brackets};
 pub use lexer::{Lexer, Token, TokenKind};
+pub use locks::Locks;
+pub(crate) use locks::procedure_lock;
 pub use pattern::MAX_PATTERN_LEN;
 pub(crate) use redaction::{redacted, verb_only};
 pub(crate) use references::is_procedure_name;

@@ -1,6 +1,6 @@
 //! All that is kept of one batch of SQL.
 
-use super::{Lexer, Steps, Token, TokenKind, effects, pattern, secrets, tags, values};
+use super::{Lexer, Locks, Steps, Token, TokenKind, effects, pattern, secrets, tags, values};
 use crate::record::{Access, CallKind, Text};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,6 +30,8 @@ pub struct Statement {
     secret_parameters: Vec<Box<str>>,
     /// A hash of its literals.
     pub values: u64,
+    /// None where part of the pattern is hidden, for a name there may be a value.
+    pub locks: Locks,
 }
 
 pub fn analyze(text: &str) -> Statement {
@@ -56,6 +58,7 @@ pub fn analyze(text: &str) -> Statement {
         secret: secret.is_some(),
         secret_parameters: secrets::parameters(&tokens),
         values: if secret.is_some() { 0 } else { pattern::hash_of_values(&tokens) },
+        locks: if shown.is_none() { Locks::of(&tokens) } else { Locks::default() },
     }
 }
 

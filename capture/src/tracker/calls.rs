@@ -79,6 +79,7 @@ impl Described {
         let statement = session.analyze(batch.text.0, || decoded(batch.text));
         let mut pending = running(statement.kind, &statement);
         pending.call.plain_dml = statement.plain_dml;
+        pending.call.locks = statement.locks.with(&[]);
         if matches!(statement.kind, CallKind::Unprepare | CallKind::CursorClose) {
             for found in sql::handles_in_text(&decoded(batch.text)) {
                 let (prepared, cursor) =
@@ -207,6 +208,12 @@ fn well_known(proc: Proc, rpc: &RpcCall<'_>, session: &mut Session) -> Pending {
         _ if rpc.changes_cursor_row() => writing(named(kind, proc.name(), Access::Write)),
         _ => named(kind, proc.name(), Access::Read),
     };
+    if let Some(Statement { locks, .. }) = statement.as_deref() {
+        layout.declaration.and_then(|at| rpc.params.get(at)).inspect(|names| locks.declare(names));
+        if runs_statement(kind) {
+            pending.call.locks = locks.with(rpc.params.get(layout.values..).unwrap_or_default());
+        }
+    }
     if !runs_statement(kind) {
         pending.serve(statement.as_deref());
     }
@@ -227,7 +234,9 @@ fn procedure(rpc: &RpcCall<'_>, session: &mut Session, secret: &mut bool) -> Pen
     let system = Proc::system_name(&name).unwrap_or_default();
     *secret |= sql::takes_password(system);
     if !sql::is_metadata_procedure(system) {
-        return opaque(CallKind::Procedure, &name);
+        let mut pending = opaque(CallKind::Procedure, &name);
+        pending.call.locks.extend(sql::procedure_lock(system, &rpc.params));
+        return pending;
     }
     let mut pending = named(CallKind::Metadata, system, Access::Read);
     if system.to_ascii_lowercase().starts_with("sp_describe") {

@@ -329,6 +329,7 @@ impl Open {
         }
         if record.fidelity.has(Fidelity::MASKED) {
             record.forget_values();
+            record.calls.iter_mut().for_each(|call| call.locks.clear());
         }
         Record::End(record)
     }

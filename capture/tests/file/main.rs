@@ -62,10 +62,18 @@ fn exchange(seq: u64) -> [Record; 3] {
     };
     let call = Call {
         kind: CallKind::PrepareExecute,
-        pattern: format!("SELECT {seq}").into(),
+        pattern: format!("SELECT {seq} FROM t").into(),
         values: seq.wrapping_mul(0x9E37_79B9_7F4A_7C15),
         issued: Handles { prepared: if seq == 0 { -5 } else { 0 }, cursor: 0 },
         error: Some(ServerError { number: 2627, class: 14, message: "the key is (Smith)".into() }),
+        locks: [
+            (LockKind::Write, "t", 7),
+            (LockKind::Release, "Smith", 8),
+            (LockKind::Write, "t", 0),
+        ]
+        .into_iter()
+        .map(|(kind, name, key)| Lock { kind, name: name.into(), key })
+        .collect(),
         ..Default::default()
     };
     let (conn, kind) = (CONN, RequestKind::Rpc);
@@ -253,7 +261,7 @@ fn parts_read_as_one_and_each_reads_alone() {
         panic!("nothing is restated: {alone:?}");
     };
     assert!(opened.restated && login.options.is_some());
-    assert_eq!((handle.handles.prepared, handle.pattern.as_str()), (-5, "SELECT 0"));
+    assert_eq!((handle.handles.prepared, handle.pattern.as_str()), (-5, "SELECT 0 FROM t"));
 }
 
 #[test]
@@ -345,6 +353,20 @@ fn redaction_leaves_the_shape_and_no_value() {
     assert_eq!(seen, [("redacted", 0, -5), ("redacted", 0, 0)]);
     #[cfg(unix)]
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o777, 0o600);
+}
+
+#[test]
+fn redacted_locks_agree_within_their_capture_only() {
+    let folder = Folder::new();
+    let [a, b] = ["a.hop", "b.hop"].map(|name| {
+        let path = folder.write(name, 2, Options { redact: true, ..Default::default() });
+        let (records, _) = read(&[&path]).unwrap();
+        ends(&records).iter().map(|e| e.calls[0].locks.clone()).collect::<Vec<_>>()
+    });
+    assert_eq!(a[0], a[1]);
+    assert_eq!(a[0].iter().map(|lock| &*lock.name).collect::<Vec<_>>(), ["t", "", "t"]);
+    assert!(![0, 7, a[0][1].key, b[0][0].key].contains(&a[0][0].key));
+    assert_eq!(a[0][2].key, 0);
 }
 
 #[test]

@@ -53,6 +53,41 @@ fn both_edges_are_timed_and_the_record_waits_for_the_last_byte() {
 }
 
 #[test]
+fn locks_follow_parameters_by_their_declared_order() {
+    let mut talk = Talk::logged_in();
+    let (declared, update) =
+        (Sql("@P1 int, @P0 decimal(9, 0)"), "UPDATE t SET n = @P1 WHERE id = @P0");
+    talk.ask(&batch("SELECT n FROM t WHERE id = 5"), &[Done]);
+    talk.ask(
+        &rpc(&[(Proc::PrepExec, &[Out, declared, Sql(update), Int(1), Int(5)])]),
+        &[Handle(0, 7), DoneProc],
+    );
+    talk.ask(&rpc(&[(Proc::Execute, &[Int(7), Int(2), Int(5)])]), &[DoneProc]);
+    talk.ask(&rpc(&[(Proc::Execute, &[Int(7), Int(5), Int(6)])]), &[DoneProc]);
+    let take = [Sql("EXEC sp_getapplock @a, 'Exclusive'"), Sql("@a nvarchar(9)"), Sql("close")];
+    talk.ask(&rpc(&[(Proc::ExecuteSql, &take)]), &[DoneProc]);
+    let mut release = sqlhop_tds::request::write::headers(Default::default(), 0);
+    sqlhop_tds::request::write::named_call(
+        &mut release,
+        Default::default(),
+        "sys.sp_releaseapplock",
+    );
+    sqlhop_tds::request::write::text_param(&mut release, "close");
+    talk.ask(&message(PacketType::RPC, &release), &[DoneProc]);
+    talk.ask(&batch("DELETE t WHERE id = 5; ALTER LOGIN a WITH PASSWORD = 'b'"), &[Done]);
+
+    let exchanges = talk.exchanges();
+    let locks: Vec<_> = exchanges.iter().flat_map(|e| &e.calls[0].locks).collect();
+    let first_with_key = |key| locks.iter().position(|lock| lock.key == key).unwrap();
+    let seen: Vec<_> = locks.iter().map(|lock| (lock.kind, first_with_key(lock.key))).collect();
+    use LockKind::*;
+    assert_eq!(
+        seen,
+        [(Read, 0), (Write, 0), (Write, 0), (Write, 3), (Application, 4), (Release, 4)]
+    );
+}
+
+#[test]
 fn a_handle_stands_for_its_statement_until_it_is_freed() {
     let mut talk = Talk::logged_in();
     talk.ask(
