@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use sqlhop_capture::file::files_of;
 use tempfile::NamedTempFile;
 
 use crate::exit;
@@ -69,10 +70,15 @@ impl Output {
     }
 }
 
-/// Not even `--force` lets a command destroy what it was given to read.
+/// Not even `--force` lets a command destroy what it was given to read. The name of a rotated
+/// capture stands for all its parts, on either side.
 pub fn refuse_input(output: &Path, inputs: &[PathBuf]) -> anyhow::Result<()> {
-    let Ok(real) = output.canonicalize() else { return Ok(()) };
-    if inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == real)) {
+    let real = |path: &Path| {
+        let path = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+        files_of(path).into_iter().filter_map(|file| file.canonicalize().ok())
+    };
+    let read: Vec<PathBuf> = inputs.iter().flat_map(|input| real(input)).collect();
+    if real(output).any(|file| file.is_file() && read.contains(&file)) {
         let name = output.display();
         return Err(exit::usage(format!("{name} is also an input; write to another file")));
     }

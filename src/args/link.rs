@@ -81,6 +81,11 @@ impl LinkArgs {
         Ok(self.rtt.iter().map(at).collect())
     }
 
+    /// What `--hop` may have read.
+    pub fn files(&self) -> impl Iterator<Item = std::path::PathBuf> {
+        self.hop.iter().map(Into::into)
+    }
+
     fn hops(&self) -> anyhow::Result<AskedLink> {
         self.hop.iter().try_fold(AskedLink::default(), |joined, name| {
             let next = Hop::find(name).map_err(|error| exit::usage(error.to_string()))?.link;

@@ -1,6 +1,8 @@
 //! Captures as files: the released format, redaction, and steering a recording over HTTP.
 
+mod cases;
 mod control;
+mod files;
 mod format;
 mod redact;
 #[path = "../support/mod.rs"]

@@ -71,7 +71,7 @@ pub struct Args {
 
     /// Check the server's certificate against the authorities in this file
     #[arg(long, help_heading = "TLS", value_name = "FILE", conflicts_with = "server_pin")]
-    server_ca: Option<PathBuf>,
+    pub server_ca: Option<PathBuf>,
 
     /// Accept only the server certificate with this fingerprint, or in this file
     #[arg(long, help_heading = "TLS", value_name = "SHA256|FILE")]
@@ -84,11 +84,11 @@ pub struct Args {
 
     /// The certificate to show clients, in place of the generated one (`sqlhop cert`)
     #[arg(long, help_heading = "TLS", value_name = "FILE")]
-    cert: Option<PathBuf>,
+    pub cert: Option<PathBuf>,
 
     /// Its private key, unless that is in the same file
     #[arg(long, help_heading = "TLS", value_name = "FILE", requires = "cert")]
-    key: Option<PathBuf>,
+    pub key: Option<PathBuf>,
 
     /// Serve the HTTP API that `sqlhop control` drives, and Prometheus metrics: PORT or HOST:PORT.
     /// Off loopback it needs SQLHOP_CONTROL_TOKEN

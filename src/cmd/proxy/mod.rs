@@ -42,7 +42,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let link = hop.link();
     config.link = link;
     let inspects = matches!(config.tls, TlsMode::Inspect { .. });
-    let capture = config.capture.as_ref().map(|options| options.path.clone());
+    if let Some(path) = &args.capture {
+        let given = [&args.cert, &args.key, &args.server_ca].into_iter().flatten().cloned();
+        crate::output::refuse_input(path, &given.chain(args.link.files()).collect::<Vec<_>>())?;
+    }
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let inside = runtime.enter();
@@ -67,9 +70,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 Some(job)
             }
             Err(error) => {
-                proxy.stop();
+                let capture = proxy.stop().capture.and_then(Result::ok);
                 // It holds nothing, and would be in the way of the next attempt.
-                capture.map(std::fs::remove_file);
+                capture.filter(|new| !new.kept_old).map(|new| std::fs::remove_file(new.path));
                 return Err(error);
             }
         },
@@ -93,7 +96,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let rtt = Some(link.rtt).filter(|_| handle.link_changes() == 0);
     let summary = words::summary(&stopped.stats, handle.now(), rtt);
     let outcome = text::print(&summary).map_err(Into::into).and_then(|()| {
-        let Some(capture) = stopped.capture.transpose()? else { return Ok(()) };
+        let capture = stopped.capture.transpose()?.filter(|capture| !capture.kept_old);
+        let Some(capture) = capture else { return Ok(()) };
         if job.is_some() {
             text::print("\n")?;
             super::report::print_default(std::slice::from_ref(&capture.path))?;
