@@ -42,7 +42,7 @@ pub fn from_error(error: &anyhow::Error) -> ExitCode {
 }
 
 /// Help goes out as clap writes it; its errors are folded into one line.
-pub fn from_clap(error: &clap::Error) -> ExitCode {
+pub fn from_clap(error: &clap::Error, cli: &clap::Command) -> ExitCode {
     if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         let _ = error.print();
         return ExitCode::from(if error.use_stderr() { USAGE } else { 0 });
@@ -54,10 +54,8 @@ pub fn from_clap(error: &clap::Error) -> ExitCode {
         .filter(|part| !part.starts_with("Usage:") && !part.starts_with("For more information"))
         .map(|part| part.trim_start_matches("error: ").trim_start_matches("tip: ").to_owned())
         .collect();
-    let command = std::env::args_os().nth(1).and_then(|name| {
-        let cli = <crate::cmd::Cli as clap::CommandFactory>::command();
-        cli.find_subcommand(name).map(|c| format!(" {}", c.get_name()))
-    });
+    let command = std::env::args_os().nth(1).and_then(|name| cli.find_subcommand(name));
+    let command = command.map(|command| format!(" {}", command.get_name()));
     complain(&format!("{}; see `sqlhop{} --help`", parts.join("; "), command.unwrap_or_default()));
     ExitCode::from(USAGE)
 }

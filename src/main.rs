@@ -2,16 +2,19 @@
 
 mod args;
 mod cmd;
+mod comparison;
 mod exit;
 mod html;
 mod input;
+mod interrupt;
 mod output;
+mod progress;
 mod report;
 mod text;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -19,7 +22,7 @@ use tracing_subscriber::prelude::*;
 fn main() -> ExitCode {
     let cli = match cmd::Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => return exit::from_clap(&error),
+        Err(error) => return exit::from_clap(&error, &cmd::Cli::command()),
     };
     let level = std::env::var("SQLHOP_LOG").ok().and_then(|v| v.parse().ok());
     tracing_subscriber::fmt()

@@ -2,7 +2,6 @@
 
 use std::process::ExitCode;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
 use crate::text;
@@ -20,10 +19,10 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, mut cli: clap::Command) -> anyhow::Result<ExitCode> {
     // Not straight to stdout: the generator panics if a write fails.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut super::Cli::command(), "sqlhop", &mut script);
+    clap_complete::generate(args.shell, &mut cli, "sqlhop", &mut script);
     text::print(&String::from_utf8(script)?)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,7 +1,7 @@
 //! The command line: a module per command.
 
 mod cert;
-pub mod compare;
+mod compare;
 mod completions;
 mod control;
 mod demo;
@@ -17,6 +17,8 @@ mod report;
 mod serve;
 
 use std::process::ExitCode;
+
+use clap::CommandFactory;
 
 /// Record SQL Server traffic, add latency to it, and forecast a workload at any round-trip time.
 #[derive(clap::Parser)]
@@ -75,7 +77,7 @@ impl Cli {
             Command::Hops(args) => hops::run(args),
             Command::Cert(args) => cert::run(args),
             Command::Serve(args) => serve::run(args),
-            Command::Completions(args) => completions::run(args),
+            Command::Completions(args) => completions::run(args, Self::command()),
         }
     }
 }

@@ -51,10 +51,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let unbatched = (batch > 1 || commit_every > 1).then(|| {
         let mut plain = inputs.clone();
         (plain.json, plain.rewrite.batch, plain.rewrite.commit_every) = (false, 1, 1);
-        plain.read(Depth::Runs, &Limits::default()).map(|read| read.forecast.runs)
+        plain.read(Depth::Runs, None).map(|read| read.forecast.runs)
     });
-    let replay =
-        Replay::new(&inputs, &limits, inputs.read(Depth::Runs, &limits)?, unbatched.transpose()?);
+    let replay = Replay::new(
+        &inputs,
+        &limits,
+        inputs.read(Depth::Runs, limits.budget)?,
+        unbatched.transpose()?,
+    );
     if inputs.json {
         text::print_json(&replay)?;
     } else {

@@ -35,7 +35,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     limits.check(inputs)?;
     let page = html.as_ref().map(|path| Output::create(path, *force, &inputs.files)).transpose()?;
     let depth = if page.is_some() { Depth::Curve } else { Depth::Diagnosis };
-    let report = Report::new(inputs, limits, inputs.read(depth, limits)?);
+    let report = Report::new(inputs, limits, inputs.read(depth, limits.budget)?);
     if let Some(page) = page {
         page.write(&crate::html::report(&report, *top)?)?;
     }
@@ -50,6 +50,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// Prints what `sqlhop report FILE` does with no flags.
 pub fn print_default(files: &[PathBuf]) -> anyhow::Result<()> {
     let (inputs, limits) = (Inputs::of(files), Limits::default());
-    let report = Report::new(&inputs, &limits, inputs.read(Depth::Diagnosis, &limits)?);
+    let report = Report::new(&inputs, &limits, inputs.read(Depth::Diagnosis, None)?);
     Ok(text::print(&report::render(&report, DEFAULT_TOP))?)
 }

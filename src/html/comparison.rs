@@ -5,7 +5,7 @@ use sqlhop_capture::compare::total;
 use sqlhop_capture::record::seconds;
 
 use super::bar::Bar;
-use crate::cmd::compare::view::{Listing, PATTERN_COLUMNS, View};
+use crate::comparison::view::{Listing, PATTERN_COLUMNS, View};
 
 #[derive(Template)]
 #[template(path = "comparison.html")]

@@ -2,8 +2,8 @@
 
 use super::axis::{Axis, Tick};
 use super::percent;
+use crate::report::figures::{added, times};
 use crate::report::model::{Point, Report};
-use crate::report::verdict::{added, times};
 
 /// No one scale shows both a rack and an ocean, so the chart takes the first of these, in
 /// milliseconds, that holds the slider's stop.
@@ -55,7 +55,7 @@ pub fn curves(report: &Report) -> Vec<Curve> {
 fn fixed_slowdown(report: &Report, point: &Point) -> Option<f64> {
     let about = &report.about;
     let recorded = if about.interactive { about.action_s } else { about.active_s };
-    let saved = point.time_s - super::report::left_by_fixes(report, point)?;
+    let saved = point.time_s - report.left_by_fixes(point)?;
     (recorded > 0.0).then(|| (point.slowdown - saved / recorded).max(0.0))
 }
 

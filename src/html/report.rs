@@ -7,8 +7,8 @@ use super::bar::Bar;
 use super::columns::{self, Columns};
 use super::curve::{self, Curve};
 use super::statement;
+use crate::report::figures::{added, millis, range, signed, times};
 use crate::report::model::{Point, Report, Time};
-use crate::report::verdict::{added, millis, range, signed, times};
 use crate::report::{phrases, run_table};
 use crate::text::{clean, count, counted, duration};
 
@@ -70,11 +70,6 @@ fn bar(time: &Time) -> Bar {
     Bar::new(seconds, seconds.iter().sum())
 }
 
-/// The time after all the fixes, if any of them is known to save some.
-pub(super) fn left_by_fixes(report: &Report, point: &Point) -> Option<f64> {
-    point.leaves_s.last().copied().filter(|_| report.fixes.iter().any(|fix| fix.saves_s > 0.0))
-}
-
 impl Stop {
     fn new(report: &Report, point: &Point) -> Self {
         let (about, run) = (&report.about, &point.run);
@@ -120,7 +115,7 @@ impl Stop {
                 figure("network", "Slowdown", times(point.slowdown), spread),
             ],
         };
-        figures.extend(left_by_fixes(report, point).map(|left| {
+        figures.extend(report.left_by_fixes(point).map(|left| {
             let note = match point.is_focus {
                 true => format!("saves {}", duration(point.time_s - left)),
                 false => format!("scaled from {}", added(&report.focus)),

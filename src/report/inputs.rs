@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use sqlhop_capture::file::Reader;
 use sqlhop_capture::record::{Header, Nanos};
 use sqlhop_link::units;
-use sqlhop_replay::forecast::{self, Depth, Forecast, Question, Run};
+use sqlhop_replay::forecast::{self, Budget, Depth, Forecast, Question, Run};
 use sqlhop_replay::plan::{self, Filter, Threads};
 
-use super::Limits;
 use crate::args::LinkArgs;
 use crate::{exit, input};
 
@@ -153,8 +152,8 @@ impl Inputs {
         Ok(link || self.server_speed.or(self.client_speed).is_some() || self.packet_size.is_some())
     }
 
-    pub fn read(&self, depth: Depth, limits: &Limits) -> anyhow::Result<Read> {
-        self.answer(Question { budget: limits.budget, ..self.question(depth)? })
+    pub fn read(&self, depth: Depth, budget: Option<Budget>) -> anyhow::Result<Read> {
+        self.answer(Question { budget, ..self.question(depth)? })
     }
 
     fn question(&self, depth: Depth) -> anyhow::Result<Question> {

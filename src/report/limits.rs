@@ -7,7 +7,7 @@ use sqlhop_link::units;
 use sqlhop_replay::forecast::{Budget, Forecast};
 
 use super::Inputs;
-use super::verdict::{link_name, times};
+use super::figures::{link_name, times};
 use crate::{exit, text};
 
 #[derive(clap::Args, Clone, Debug, Default)]

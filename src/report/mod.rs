@@ -1,5 +1,7 @@
 //! What `report` and `replay` say: one model, with text and JSON as views of it.
 
+mod about;
+pub mod figures;
 mod inputs;
 mod limits;
 pub mod model;
@@ -7,7 +9,7 @@ mod notes;
 pub mod phrases;
 mod sections;
 pub mod table;
-pub mod verdict;
+mod verdict;
 mod view;
 
 pub use inputs::Inputs;

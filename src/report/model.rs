@@ -7,12 +7,12 @@ use sqlhop_capture::patterns;
 use sqlhop_capture::record::{Text, seconds};
 use sqlhop_replay::advice::{DriverTrips, Fix, Loop};
 use sqlhop_replay::forecast::{
-    ActionKind, Allowance, Application, Bucket, Budget, Concurrency, Coverage, ErrorCount,
-    Forecast, KnockOn, Run, Timeline,
+    ActionKind, Application, Bucket, Coverage, ErrorCount, Forecast, KnockOn, Run, Timeline,
 };
 
+use super::about::About;
 use super::inputs::Read;
-use super::{Inputs, Limits, notes, verdict};
+use super::{Inputs, Limits, verdict};
 
 pub const DEFAULT_TOP: usize = 10;
 const SCHEMA: u32 = 1;
@@ -80,43 +80,6 @@ pub struct Replay {
     pub runs: Vec<Run>,
     /// With `--batch` or `--commit-every`, the same runs without them.
     pub unbatched_runs: Option<Vec<Run>>,
-}
-
-/// What both commands say.
-#[derive(Serialize)]
-pub struct About {
-    pub files: Vec<String>,
-    /// The file's name, or how many there are.
-    #[serde(skip)]
-    pub name: String,
-    /// The wall-clock time of the capture's start.
-    pub started: Option<String>,
-    /// It was recorded against the stand-in server.
-    pub stand_in: bool,
-    pub span_s: f64,
-    pub active_s: f64,
-    pub action_s: f64,
-    /// Its time is then the sum of its actions, in the fixes and loops too.
-    pub interactive: bool,
-    pub concurrency: Concurrency,
-    /// `concurrency`, in words.
-    #[serde(skip)]
-    pub who_waits: Vec<String>,
-    pub budget: Option<BudgetAnswer>,
-    pub thresholds_crossed: Vec<String>,
-    /// What makes these figures less than they seem, each with its remedy.
-    pub warnings: Vec<String>,
-    /// What the forecast takes for granted and leaves out.
-    pub assumptions: Vec<String>,
-}
-
-#[derive(Serialize)]
-pub struct BudgetAnswer {
-    /// `None` if it is exceeded with no added delay.
-    pub max_rtt_ms: Option<f64>,
-    /// That is the most that was tried.
-    pub or_more: bool,
-    pub text: String,
 }
 
 #[derive(Serialize)]
@@ -204,49 +167,6 @@ impl From<patterns::Pattern> for Pattern {
     }
 }
 
-impl About {
-    fn new(inputs: &Inputs, limits: &Limits, read: &Read) -> Self {
-        let forecast = &read.forecast;
-        let name = match inputs.files.as_slice() {
-            [only] => only.file_name().unwrap_or(only.as_os_str()).to_string_lossy().into_owned(),
-            files => format!("{} captures", files.len()),
-        };
-        let stand_in = forecast.coverage.servers.iter().any(|server| server.contains("stand-in"));
-        let started = jiff::Timestamp::from_nanosecond(read.start_unix.into()).ok();
-        Self {
-            files: inputs.files.iter().map(|file| file.display().to_string()).collect(),
-            name: if stand_in { format!("{name} (stand-in)") } else { name },
-            started: started.filter(|_| read.start_unix > 0).map(|time| format!("{time:.0}")),
-            stand_in,
-            span_s: seconds(forecast.summary.totals.span),
-            active_s: forecast.active_s,
-            action_s: forecast.action_s,
-            interactive: forecast.interactive,
-            concurrency: forecast.concurrency.clone(),
-            who_waits: notes::who_waits(read),
-            budget: (limits.budget.zip(forecast.allowance)).map(|(budget, allowance)| {
-                BudgetAnswer::new(budget, allowance, forecast.interactive)
-            }),
-            thresholds_crossed: limits.crossed(forecast),
-            warnings: notes::warnings(read),
-            assumptions: notes::assumptions(read),
-        }
-    }
-}
-
-impl BudgetAnswer {
-    fn new(budget: Budget, allowance: Allowance, interactive: bool) -> Self {
-        Self {
-            max_rtt_ms: match allowance {
-                Allowance::Nothing => None,
-                Allowance::Millis(ms) | Allowance::AtLeast(ms) => Some(ms),
-            },
-            or_more: matches!(allowance, Allowance::AtLeast(_)),
-            text: verdict::budget(budget, allowance, interactive),
-        }
-    }
-}
-
 impl Replay {
     pub fn new(
         inputs: &Inputs,
@@ -275,6 +195,11 @@ impl Replay {
 }
 
 impl Report {
+    /// The time that all the fixes leave at `point`, if any of them saves some.
+    pub fn left_by_fixes(&self, point: &Point) -> Option<f64> {
+        point.leaves_s.last().copied().filter(|_| self.fixes.iter().any(|fix| fix.saves_s > 0.0))
+    }
+
     pub fn new(inputs: &Inputs, limits: &Limits, read: Read) -> Self {
         let about = About::new(inputs, limits, &read);
         let forecast = read.forecast;

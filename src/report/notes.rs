@@ -4,8 +4,8 @@ use sqlhop_capture::record::{Origin, seconds};
 use sqlhop_link::{Delay, units};
 use sqlhop_replay::plan::Threads;
 
+use super::figures::{millis, times};
 use super::inputs::Read;
-use super::verdict::{millis, times};
 use crate::text::{self, count, counted, duration};
 
 /// A range wider than this, high over low, comes from more than noise.

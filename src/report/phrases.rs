@@ -3,8 +3,8 @@
 use sqlhop_replay::advice::{Bound, Certainty, Fix, Loop, LoopKind};
 use sqlhop_replay::forecast::{Held, KnockOn, Slow, TIMEOUT_S};
 
+use super::figures::millis;
 use super::model::Report;
-use super::verdict::millis;
 use crate::text::{self, count, counted, duration};
 
 const MARKS: usize = 20;

@@ -2,10 +2,10 @@
 
 use sqlhop_replay::advice::{Fix, Loop, LoopKind};
 
+use super::figures::signed;
 use super::model::Report;
 use super::phrases;
 use super::table::Page;
-use super::verdict::signed;
 use crate::text::{self, count, counted, duration};
 
 const DETAILED_LOOPS: usize = 5;

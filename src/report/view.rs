@@ -2,10 +2,12 @@
 
 use sqlhop_replay::forecast::Run;
 
-use super::model::{About, Replay, Report};
+use super::about::About;
+use super::figures::{added, link_name, millis, range, signed, times};
+use super::model::{Replay, Report};
 use super::sections;
 use super::table::Page;
-use super::verdict::{self, added, millis, range, signed, times};
+use super::verdict;
 use crate::text::{counted, duration};
 
 /// `top` is how many loops and patterns to show.
@@ -36,9 +38,8 @@ pub fn render_replay(replay: &Replay) -> String {
         verdict::answer(about, last).iter().for_each(|line| page.paragraph("", line));
     }
     if let Some(runs) = &replay.unbatched_runs {
-        let each = |run: &Run| {
-            format!("{} {}", duration(run.time_s(about.interactive)), verdict::link_name(run))
-        };
+        let each =
+            |run: &Run| format!("{} {}", duration(run.time_s(about.interactive)), link_name(run));
         let each: Vec<String> = runs.iter().map(each).collect();
         let subject = if about.interactive { "its actions take" } else { "it takes" };
         page.paragraph("", &format!("Unbatched, {subject} {}.", each.join(", ")));

@@ -17,8 +17,9 @@ use sqlhop_proxy::{Config, Proxy, TlsMode};
 use sqlhop_replay::forecast::{self, Question};
 use sqlhop_stand_in::StandIn;
 
-use super::{Progress, stop_on_signal};
 use crate::input;
+use crate::interrupt::stop_on_signal;
+use crate::progress::Progress;
 use crate::text::counted;
 
 const DEFAULT_FOLDER: &str = "sqlhop-demo";

@@ -1,9 +1,7 @@
 //! `sqlhop demo`.
 
 mod bench;
-mod interrupt;
 mod outcome;
-mod progress;
 mod scenarios;
 
 use std::path::PathBuf;
@@ -16,10 +14,8 @@ use sqlhop_link::units;
 use crate::args::ServerArgs;
 use crate::{exit, text};
 use bench::Bench;
-pub(super) use interrupt::stop_on_signal;
 use outcome::Setting;
 pub(super) use outcome::{paragraph, quoted, rate};
-pub(super) use progress::Progress;
 
 #[derive(clap::Args)]
 pub struct Args {

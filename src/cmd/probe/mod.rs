@@ -7,14 +7,15 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use sqlhop_demo::workloads::Target;
 use sqlhop_link::Hop;
 use sqlhop_link::units::{self, UnitError};
+use sqlhop_probe::driver::Target;
 use sqlhop_probe::{self as probe, Findings};
 
-use super::demo::{Progress, stop_on_signal};
 use crate::args::ServerArgs;
+use crate::interrupt::stop_on_signal;
 use crate::output::Output;
+use crate::progress::Progress;
 use crate::{exit, text};
 
 /// Every sample is kept, at 20 a second.

@@ -4,9 +4,9 @@ use sqlhop_capture::compare::Cause;
 use sqlhop_demo::workloads::shop::{REQUESTS, Shop};
 
 use super::{MICROSECOND, link};
-use crate::cmd::compare::Compared;
 use crate::cmd::demo::bench::{Bench, Job};
 use crate::cmd::demo::outcome::{Outcome, quoted, times};
+use crate::comparison::{Compared, DEFAULT_TOP, View, terminal};
 use crate::text::duration;
 
 pub fn run(bench: &mut Bench) -> anyhow::Result<Outcome> {
@@ -42,7 +42,7 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<Outcome> {
         about: "The same 600 requests of four patterns at +250 µs, before and after an index was dropped, and \
                 `sqlhop compare` on the two captures."
             .into(),
-        verbatim: compared.text(),
+        verbatim: terminal::render(&View::new(&compared, DEFAULT_TOP)),
         findings: vec![format!(
             "The work went from {} to {} ({}). From the captures alone, compare {ranked}, and {blamed}.",
             duration(first), duration(second), times(second / first)

@@ -1,19 +1,14 @@
 //! `sqlhop compare`.
 
-mod json;
-mod terminal;
-pub mod view;
-
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use sqlhop_capture::compare::{Comparison, Run};
+use sqlhop_capture::compare::Comparison;
 
-use self::view::View;
+use crate::comparison::{Compared, DEFAULT_TOP, View, json, terminal};
 use crate::output::{self, Output};
-use crate::{exit, html, input, text};
+use crate::{exit, html, text};
 
-const DEFAULT_TOP: usize = 10;
 /// A page has room for more patterns than a terminal.
 const LEAST_ON_PAGE: usize = 50;
 
@@ -38,39 +33,6 @@ pub struct Args {
     /// Overwrite the page if it exists
     #[arg(long)]
     force: bool,
-}
-
-/// A comparison, with what the user needs to know of its two files.
-pub struct Compared {
-    pub comparison: Comparison,
-    names: [String; 2],
-    /// What could not be read of each.
-    losses: Vec<String>,
-}
-
-impl Compared {
-    pub fn read(before: &Path, after: &Path) -> anyhow::Result<Self> {
-        let names = [before, after].map(|path| path.display().to_string());
-        // Both are opened first, so that a wrong name fails before a long read.
-        let readers = [input::open(&[before.to_owned()])?, input::open(&[after.to_owned()])?];
-        let mut losses = Vec::new();
-        let [before, after] = readers.map(|reader| {
-            let mut reader = reader.without_requests();
-            let run: Run = reader.by_ref().collect();
-            losses.extend(reader.losses().iter().map(ToString::to_string));
-            run
-        });
-        for (run, name) in [&before, &after].into_iter().zip(&names) {
-            let is_empty = run.summary.totals.wait == 0 && run.summary.totals.requests == 0;
-            anyhow::ensure!(!is_empty, "{name} holds no traffic to compare; record the job again");
-        }
-        Ok(Self { comparison: Comparison::new(before, after), names, losses })
-    }
-
-    /// As the command prints it by default.
-    pub fn text(&self) -> String {
-        terminal::render(&View::new(self, DEFAULT_TOP))
-    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use sqlhop_demo::workloads::Stop;
 use sqlhop_net::platform::Signals;
+use sqlhop_probe::driver::Stop;
 
 /// The first signal stops the work, which then cleans up. The second ends the process.
 pub fn stop_on_signal() -> io::Result<Stop> {

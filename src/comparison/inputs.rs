@@ -1,0 +1,35 @@
+//! Reads the two captures.
+
+use std::path::Path;
+
+use sqlhop_capture::compare::{Comparison, Run};
+
+use crate::input;
+
+/// A comparison, with what the user needs to know of its two files.
+pub struct Compared {
+    pub comparison: Comparison,
+    pub(super) names: [String; 2],
+    /// What could not be read of each.
+    pub(super) losses: Vec<String>,
+}
+
+impl Compared {
+    pub fn read(before: &Path, after: &Path) -> anyhow::Result<Self> {
+        let names = [before, after].map(|path| path.display().to_string());
+        // Both are opened first, so that a wrong name fails before a long read.
+        let readers = [input::open(&[before.to_owned()])?, input::open(&[after.to_owned()])?];
+        let mut losses = Vec::new();
+        let [before, after] = readers.map(|reader| {
+            let mut reader = reader.without_requests();
+            let run: Run = reader.by_ref().collect();
+            losses.extend(reader.losses().iter().map(ToString::to_string));
+            run
+        });
+        for (run, name) in [&before, &after].into_iter().zip(&names) {
+            let is_empty = run.summary.totals.wait == 0 && run.summary.totals.requests == 0;
+            anyhow::ensure!(!is_empty, "{name} holds no traffic to compare; record the job again");
+        }
+        Ok(Self { comparison: Comparison::new(before, after), names, losses })
+    }
+}
