@@ -8,6 +8,7 @@ mod html;
 mod input;
 mod interrupt;
 mod output;
+mod page;
 mod progress;
 mod report;
 mod text;

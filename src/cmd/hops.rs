@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use sqlhop_capture::record::Nanos;
 use sqlhop_link::{Delay, Hop, Limit, units};
 
+use crate::page::Page;
 use crate::{exit, text};
 
 #[derive(clap::Args)]
@@ -36,31 +37,27 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn list(presets: &[Hop]) -> String {
-    let row = |name: &str, delay: &str, limit: &str, about: &str| {
-        format!("{name:<24}{delay:>7}  {limit:<13} {about}").trim_end().to_owned() + "\n"
-    };
-    let mut networks = row("Network", "RTT", "limit", "");
-    let mut logs = row("Log disk", "commit", "", "");
-    for hop in presets {
+    let row = |hop: &Hop| {
         let link = &hop.link;
         let window = link.window.and_then(|w| w.0).map(|w| units::write_size(w) + " window");
         let limit = window.or(link.bandwidth.and_then(|b| b.0).map(units::write_bandwidth));
         let assumed = if hop.source.starts_with("An assumption") { " *" } else { "" };
         let delay = link.rtt.or(link.commit_latency).map_or(0, |delay| delay.total(0));
-        if link.rtt.is_some() { &mut networks } else { &mut logs }.push_str(&row(
-            &hop.name,
-            &units::write_delay(delay),
-            &limit.unwrap_or_default(),
-            &format!("{}{assumed}", hop.description),
-        ));
-    }
-    format!(
-        "{networks}\n{logs}\n\
-         * An assumption. The others are Microsoft's figures: `sqlhop hops NAME` gives the source.\n\
+        let about = format!("{}{assumed}", hop.description);
+        [hop.name.clone(), units::write_delay(delay), limit.unwrap_or_default(), about]
+    };
+    let (networks, logs): (Vec<_>, Vec<_>) = presets.iter().partition(|hop| hop.link.rtt.is_some());
+    let mut page = Page::default();
+    page.table(["Network", ">RTT", "limit", ""], networks.into_iter().map(row));
+    page.table(["Log disk", ">commit", "", ""], logs.into_iter().map(row));
+    page.gap();
+    page.verbatim(
+        "* An assumption. The others are Microsoft's figures: `sqlhop hops NAME` gives the source.\n\
          These are totals: today's RTT and commit latency are taken off them.\n\
          Join a network and a log disk:  --hop uksouth-westeurope --hop sqldb-general-purpose\n\
-         Measure your own:               sqlhop probe --server CONN --save target.toml\n"
-    )
+         Measure your own:               sqlhop probe --server CONN --save target.toml",
+    );
+    page.finish()
 }
 
 pub(super) fn to_json(hop: &Hop) -> Value {

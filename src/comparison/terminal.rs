@@ -1,10 +1,10 @@
 //! Lays a comparison out in 100 columns.
 
 use super::view::{Listing, PATTERN_COLUMNS, View};
-use crate::report::table::Page;
+use crate::page::{self, Page, WIDTH};
 use crate::text::count;
 
-const PATTERN_WIDTHS: [usize; 9] = [12, 10, 9, 9, 9, 10, 10, 10, 10];
+const INDENT: usize = 4;
 
 pub fn render(view: &View) -> String {
     let mut page = Page::default();
@@ -23,17 +23,7 @@ pub fn render(view: &View) -> String {
     page.gap();
     page.paragraph("Change by cause: ", &causes.collect::<Vec<_>>().join(", "));
 
-    if !view.patterns.shown.is_empty() {
-        page.gap();
-        page.line(0, "Patterns, by what they add to the total time");
-        page.line(4, &figures("", &PATTERN_COLUMNS.map(String::from)));
-    }
-    for pattern in &view.patterns.shown {
-        let status = pattern.status.map_or(String::new(), |status| format!("({status}) "));
-        page.line(0, &format!("{:<9} {status}{}", pattern.change, pattern.text));
-        page.line(4, &figures("before", &pattern.figures[0]));
-        page.line(4, &figures("after", &pattern.figures[1]));
-    }
+    patterns(&mut page, &view.patterns);
     more(&mut page, &view.patterns);
 
     for (title, listing) in [("Appeared", &view.appeared), ("Vanished", &view.vanished)] {
@@ -44,9 +34,24 @@ pub fn render(view: &View) -> String {
     page.finish()
 }
 
-fn figures(label: &str, cells: &[String; 9]) -> String {
-    let cell = |(cell, width): (&String, usize)| format!(" {cell:>0$}", width - 1);
-    format!("{label:<6}{}", cells.iter().zip(PATTERN_WIDTHS).map(cell).collect::<String>())
+/// One table of figures, with each pattern's text above its two rows.
+fn patterns(page: &mut Page, listing: &Listing) {
+    if listing.shown.is_empty() {
+        return;
+    }
+    let right = PATTERN_COLUMNS.map(|heading| format!(">{heading}"));
+    let headings: Vec<&str> = [""].into_iter().chain(right.iter().map(String::as_str)).collect();
+    let rows = listing.shown.iter().flat_map(|p| ["before", "after"].into_iter().zip(&p.figures));
+    let rows = rows.map(|(when, figures)| [&[when.to_owned()], &figures[..]].concat());
+    let mut lines = page::table(WIDTH - INDENT, &headings, rows).into_iter();
+    page.gap();
+    page.line(0, "Patterns, by what they add to the total time");
+    page.line(INDENT, &lines.next().unwrap_or_default());
+    for pattern in &listing.shown {
+        let status = pattern.status.map_or(String::new(), |status| format!("({status}) "));
+        page.line(0, &format!("{:<9} {status}{}", pattern.change, pattern.text));
+        lines.by_ref().take(2).for_each(|line| page.line(INDENT, &line));
+    }
 }
 
 fn more(page: &mut Page, listing: &Listing) {

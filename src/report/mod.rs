@@ -8,7 +8,6 @@ pub mod model;
 mod notes;
 pub mod phrases;
 mod sections;
-pub mod table;
 mod verdict;
 mod view;
 

@@ -5,7 +5,7 @@ use sqlhop_replay::advice::{Fix, Loop, LoopKind};
 use super::figures::signed;
 use super::model::Report;
 use super::phrases;
-use super::table::Page;
+use crate::page::Page;
 use crate::text::{self, count, counted, duration};
 
 const DETAILED_LOOPS: usize = 5;

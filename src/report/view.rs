@@ -6,8 +6,8 @@ use super::about::About;
 use super::figures::{added, link_name, millis, range, signed, times};
 use super::model::{Replay, Report};
 use super::sections;
-use super::table::Page;
 use super::verdict;
+use crate::page::Page;
 use crate::text::{counted, duration};
 
 /// `top` is how many loops and patterns to show.

@@ -15,7 +15,7 @@ use crate::args::ServerArgs;
 use crate::{exit, text};
 use bench::Bench;
 use outcome::Setting;
-pub(super) use outcome::{paragraph, quoted, rate};
+pub(super) use outcome::{quoted, rate};
 
 #[derive(clap::Args)]
 pub struct Args {

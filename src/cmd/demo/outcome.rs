@@ -4,11 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 use sqlhop_capture::record::Nanos;
-use unicode_width::UnicodeWidthStr;
 
+use crate::page::Page;
 use crate::text;
-
-const COLUMNS: usize = 100;
 
 #[derive(Default)]
 pub struct Outcome {
@@ -90,13 +88,18 @@ impl Cell {
 
 impl Outcome {
     pub fn text(&self, setting: &Setting<'_>, markdown: bool) -> String {
-        let mut blocks = vec![
-            paragraph("", &self.about) + &paragraph("Server: ", setting.server),
-            self.table(markdown),
-            self.verbatim.clone(),
-            self.findings.iter().map(|finding| paragraph("", finding)).collect(),
-            setting.warnings.iter().map(|warning| paragraph("warning: ", warning)).collect(),
-        ];
+        let mut page = Page::default();
+        page.paragraph("", &self.about);
+        page.paragraph("Server: ", setting.server);
+        page.gap();
+        self.table(&mut page, markdown);
+        page.verbatim(&self.verbatim);
+        page.gap();
+        self.findings.iter().for_each(|finding| page.paragraph("", finding));
+        if !setting.warnings.is_empty() {
+            page.gap();
+            setting.warnings.iter().for_each(|warning| page.paragraph("warning: ", warning));
+        }
         if !self.next.is_empty() {
             let left = match setting.captures {
                 [] => String::new(),
@@ -105,12 +108,11 @@ impl Outcome {
                     format!("The captures are in {}. ", quoted(first.parent().unwrap_or(first)))
                 }
             };
-            let commands: String =
-                self.next.iter().map(|command| format!("  {command}\n")).collect();
-            blocks.push(format!("{left}Try next:\n{commands}"));
+            page.gap();
+            page.verbatim(&format!("{left}Try next:"));
+            self.next.iter().for_each(|command| page.verbatim(&format!("  {command}")));
         }
-        blocks.retain(|block| !block.is_empty());
-        blocks.join("\n")
+        page.finish()
     }
 
     pub fn json(&self, setting: &Setting<'_>) -> Value {
@@ -133,45 +135,23 @@ impl Outcome {
         })
     }
 
-    fn table(&self, markdown: bool) -> String {
-        if self.rows.is_empty() {
-            return String::new();
-        }
-        let mut lines: Vec<Vec<String>> = vec![self.columns.iter().map(|c| c.1.into()).collect()];
-        lines.extend(self.rows.iter().map(|row| row.iter().map(Cell::text).collect()));
-        let is_text = |n: usize| matches!(self.rows[0][n], Cell::Text(_));
+    fn table(&self, page: &mut Page, markdown: bool) {
+        let Some(first) = self.rows.first() else { return };
+        let rows = self.rows.iter().map(|row| row.iter().map(Cell::text).collect::<Vec<_>>());
+        let are_text = first.iter().map(|cell| matches!(cell, Cell::Text(_)));
+        let headings = self.columns.iter().map(|column| column.1.to_owned());
         if markdown {
-            let rule =
-                (0..self.columns.len()).map(|n| if is_text(n) { "---" } else { "--:" }.into());
-            lines.insert(1, rule.collect());
-            return lines.iter().map(|cells| format!("| {} |\n", cells.join(" | "))).collect();
+            let rule = are_text.map(|is_text| if is_text { "---" } else { "--:" }.into());
+            for cells in [headings.collect(), rule.collect()].into_iter().chain(rows) {
+                page.verbatim(&format!("| {} |", cells.join(" | ")));
+            }
+        } else {
+            let aligned =
+                |(heading, is_text)| if is_text { heading } else { format!(">{heading}") };
+            let headings: Vec<String> = headings.zip(are_text).map(aligned).collect();
+            page.table(headings.iter().map(String::as_str).collect::<Vec<_>>(), rows);
         }
-        let pad = |(n, cell): (usize, &String)| {
-            let width = lines.iter().map(|cells| cells[n].width()).max().unwrap_or(0);
-            if is_text(n) { format!("  {cell:<width$}") } else { format!("  {cell:>width$}") }
-        };
-        let line = |cells: &Vec<String>| cells.iter().enumerate().map(pad).collect::<String>();
-        lines.iter().map(|cells| line(cells).trim_end().to_owned() + "\n").collect()
     }
-}
-
-/// `words` after `label`, wrapped under themselves. A number stays with its unit.
-pub fn paragraph(label: &str, words: &str) -> String {
-    let (mut out, mut width) = (label.to_owned(), label.width());
-    let words = text::clean(words);
-    let mut words = words.split(' ').peekable();
-    while let Some(word) = words.next() {
-        let unit = words.next_if(|_| word.ends_with(|c: char| c.is_ascii_digit()));
-        let word = unit.map_or(word.to_owned(), |unit| format!("{word} {unit}"));
-        if width > label.width() {
-            let fits = width + 1 + word.width() <= COLUMNS;
-            out += &if fits { " ".into() } else { format!("\n{}", " ".repeat(label.width())) };
-            width = if fits { width + 1 } else { label.width() };
-        }
-        out += &word;
-        width += word.width();
-    }
-    out + "\n"
 }
 
 /// A path as it can be pasted into a command.
@@ -227,11 +207,5 @@ mod tests {
         assert_eq!(effect(10.0, 6.0), "saves 40%");
         assert_eq!(effect(10.0, 10.3), "costs 3.0% more");
         assert_eq!(effect(10.0, 0.001), "saves over 99%");
-    }
-
-    #[test]
-    fn a_paragraph_wraps_under_itself_and_keeps_units() {
-        let wrapped = paragraph("ab: ", &format!("{} 10 ms\x1b", "x".repeat(92)));
-        assert_eq!(wrapped.lines().nth(1), Some("    10 ms\\u{1b}"));
     }
 }

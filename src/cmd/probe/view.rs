@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 use sqlhop_link::Hop;
 use sqlhop_probe::{Findings, Latency, PARALLEL, Throughput, Transfer};
 
-use crate::cmd::demo::{paragraph, quoted, rate};
+use crate::cmd::demo::{quoted, rate};
 use crate::cmd::hops;
+use crate::page::Page;
 use crate::text::{self, bytes, count};
 
 const BAR: usize = 40;
@@ -24,36 +25,36 @@ pub struct View<'a> {
 impl View<'_> {
     pub fn text(&self) -> String {
         let found = self.found;
-        let mut out = paragraph(
-            "",
-            &format!("{}, database {}: {}", self.server, found.database, found.version),
-        );
-        out.push('\n');
+        let mut page = Page::default();
+        let Findings { database, version, .. } = found;
+        page.paragraph("", &format!("{}, database {database}: {version}", self.server));
+        page.gap();
         for (label, figures) in self.summary() {
-            out += &paragraph(&format!("{label:<14}"), &figures);
+            page.paragraph(&format!("{label:<14}"), &figures);
         }
-        out += &histogram(&found.rtt);
+        histogram(&mut page, &found.rtt);
         if let Some(watched) = found.watched {
             let medians: Vec<_> = found.rtt.periods.iter().map(|&p| time(p)).collect();
-            out += &format!("\nMedian round trip in each tenth of {}\n", time(watched));
-            out += &paragraph("  ", &medians.join(", "));
+            page.gap();
+            page.line(0, &format!("Median round trip in each tenth of {}", time(watched)));
+            page.paragraph("  ", &medians.join(", "));
         }
         if let Some(throughput) = &found.throughput {
-            out += &payloads(throughput);
+            payloads(&mut page, throughput);
         }
-        if !found.doubts.is_empty() {
-            out.push('\n');
-            out.extend(found.doubts.iter().map(|doubt| paragraph("warning: ", &doubt.to_string())));
-        }
-        out += if self.compared { "\nAs a hop, less today's server\n" } else { "\nAs a hop\n" };
+        page.gap();
+        found.doubts.iter().for_each(|doubt| page.paragraph("warning: ", &doubt.to_string()));
+        page.gap();
+        page.line(0, if self.compared { "As a hop, less today's server" } else { "As a hop" });
         let link = Hop { link: self.hop.link.clone(), ..Hop::default() };
-        out.extend(link.to_toml().lines().map(|line| format!("  {line}\n")));
-        out + &match self.saved {
+        link.to_toml().lines().for_each(|line| page.line(2, line));
+        page.verbatim(&match self.saved {
             Some(path) => {
-                format!("Saved. Use it with: sqlhop report CAPTURE --hop {}\n", quoted(path))
+                format!("Saved. Use it with: sqlhop report CAPTURE --hop {}", quoted(path))
             }
-            None => "Add --save target.toml to keep it for --hop.\n".into(),
-        }
+            None => "Add --save target.toml to keep it for --hop.".into(),
+        });
+        page.finish()
     }
 
     fn summary(&self) -> Vec<(&'static str, String)> {
@@ -205,7 +206,7 @@ fn percentiles(latency: &Latency) -> Value {
     })
 }
 
-fn histogram(rtt: &Latency) -> String {
+fn histogram(page: &mut Page, rtt: &Latency) {
     // Buckets whose bounds print alike are shown as one.
     let mut buckets: Vec<(String, usize)> = Vec::new();
     for &(bound, samples) in &rtt.histogram {
@@ -215,28 +216,24 @@ fn histogram(rtt: &Latency) -> String {
         }
     }
     let most = buckets.iter().map(|bucket| bucket.1).max().unwrap_or(0).max(1);
-    let mut out = format!("\nRound trips, from {}\n", time(rtt.min));
-    for (bound, samples) in buckets {
-        let bar = "#".repeat((samples * BAR).div_ceil(most));
-        out += format!("  up to {bound:>8} {:>7}  {bar}", count(samples as u64)).trim_end();
-        out.push('\n');
-    }
-    out
+    let row = |(bound, samples): (String, usize)| {
+        [
+            format!("up to {bound}"),
+            count(samples as u64),
+            "#".repeat((samples * BAR).div_ceil(most)),
+        ]
+    };
+    let title = format!(">Round trips, from {}", time(rtt.min));
+    page.table([title.as_str(), ">", ""], buckets.into_iter().map(row));
 }
 
-fn payloads(throughput: &Throughput) -> String {
-    let cell = |transfer: Option<&Transfer>| {
-        transfer
-            .map_or(" ".repeat(20), |t| format!("{:>10}{:>10}", bytes(t.bytes), time(t.seconds)))
+fn payloads(page: &mut Page, throughput: &Throughput) {
+    let cells = |transfer: Option<&Transfer>| {
+        transfer.map_or_else(Default::default, |t| [bytes(t.bytes), time(t.seconds)])
     };
-    let mut out =
-        format!("\nTime against payload\n{:>20}{:>28}\n", "one connection", "eight, in all");
-    for n in 0..throughput.one.len().max(throughput.eight.len()) {
-        out += format!("{}        {}", cell(throughput.one.get(n)), cell(throughput.eight.get(n)))
-            .trim_end();
-        out.push('\n');
-    }
-    out
+    let rows = (0..throughput.one.len().max(throughput.eight.len()))
+        .map(|n| [cells(throughput.one.get(n)), cells(throughput.eight.get(n))].concat());
+    page.table([">Payload on one connection", ">time", ">on eight, in all", ">time"], rows);
 }
 
 /// [`text::duration`], down to nanoseconds.
