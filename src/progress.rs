@@ -17,8 +17,10 @@ impl Progress {
         let bar = io::stderr().is_terminal().then(ProgressBar::no_length);
         Self(bar.filter(|bar| !bar.is_hidden()))
     }
+}
 
-    pub fn stage(&self, name: &str) {
+impl sqlhop_demo::Progress for Progress {
+    fn stage(&self, name: &str) {
         match &self.0 {
             Some(bar) => {
                 restyle(bar, "{spinner} {wide_msg}", name);
@@ -28,14 +30,13 @@ impl Progress {
         }
     }
 
-    /// Runs `job` as a stage with a bar, which `done` fills up to `steps`.
-    pub fn counted<T>(
+    fn counted(
         &self,
         name: &str,
         steps: u64,
-        done: impl Fn() -> u64 + Send,
-        job: impl FnOnce() -> T,
-    ) -> T {
+        done: &(dyn Fn() -> u64 + Sync),
+        job: &mut dyn FnMut(),
+    ) {
         let Some(bar) = &self.0 else {
             self.stage(name);
             return job();
@@ -50,12 +51,11 @@ impl Progress {
                     bar.set_position(done().min(steps));
                 }
             });
-            job()
-        })
+            job();
+        });
     }
 
-    /// A line that stays.
-    pub fn say(&self, line: &str) {
+    fn say(&self, line: &str) {
         match &self.0 {
             Some(bar) => bar.println(line),
             None => drop(writeln!(io::stderr(), "{line}")),

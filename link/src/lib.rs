@@ -3,6 +3,7 @@
 //! This crate is internal to sqlhop: its items change without notice.
 
 mod asked;
+pub mod figures;
 mod hop;
 mod model;
 pub mod text_file;

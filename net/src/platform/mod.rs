@@ -13,6 +13,7 @@ mod unix;
 #[cfg(windows)]
 mod windows;
 
+use std::path::Path;
 use std::time::Duration;
 
 use mio::net::TcpStream;
@@ -46,4 +47,16 @@ pub fn tune(stream: &TcpStream) {
     // These fail only on a socket that is already dead, which its first read will show.
     let _ = stream.set_nodelay(true);
     let _ = SockRef::from(stream).set_tcp_keepalive(&alive);
+}
+
+/// A path as it can be pasted into a command.
+pub fn quoted(path: &Path) -> String {
+    let path = sqlhop_capture::printable(&path.to_string_lossy());
+    let plain =
+        |c: char| c.is_alphanumeric() || "-_./:".contains(c) || (cfg!(windows) && c == '\\');
+    match () {
+        () if path.chars().all(plain) => path,
+        () if cfg!(windows) => format!("\"{path}\""),
+        () => format!("'{}'", path.replace('\'', "'\\''")),
+    }
 }

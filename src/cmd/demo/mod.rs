@@ -1,21 +1,19 @@
 //! `sqlhop demo`.
 
-mod bench;
-mod outcome;
-mod scenarios;
+mod view;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::ValueEnum;
 use sqlhop_capture::record::Nanos;
+use sqlhop_demo::{Bench, scenarios};
 use sqlhop_link::units;
 
 use crate::args::ServerArgs;
+use crate::interrupt::stop_on_signal;
+use crate::progress::Progress;
 use crate::{exit, text};
-use bench::Bench;
-use outcome::Setting;
-pub(super) use outcome::{quoted, rate};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -90,10 +88,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let name =
         args.scenario.to_possible_value().map(|v| v.get_name().to_owned()).unwrap_or_default();
     let usual_rtts: &[Nanos] = match args.scenario {
-        Scenario::Forecast => &[1_000_000, 10_000_000, 20_000_000],
-        Scenario::NPlusOne => &[0, 1_000_000, 5_000_000, 20_000_000],
-        Scenario::SubMillisecond => &[100_000, 250_000, 500_000, 1_000_000],
-        Scenario::Shapes => &[2_000_000, 10_000_000, 40_000_000],
+        Scenario::Forecast => scenarios::forecast::RTTS,
+        Scenario::NPlusOne => scenarios::chatty::N_PLUS_ONE_RTTS,
+        Scenario::SubMillisecond => scenarios::chatty::SHORT_RTTS,
+        Scenario::Shapes => scenarios::shapes::RTTS,
         _ if args.rtt.is_empty() => &[],
         _ => return Err(exit::usage(format!("`demo {name}` sets its own link; leave --rtt out"))),
     };
@@ -109,7 +107,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Err(exit::usage(format!("`demo {name}` has no size to set; leave --size out")));
     }
     let rows = args.size.unwrap_or(scenarios::results::USUAL_ROWS);
-    let shapes = scenarios::shapes::named(&args.shapes)?;
+    let shapes =
+        scenarios::shapes::named(&args.shapes).map_err(|error| exit::usage(error.to_string()))?;
     if let Some(connection) = args.server.parsed()?.filter(|_| !args.allow_writes) {
         return Err(exit::usage(format!(
             "the demo would create, fill and remove tables named sqlhop_* on {}; add --allow-writes",
@@ -117,7 +116,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         )));
     }
 
-    let mut bench = Bench::new(args.server.connection()?, args.out)?;
+    let server = args.server.connection()?;
+    let mut bench = Bench::new(server, args.out, stop_on_signal()?, Box::new(Progress::new()))?;
     let outcome = match args.scenario {
         Scenario::Forecast => scenarios::forecast::run(&mut bench, &rtts),
         Scenario::Inserts => scenarios::inserts::run(&mut bench),
@@ -130,13 +130,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Scenario::Shapes => scenarios::shapes::run(&mut bench, &shapes, &rtts),
         Scenario::Probe => scenarios::probe::run(&mut bench),
     }?;
-    let (server, captures, warnings) = bench.finish();
-    let setting =
-        Setting { scenario: &name, server: &server, captures: &captures, warnings: &warnings };
+    let setting = bench.finish();
     if args.json {
-        text::print_json(&outcome.json(&setting))?;
+        text::print_json(&view::json(&name, &outcome, &setting))?;
     } else {
-        text::print(&format!("\n{}", outcome.text(&setting, args.markdown)))?;
+        text::print(&format!("\n{}", view::text(&outcome, &setting, args.markdown)?))?;
     }
     Ok(ExitCode::SUCCESS)
 }

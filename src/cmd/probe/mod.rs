@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
+use sqlhop_demo::Progress as _;
 use sqlhop_link::Hop;
 use sqlhop_link::units::{self, UnitError};
 use sqlhop_probe::driver::Target;

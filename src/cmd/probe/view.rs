@@ -4,12 +4,12 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use sqlhop_link::Hop;
+use sqlhop_net::platform::quoted;
 use sqlhop_probe::{Findings, Latency, PARALLEL, Throughput, Transfer};
 
-use crate::cmd::demo::{quoted, rate};
 use crate::cmd::hops;
 use crate::page::Page;
-use crate::text::{self, bytes, count};
+use crate::text::{self, bytes, count, rate};
 
 const BAR: usize = 40;
 

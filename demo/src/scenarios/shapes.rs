@@ -1,19 +1,23 @@
 //! The forecast against measurement, on every workload shape.
 
 use sqlhop_capture::record::{LinkSettings, Nanos};
-use sqlhop_demo::workloads::shapes::{Extra, SHAPES, Shape, Tables};
+use sqlhop_net::platform::quoted;
 
 use super::{MILLISECOND, link};
-use crate::cmd::demo::bench::{self, Bench, Job};
-use crate::cmd::demo::outcome::{Cell, Outcome, delay, percent, quoted};
-use crate::exit;
+use crate::DemoError;
+use crate::bench::{Bench, Job};
+use crate::outcome::{Cell, Outcome, delay, percent};
+use crate::workloads::shapes::{Extra, SHAPES, Shape, Tables};
+
+/// The RTTs that [`run`] adds unless others are asked for.
+pub const RTTS: &[Nanos] = &[2 * MILLISECOND, 10 * MILLISECOND, 40 * MILLISECOND];
 
 /// The shapes of those names, or all of them.
-pub fn named(names: &[String]) -> anyhow::Result<Vec<&'static Shape>> {
+pub fn named(names: &[String]) -> Result<Vec<&'static Shape>, DemoError> {
     let find = |name: &String| {
         SHAPES.iter().find(|shape| shape.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
             let known: Vec<_> = SHAPES.iter().map(|shape| shape.name).collect();
-            exit::usage(format!("no shape is named `{name}`; the shapes are {}", known.join(", ")))
+            DemoError::UnknownShape { name: name.clone(), known: known.join(", ") }
         })
     };
     if names.is_empty() { Ok(SHAPES.iter().collect()) } else { names.iter().map(find).collect() }
@@ -42,7 +46,8 @@ impl Check {
     }
 }
 
-pub fn run(bench: &mut Bench, shapes: &[&Shape], rtts: &[Nanos]) -> anyhow::Result<Outcome> {
+/// Records each shape, forecasts it at each RTT, and then runs it there.
+pub fn run(bench: &mut Bench, shapes: &[&Shape], rtts: &[Nanos]) -> Result<Outcome, DemoError> {
     let tables = Tables::create(&bench.target)?;
     let mut outcome = Outcome {
         about: "Each shape was recorded with no link, forecast at each RTT from that recording, and then run at \
@@ -67,7 +72,7 @@ pub fn run(bench: &mut Bench, shapes: &[&Shape], rtts: &[Nanos]) -> anyhow::Resu
             outcome.findings.push(format!("{} was left out: {reason}.", shape.name));
             continue;
         }
-        let measure = |bench: &mut Bench, job: Job<'_>| -> anyhow::Result<_> {
+        let measure = |bench: &mut Bench, job: Job<'_>| -> Result<_, DemoError> {
             let run = bench.run(job, |target| (shape.run)(target, &tables))?;
             tables.empty.check_and_empty(shape.inserts)?;
             Ok(run)
@@ -79,7 +84,7 @@ pub fn run(bench: &mut Bench, shapes: &[&Shape], rtts: &[Nanos]) -> anyhow::Resu
         measure(bench, Job::new("  recording", link(0)).capture(&capture))?;
         let links: Vec<_> = rtts.iter().map(|&rtt| with_extra(link(rtt), shape.extra)).collect();
         let mut waits = Vec::new();
-        for (link, forecast) in links.iter().zip(bench::forecast(&capture, &links)?) {
+        for (link, forecast) in links.iter().zip(bench.forecast(&capture, &links)?) {
             let kept = bench.capture(&format!(
                 "shape-{}-{}",
                 shape.name,

@@ -3,17 +3,19 @@
 use std::time::Duration;
 
 use sqlhop_capture::record::{Encryption, LinkSettings, Record};
-use sqlhop_demo::workloads::reads::{self, WIDE_ROW};
-use sqlhop_demo::workloads::{Error, Target};
+use sqlhop_link::figures::{bytes, count, duration, rate};
 use sqlhop_link::units::{self, UnitError};
 use sqlhop_net::Encrypt;
+use sqlhop_net::platform::quoted;
 
 use super::{MICROSECOND, link};
-use crate::cmd::demo::bench::{self, Bench, Job};
-use crate::cmd::demo::outcome::{Cell, Outcome, effect, percent, quoted, rate, times};
-use crate::input;
-use crate::text::{bytes, count, duration};
+use crate::DemoError;
+use crate::bench::{Bench, Job};
+use crate::outcome::{Cell, Outcome, effect, percent, times};
+use crate::workloads::reads::{self, WIDE_ROW};
+use crate::workloads::{Error, Target};
 
+/// The wide rows in a result, unless a size is asked for.
 pub const USUAL_ROWS: u64 = 8000;
 const GIGABIT: u64 = 1_000_000_000;
 const REPEATS: u32 = 3;
@@ -28,7 +30,8 @@ pub fn rows_in(text: &str) -> Result<u64, UnitError> {
     }
 }
 
-pub fn result_sets(bench: &mut Bench) -> anyhow::Result<Outcome> {
+/// One result set against many, with a fast and a slow client.
+pub fn result_sets(bench: &mut Bench) -> Result<Outcome, DemoError> {
     const ROWS: u32 = 20_000;
     const SLOW_CLIENT: Duration = Duration::from_micros(40);
     let ordinary = LinkSettings { bandwidth: Some(GIGABIT), ..link(500 * MICROSECOND) };
@@ -64,7 +67,7 @@ pub fn result_sets(bench: &mut Bench) -> anyhow::Result<Outcome> {
             let upgraded = time(Job::new(name("10 Gbit/s"), faster))?;
             let usual = usual.min(time(Job::new(name("1 Gbit/s again"), ordinary))?);
             let upgraded = upgraded.min(time(Job::new(name("10 Gbit/s again"), faster))?);
-            let split = bench::time_split(&capture)?;
+            let split = bench.time_split(&capture)?;
             let seconds = [usual, upgraded].into_iter().chain(split).map(Cell::Seconds);
             outcome.rows.push([sets.into(), client.into()].into_iter().chain(seconds).collect());
             outcome.next = vec![format!("sqlhop report {}", quoted(&capture))];
@@ -81,7 +84,8 @@ pub fn result_sets(bench: &mut Bench) -> anyhow::Result<Outcome> {
     Ok(outcome)
 }
 
-pub fn wide_rows(bench: &mut Bench, wide: u64) -> anyhow::Result<Outcome> {
+/// A result of `wide` rows at each bandwidth.
+pub fn wide_rows(bench: &mut Bench, wide: u64) -> Result<Outcome, DemoError> {
     /// A result that gets this share of the link is bound by it; framing takes some of the rest.
     const FULL: f64 = 0.85;
     let mut rows = Vec::new();
@@ -137,7 +141,8 @@ pub fn wide_rows(bench: &mut Bench, wide: u64) -> anyhow::Result<Outcome> {
     })
 }
 
-pub fn packet_size(bench: &mut Bench, wide: u64) -> anyhow::Result<Outcome> {
+/// A result of `wide` rows at each TDS packet size.
+pub fn packet_size(bench: &mut Bench, wide: u64) -> Result<Outcome, DemoError> {
     let mut outcome = Outcome {
         about: format!(
             "One result of {} at +250 µs, at each TDS packet size: the best of three reads. TLS \
@@ -180,7 +185,7 @@ pub fn packet_size(bench: &mut Bench, wide: u64) -> anyhow::Result<Outcome> {
                     best_read(&target, wide)
                 })?;
             let (mut granted, mut packets) = (0, 0);
-            for record in input::open(&[capture])? {
+            for record in bench.read(&capture, |records| records.collect::<Vec<_>>())? {
                 match record {
                     Record::Login(login) => {
                         // A server need not announce a size that it leaves at the default.

@@ -1,15 +1,17 @@
 //! The same day's work before and after an index is lost, and what `compare` makes of it.
 
-use sqlhop_capture::compare::Cause;
-use sqlhop_demo::workloads::shop::{REQUESTS, Shop};
+use sqlhop_capture::compare::{Cause, Comparison};
+use sqlhop_link::figures::duration;
+use sqlhop_net::platform::quoted;
 
 use super::{MICROSECOND, link};
-use crate::cmd::demo::bench::{Bench, Job};
-use crate::cmd::demo::outcome::{Outcome, quoted, times};
-use crate::comparison::{Compared, DEFAULT_TOP, View, terminal};
-use crate::text::duration;
+use crate::DemoError;
+use crate::bench::{Bench, Job};
+use crate::outcome::{Outcome, times};
+use crate::workloads::shop::{REQUESTS, Shop};
 
-pub fn run(bench: &mut Bench) -> anyhow::Result<Outcome> {
+/// Records the day twice, and compares the captures.
+pub fn run(bench: &mut Bench) -> Result<Outcome, DemoError> {
     bench.progress.stage("filling the tables");
     let shop = Shop::open(&bench.target)?;
     shop.day(&bench.target)?;
@@ -22,8 +24,9 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<Outcome> {
     let second =
         bench.run(day("the same work without the index", &after), |target| shop.day(target))?.span;
 
-    let compared = Compared::read(&before, &after)?;
-    let comparison = &compared.comparison;
+    let [earlier, later] =
+        [&before, &after].map(|day| bench.read(day, |records| records.collect()));
+    let comparison = Comparison::new(earlier?, later?);
     let indexed = shop.indexed_query().to_lowercase();
     let place = comparison
         .patterns
@@ -42,7 +45,7 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<Outcome> {
         about: "The same 600 requests of four patterns at +250 µs, before and after an index was dropped, and \
                 `sqlhop compare` on the two captures."
             .into(),
-        verbatim: terminal::render(&View::new(&compared, DEFAULT_TOP)),
+        compared: Some([before.clone(), after.clone()]),
         findings: vec![format!(
             "The work went from {} to {} ({}). From the captures alone, compare {ranked}, and {blamed}.",
             duration(first), duration(second), times(second / first)

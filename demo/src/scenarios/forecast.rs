@@ -1,19 +1,24 @@
 //! The first demo: record a row-by-row job, forecast it, and check the forecast.
 
 use sqlhop_capture::record::Nanos;
-use sqlhop_demo::workloads::inserts::{ROWS_A_STATEMENT, Way, insert};
-use sqlhop_demo::workloads::{Table, Target};
+use sqlhop_link::figures::duration;
+use sqlhop_net::platform::quoted;
 
-use super::link;
-use crate::cmd::demo::bench::{self, Bench, Job};
-use crate::cmd::demo::outcome::{Cell, Outcome, delay, percent, quoted, times};
-use crate::text::duration;
+use super::{MILLISECOND, link};
+use crate::DemoError;
+use crate::bench::{Bench, Job};
+use crate::outcome::{Cell, Outcome, delay, percent, times};
+use crate::workloads::inserts::{ROWS_A_STATEMENT, Way, insert};
+use crate::workloads::{Table, Target};
 
 const ROWS: u32 = 1000;
+/// The RTTs that [`run`] adds unless others are asked for.
+pub const RTTS: &[Nanos] = &[MILLISECOND, 10 * MILLISECOND, 20 * MILLISECOND];
 
-pub fn run(bench: &mut Bench, rtts: &[Nanos]) -> anyhow::Result<Outcome> {
+/// Records a job, forecasts it at each RTT, and then runs it there.
+pub fn run(bench: &mut Bench, rtts: &[Nanos]) -> Result<Outcome, DemoError> {
     let table = Table::create(&bench.target, "orders")?;
-    let measure = |bench: &mut Bench, job: Job<'_>, way| -> anyhow::Result<f64> {
+    let measure = |bench: &mut Bench, job: Job<'_>, way| -> Result<f64, DemoError> {
         let run =
             bench.run(job, |target: &Target| insert(&mut target.connect()?, &table, ROWS, way))?;
         table.check_and_empty(ROWS)?;
@@ -27,7 +32,7 @@ pub fn run(bench: &mut Bench, rtts: &[Nanos]) -> anyhow::Result<Outcome> {
     let recording = row_by_row("recording 1,000 single-row inserts".into(), 0).capture(&capture);
     let recorded = measure(bench, recording, Way::RowByRow)?;
     let forecasts =
-        bench::forecast(&capture, &rtts.iter().map(|&rtt| link(rtt)).collect::<Vec<_>>())?;
+        bench.forecast(&capture, &rtts.iter().map(|&rtt| link(rtt)).collect::<Vec<_>>())?;
     let said = rtts
         .iter()
         .zip(&forecasts)

@@ -1,18 +1,20 @@
 //! The probe, through links whose figures are known.
 
 use sqlhop_capture::record::{LinkSettings, seconds};
+use sqlhop_link::figures::{bytes, duration, rate};
 use sqlhop_probe::{self as probe, Findings};
 
 use super::{MILLISECOND, link};
-use crate::cmd::demo::bench::{Bench, Job};
-use crate::cmd::demo::outcome::{Cell, Outcome, percent, rate};
-use crate::text::{bytes, duration};
+use crate::DemoError;
+use crate::bench::{Bench, Job};
+use crate::outcome::{Cell, Outcome, percent};
 
 const TOLERANCE: f64 = 0.1;
 
 type Show = fn(f64) -> String;
 
-pub fn run(bench: &mut Bench) -> anyhow::Result<Outcome> {
+/// Sets each link, and says how near the probe came to its figures.
+pub fn run(bench: &mut Bench) -> Result<Outcome, DemoError> {
     let set = |rtt, commit, megabits: u64, window| LinkSettings {
         commit_latency: commit * MILLISECOND,
         bandwidth: Some(megabits * 1_000_000),

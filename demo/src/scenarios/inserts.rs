@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use sqlhop_capture::record::{LinkSettings, Nanos, seconds};
-use sqlhop_demo::workloads::Table;
-use sqlhop_demo::workloads::inserts::{ROWS_A_STATEMENT, Way, insert};
+use sqlhop_link::figures::duration;
 
 use super::{MICROSECOND, MILLISECOND, link};
-use crate::cmd::demo::bench::{Bench, Job};
-use crate::cmd::demo::outcome::{Cell, Outcome, delay, effect};
-use crate::text::duration;
+use crate::DemoError;
+use crate::bench::{Bench, Job};
+use crate::outcome::{Cell, Outcome, delay, effect};
+use crate::workloads::Table;
+use crate::workloads::inserts::{ROWS_A_STATEMENT, Way, insert};
 
 const ROWS: u32 = 1000;
 const RTT: Nanos = 500 * MICROSECOND;
@@ -23,9 +24,10 @@ const WAYS: [(Way, &str, u32); 5] = [
     (Way::BulkLoad, "bulk load", 1),
 ];
 
-pub fn run(bench: &mut Bench) -> anyhow::Result<Outcome> {
+/// Runs each way with each log.
+pub fn run(bench: &mut Bench) -> Result<Outcome, DemoError> {
     let table = Table::create(&bench.target, "orders")?;
-    let measure = |bench: &mut Bench, name: String, link, way| -> anyhow::Result<f64> {
+    let measure = |bench: &mut Bench, name: String, link, way| -> Result<f64, DemoError> {
         let run = bench.run(Job::new(name, link), |target| {
             insert(&mut target.connect()?, &table, ROWS, way)
         })?;
@@ -33,8 +35,8 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<Outcome> {
         Ok(run.value.as_secs_f64())
     };
     let mut rows = Vec::new();
-    let mut times = Vec::new();
-    for (way, name, commits) in WAYS {
+    let mut times = [(0.0, 0.0); WAYS.len()];
+    for (time, (way, name, commits)) in times.iter_mut().zip(WAYS) {
         bench.set_log_flush(Duration::ZERO);
         let fast = measure(bench, format!("{name}, fast log"), link(RTT), way)?;
         // Only the stand-in's log can really be slowed. For another server the proxy holds each
@@ -62,10 +64,10 @@ pub fn run(bench: &mut Bench) -> anyhow::Result<Outcome> {
             cell,
             method.into(),
         ]);
-        times.push((fast, slow));
+        *time = (fast, slow);
     }
 
-    let [each, _, looped, transaction, _] = times[..] else { anyhow::bail!("a way did not run") };
+    let [each, _, looped, transaction, _] = times;
     let mut findings = vec![
         format!("With the fast log, moving the loop to the server {}.", effect(each.0, looped.0)),
         format!(

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::Context;
-use sqlhop_capture::file::Options;
+use sqlhop_capture::file::{Options, Reader};
 use sqlhop_capture::patterns::Profile;
 use sqlhop_capture::record::{LinkSettings, seconds};
-use sqlhop_demo::workloads::{Error, Target};
+use sqlhop_link::figures::counted;
 use sqlhop_link::{AskedLink, Delay, Limit};
 use sqlhop_net::ConnectionString;
 use sqlhop_net::tls::{Identity, Trust};
@@ -17,19 +16,42 @@ use sqlhop_proxy::{Config, Proxy, TlsMode};
 use sqlhop_replay::forecast::{self, Question};
 use sqlhop_stand_in::StandIn;
 
-use crate::input;
-use crate::interrupt::stop_on_signal;
-use crate::progress::Progress;
-use crate::text::counted;
+use crate::DemoError;
+use crate::workloads::{Error, Stop, Target};
 
 const DEFAULT_FOLDER: &str = "sqlhop-demo";
 /// How long a finished job's closes get to cross the link.
 const LINGER: Duration = Duration::from_secs(2);
 
+/// Where a scenario says how far it has come.
+pub trait Progress {
+    /// A stage of unknown length begins.
+    fn stage(&self, name: &str);
+    /// Runs `job` as a stage, during which `done` rises to `steps`.
+    fn counted(
+        &self,
+        name: &str,
+        steps: u64,
+        done: &(dyn Fn() -> u64 + Sync),
+        job: &mut dyn FnMut(),
+    );
+    /// A line that stays.
+    fn say(&self, line: &str);
+}
+
+/// Where a scenario ran, and what it left.
+pub struct Setting {
+    /// The server, in words.
+    pub server: String,
+    pub captures: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+}
+
+/// A server to run scenarios on.
 pub struct Bench {
     /// The server itself, with no proxy.
-    pub target: Target,
-    pub progress: Progress,
+    pub(crate) target: Target,
+    pub(crate) progress: Box<dyn Progress>,
     stand_in: Option<StandIn>,
     label: String,
     identity: Identity,
@@ -40,7 +62,7 @@ pub struct Bench {
     heard: Vec<(String, String)>,
 }
 
-pub struct Job<'a> {
+pub(crate) struct Job<'a> {
     name: String,
     link: LinkSettings,
     steps: Option<u64>,
@@ -48,7 +70,7 @@ pub struct Job<'a> {
 }
 
 /// A finished job, by the client's clock, in seconds.
-pub struct Run<T> {
+pub(crate) struct Run<T> {
     pub value: T,
     pub span: f64,
     pub wait: f64,
@@ -70,11 +92,16 @@ impl<'a> Job<'a> {
 }
 
 impl Bench {
-    pub fn new(server: Option<ConnectionString>, out: Option<PathBuf>) -> anyhow::Result<Self> {
+    /// Logs in to `server`, or starts the stand-in. Captures go in `out`.
+    pub fn new(
+        server: Option<ConnectionString>,
+        out: Option<PathBuf>,
+        stop: Stop,
+        progress: Box<dyn Progress>,
+    ) -> Result<Self, DemoError> {
         if let Some(folder) = &out {
-            writable(folder).with_context(|| {
-                format!("cannot write in {}, so give --out another folder", folder.display())
-            })?;
+            writable(folder)
+                .map_err(|cause| DemoError::Folder { folder: folder.clone(), cause })?;
         }
         let (mut connection, stand_in) = match server {
             Some(connection) => (connection, None),
@@ -86,7 +113,7 @@ impl Bench {
             Some(file) => Trust::ca_file(file)?,
             None => Trust::System,
         };
-        let target = Target::new(connection, stop_on_signal()?);
+        let target = Target::new(connection, stop);
         let version = target.connect()?.version()?;
         let label = match stand_in {
             Some(_) => "the built-in stand-in, which is not SQL Server".into(),
@@ -94,7 +121,7 @@ impl Bench {
         };
         Ok(Self {
             target,
-            progress: Progress::new(),
+            progress,
             stand_in,
             label,
             identity: Identity::generate(&["localhost".into()])?,
@@ -105,17 +132,17 @@ impl Bench {
         })
     }
 
-    pub fn is_stand_in(&self) -> bool {
+    pub(crate) fn is_stand_in(&self) -> bool {
         self.stand_in.is_some()
     }
 
     /// Makes the server's log take this long over each commit. Only the stand-in's can.
-    pub fn set_log_flush(&self, time: Duration) -> bool {
+    pub(crate) fn set_log_flush(&self, time: Duration) -> bool {
         self.stand_in.as_ref().map(|server| server.set_commit_latency(time)).is_some()
     }
 
     /// A path for a capture that is left for the user: `name.hop`, or `name-2.hop` if that is taken.
-    pub fn capture(&mut self, name: &str) -> anyhow::Result<PathBuf> {
+    pub(crate) fn capture(&mut self, name: &str) -> Result<PathBuf, DemoError> {
         let folder = match &self.out {
             Some(folder) => folder,
             None if writable(Path::new(DEFAULT_FOLDER)).is_ok() => {
@@ -137,11 +164,11 @@ impl Bench {
     }
 
     /// Runs `work` through a proxy of its own.
-    pub fn run<T>(
+    pub(crate) fn run<T>(
         &mut self,
         job: Job<'_>,
         work: impl FnOnce(&Target) -> Result<T, Error>,
-    ) -> anyhow::Result<Run<T>> {
+    ) -> Result<Run<T>, DemoError> {
         let connection = &self.target.connection;
         let tls = TlsMode::Inspect { identity: self.identity.clone(), trust: self.trust.clone() };
         let heard = Arc::new(Mutex::new(Vec::new()));
@@ -156,15 +183,18 @@ impl Bench {
             ..Config::new(connection.server.parse()?, tls)
         })?;
         let target = self.target.through(proxy.address());
-        let value = match job.steps {
+        let (mut work, mut value) = (Some(work), Err(Error::Stopped));
+        let mut once = || work.take().into_iter().for_each(|work| value = work(&target));
+        match job.steps {
             Some(steps) => {
-                self.progress.counted(&job.name, steps, || target.tally().steps, || work(&target))
+                self.progress.counted(&job.name, steps, &|| target.tally().steps, &mut once)
             }
             None => {
                 self.progress.stage(&job.name);
-                work(&target)
+                once();
             }
-        }?;
+        }
+        let value = value?;
         proxy.handle().wait_idle(LINGER);
         proxy.stop().capture.transpose()?;
         for warning in heard.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
@@ -174,8 +204,46 @@ impl Bench {
         Ok(Run { value, span: tally.span.as_secs_f64(), wait: tally.wait.as_secs_f64() })
     }
 
-    /// The server's name, the captures and the warnings.
-    pub fn finish(self) -> (String, Vec<PathBuf>, Vec<String>) {
+    /// Gives `take` a capture's records. What the capture lacks joins the warnings.
+    pub(crate) fn read<T>(
+        &mut self,
+        capture: &Path,
+        take: impl FnOnce(&mut Reader) -> T,
+    ) -> Result<T, DemoError> {
+        let mut reader = Reader::open(&[capture.into()])?.without_requests();
+        let taken = take(&mut reader);
+        let name = capture.display().to_string();
+        self.heard.extend(reader.losses().iter().map(|loss| (name.clone(), loss.to_string())));
+        Ok(taken)
+    }
+
+    /// What `sqlhop replay` says of `capture` on each link.
+    pub(crate) fn forecast(
+        &mut self,
+        capture: &Path,
+        links: &[LinkSettings],
+    ) -> Result<Vec<forecast::Run>, DemoError> {
+        let asked = |link: &LinkSettings| AskedLink {
+            rtt: Some(Delay::Added(link.rtt)),
+            bandwidth: Some(Limit(link.bandwidth)),
+            window: Some(Limit(link.window)),
+            commit_latency: Some(Delay::Added(link.commit_latency)),
+            ..AskedLink::default()
+        };
+        let question = Question { links: links.iter().map(asked).collect(), ..Question::default() };
+        self.read(capture, |records| forecast::forecast(records, &question).runs)
+    }
+
+    /// The client's, the network's and the server's seconds, as `sqlhop report` splits them.
+    pub(crate) fn time_split(&mut self, capture: &Path) -> Result<[f64; 3], DemoError> {
+        let mut profile = Profile::default();
+        self.read(capture, |records| records.for_each(|record| profile.add(&record)))?;
+        let split = profile.finish().totals.split;
+        Ok([split.client, split.network, split.server].map(seconds))
+    }
+
+    /// Stops the stand-in, if that was the server.
+    pub fn finish(self) -> Setting {
         // Warnings that differ only in their figures are one kind, of which the last is shown.
         let kind = |warning: &str| warning.replace(|c: char| c.is_ascii_digit(), "");
         let mut warnings = Vec::new();
@@ -190,37 +258,11 @@ impl Bench {
         if cfg!(debug_assertions) {
             warnings.push("this is a debug build, so its own work is slow; use --release".into());
         }
-        (self.label, self.captures, warnings)
+        Setting { server: self.label, captures: self.captures, warnings }
     }
 }
 
-/// What `sqlhop replay` says of `capture` on each link.
-pub fn forecast(capture: &Path, links: &[LinkSettings]) -> anyhow::Result<Vec<forecast::Run>> {
-    let asked = |link: &LinkSettings| AskedLink {
-        rtt: Some(Delay::Added(link.rtt)),
-        bandwidth: Some(Limit(link.bandwidth)),
-        window: Some(Limit(link.window)),
-        commit_latency: Some(Delay::Added(link.commit_latency)),
-        ..AskedLink::default()
-    };
-    let question = Question { links: links.iter().map(asked).collect(), ..Question::default() };
-    let mut reader = input::open(&[capture.into()])?.without_requests();
-    let runs = forecast::forecast(&mut reader, &question).runs;
-    input::warn(&reader);
-    Ok(runs)
-}
-
-/// The client's, the network's and the server's seconds, as `sqlhop report` splits them.
-pub fn time_split(capture: &Path) -> anyhow::Result<[f64; 3]> {
-    let mut reader = input::open(&[capture.into()])?.without_requests();
-    let mut profile = Profile::default();
-    reader.by_ref().for_each(|record| profile.add(&record));
-    input::warn(&reader);
-    let split = profile.finish().totals.split;
-    Ok([split.client, split.network, split.server].map(seconds))
-}
-
-fn start_stand_in() -> anyhow::Result<(ConnectionString, StandIn)> {
+fn start_stand_in() -> Result<(ConnectionString, StandIn), DemoError> {
     let server = StandIn::start(Default::default())?;
     Ok((server.connection_string().parse()?, server))
 }

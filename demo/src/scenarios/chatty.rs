@@ -1,15 +1,24 @@
 //! Scenarios about the number of round trips.
 
 use sqlhop_capture::record::{Nanos, seconds};
-use sqlhop_demo::workloads::inserts::ROWS_A_PARENT;
-use sqlhop_demo::workloads::{Target, reads};
+use sqlhop_link::figures::duration;
+use sqlhop_net::platform::quoted;
 
-use super::link;
-use crate::cmd::demo::bench::{Bench, Job};
-use crate::cmd::demo::outcome::{Cell, Outcome, delay, quoted, times};
-use crate::text::duration;
+use super::{MICROSECOND, MILLISECOND, link};
+use crate::DemoError;
+use crate::bench::{Bench, Job};
+use crate::outcome::{Cell, Outcome, delay, times};
+use crate::workloads::inserts::ROWS_A_PARENT;
+use crate::workloads::{Target, reads};
 
-pub fn n_plus_one(bench: &mut Bench, rtts: &[Nanos]) -> anyhow::Result<Outcome> {
+/// The RTTs that [`n_plus_one`] adds unless others are asked for.
+pub const N_PLUS_ONE_RTTS: &[Nanos] = &[0, MILLISECOND, 5 * MILLISECOND, 20 * MILLISECOND];
+/// The same for [`sub_millisecond`].
+pub const SHORT_RTTS: &[Nanos] =
+    &[100 * MICROSECOND, 250 * MICROSECOND, 500 * MICROSECOND, MILLISECOND];
+
+/// A query for each parent against one join.
+pub fn n_plus_one(bench: &mut Bench, rtts: &[Nanos]) -> Result<Outcome, DemoError> {
     const PARENTS: u32 = 200;
     const CHILDREN: u32 = PARENTS * ROWS_A_PARENT;
     let orders = reads::filled(&bench.target, "orders", PARENTS)?;
@@ -59,7 +68,8 @@ pub fn n_plus_one(bench: &mut Bench, rtts: &[Nanos]) -> anyhow::Result<Outcome> 
     })
 }
 
-pub fn sub_millisecond(bench: &mut Bench, rtts: &[Nanos]) -> anyhow::Result<Outcome> {
+/// Single-row lookups over the hops inside a data centre.
+pub fn sub_millisecond(bench: &mut Bench, rtts: &[Nanos]) -> Result<Outcome, DemoError> {
     const LOOKUPS: u32 = 2000;
     let table = reads::filled(&bench.target, "items", LOOKUPS)?;
     let measure = |bench: &mut Bench, name: String, rtt| {
