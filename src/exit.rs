@@ -15,6 +15,15 @@ pub fn crossed() -> ExitCode {
     ExitCode::from(CROSSED)
 }
 
+/// A gate fails on what it saw, and never passes on what it did not see.
+pub fn of_gate(is_crossed: bool, blind_spot: Option<&str>) -> anyhow::Result<ExitCode> {
+    match blind_spot {
+        _ if is_crossed => Ok(crossed()),
+        Some(why) => anyhow::bail!("the limits cannot be judged: {why}; record the workload again"),
+        None => Ok(ExitCode::SUCCESS),
+    }
+}
+
 /// An error in how the command was called, which exits with 2 and not 1.
 pub fn usage(message: impl Into<String>) -> anyhow::Error {
     Usage(message.into()).into()
@@ -32,7 +41,7 @@ impl std::fmt::Display for Usage {
 impl std::error::Error for Usage {}
 
 pub fn from_error(error: &anyhow::Error) -> ExitCode {
-    // `sqlhop report x.hop | head` has not failed.
+    // `sqlhop export x.hop --format csv | head` has not failed.
     let bare = error.chain().next().and_then(|e| e.downcast_ref::<io::Error>());
     if bare.is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;

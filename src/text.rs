@@ -7,11 +7,14 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 pub use sqlhop_capture::printable as clean;
 pub use sqlhop_link::figures::{bytes, count, counted, duration, rate};
 
-/// Writes a result to stdout. Unlike `print!`, it does not panic on a closed pipe.
+/// Writes a result to stdout. A reader that has gone, such as `head`, is no failure: the command
+/// goes on to the exit status that it would have had.
 pub fn print(text: &str) -> io::Result<()> {
     let mut out = io::stdout().lock();
-    out.write_all(text.as_bytes())?;
-    out.flush()
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
 }
 
 /// Writes the one object of a `--json` run.

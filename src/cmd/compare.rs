@@ -50,10 +50,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         text::print(&terminal::render(&view))?;
     }
-    Ok(crossed.map_or(ExitCode::SUCCESS, |message| {
-        output::warn(&message);
-        exit::crossed()
-    }))
+    crossed.iter().for_each(|message| output::warn(message));
+    let blind_spot = compared.blind_spot.as_deref().filter(|_| args.max_slowdown.is_some());
+    exit::of_gate(crossed.is_some(), blind_spot)
 }
 
 fn crossing(comparison: &Comparison, limit: f64) -> Option<String> {

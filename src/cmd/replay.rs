@@ -64,7 +64,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         text::print(&report::render_replay(&replay))?;
     }
-    Ok(Limits::exit(&replay.about.thresholds_crossed))
+    limits.exit(&replay.about.thresholds_crossed, replay.about.blind_spot.as_deref())
 }
 
 fn pause_scale(text: &str) -> Result<f64, &'static str> {

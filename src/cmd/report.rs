@@ -33,7 +33,8 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { inputs, limits, top, html, force } = &args;
     limits.check(inputs)?;
-    let page = html.as_ref().map(|path| Output::create(path, *force, &inputs.files)).transpose()?;
+    let read: Vec<PathBuf> = inputs.files.iter().cloned().chain(inputs.link.files()).collect();
+    let page = html.as_ref().map(|path| Output::create(path, *force, &read)).transpose()?;
     let depth = if page.is_some() { Depth::Curve } else { Depth::Diagnosis };
     let report = Report::new(inputs, limits, inputs.read(depth, limits.budget)?);
     if let Some(page) = page {
@@ -44,7 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     } else {
         text::print(&report::render(&report, *top))?;
     }
-    Ok(Limits::exit(&report.about.thresholds_crossed))
+    limits.exit(&report.about.thresholds_crossed, report.about.blind_spot.as_deref())
 }
 
 /// Prints what `sqlhop report FILE` does with no flags.

@@ -12,6 +12,8 @@ pub struct Compared {
     pub(super) names: [String; 2],
     /// What could not be read of each.
     pub(super) losses: Vec<String>,
+    /// Why they may not show all the traffic.
+    pub blind_spot: Option<String>,
 }
 
 impl Compared {
@@ -19,17 +21,20 @@ impl Compared {
         let names = [before, after].map(|path| path.display().to_string());
         // Both are opened first, so that a wrong name fails before a long read.
         let readers = [input::open(&[before.to_owned()])?, input::open(&[after.to_owned()])?];
-        let mut losses = Vec::new();
+        let (mut losses, mut blind_spot) = (Vec::new(), None);
         let [before, after] = readers.map(|reader| {
             let mut reader = reader.without_requests();
             let run: Run = reader.by_ref().collect();
             losses.extend(reader.losses().iter().map(ToString::to_string));
+            let empty =
+                (run.summary.totals.requests == 0).then(|| "a capture holds no request".into());
+            blind_spot = blind_spot.take().or(reader.blind_spot()).or(empty);
             run
         });
         for (run, name) in [&before, &after].into_iter().zip(&names) {
             let is_empty = run.summary.totals.wait == 0 && run.summary.totals.requests == 0;
             anyhow::ensure!(!is_empty, "{name} holds no traffic to compare; record the job again");
         }
-        Ok(Self { comparison: Comparison::new(before, after), names, losses })
+        Ok(Self { comparison: Comparison::new(before, after), names, losses, blind_spot })
     }
 }

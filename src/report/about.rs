@@ -30,6 +30,8 @@ pub struct About {
     pub who_waits: Vec<String>,
     pub budget: Option<BudgetAnswer>,
     pub thresholds_crossed: Vec<String>,
+    /// Why no threshold can be said to hold.
+    pub blind_spot: Option<String>,
     /// What makes these figures less than they seem, each with its remedy.
     pub warnings: Vec<String>,
     /// What the forecast takes for granted and leaves out.
@@ -69,6 +71,7 @@ impl About {
                 BudgetAnswer::new(budget, allowance, forecast.interactive)
             }),
             thresholds_crossed: limits.crossed(forecast),
+            blind_spot: read.blind_spot.clone(),
             warnings: notes::warnings(read),
             assumptions: notes::assumptions(read),
         }

@@ -91,6 +91,8 @@ pub struct Read {
     pub headers: Vec<Header>,
     pub start_unix: u64,
     pub losses: Vec<String>,
+    /// Why the captures may not show all the traffic.
+    pub blind_spot: Option<String>,
 }
 
 impl Inputs {
@@ -184,7 +186,11 @@ impl Inputs {
         if self.json && !question.live {
             input::warn(&reader);
         }
+        let is_empty = forecast.summary.totals.requests == 0;
         Ok(Read {
+            blind_spot: reader
+                .blind_spot()
+                .or(is_empty.then(|| "there is no request to judge".into())),
             question,
             forecast,
             headers: reader.headers().to_vec(),

@@ -46,22 +46,22 @@ impl Limits {
             format!("{} are over --max-requests {most}", text::counted(requests, "request"))
         });
         let too_slow = forecast.runs.iter().filter_map(|run| {
-            let most = self.max_slowdown.filter(|&most| run.slowdown > most)?;
-            Some(format!(
-                "{} {} is over --max-slowdown {most}",
-                times(run.slowdown),
-                link_name(run)
-            ))
+            // The headline of an interactive workload is about its actions.
+            let actions = run.action_gain.map(|_| run.action_slowdown);
+            let slowdown = run.slowdown.max(actions.unwrap_or(0.0));
+            let most = self.max_slowdown.filter(|&most| slowdown > most)?;
+            Some(format!("{} {} is over --max-slowdown {most}", times(slowdown), link_name(run)))
         });
         too_many.into_iter().chain(too_slow).collect()
     }
 
     /// Says on stderr what was crossed.
-    pub fn exit(crossed: &[String]) -> ExitCode {
+    pub fn exit(&self, crossed: &[String], blind_spot: Option<&str>) -> anyhow::Result<ExitCode> {
         for line in crossed {
             let _ = writeln!(io::stderr(), "threshold: {}", text::clean(line));
         }
-        if crossed.is_empty() { ExitCode::SUCCESS } else { exit::crossed() }
+        let gated = self.max_requests.is_some() || self.max_slowdown.is_some();
+        exit::of_gate(!crossed.is_empty(), blind_spot.filter(|_| gated))
     }
 }
 

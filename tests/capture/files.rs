@@ -36,11 +36,13 @@ fn a_part_of_an_input_is_an_input() {
         .take(8)
         .for_each(|record| writer.write(record));
     writer.finish().unwrap();
+    folder.write("hop.toml", "");
     for line in [
         "redact parts.0001.hop --capture parts.hop --force",
         "report parts.hop --html parts.0001.hop --force",
         "export parts.hop --format csv --out parts.0001.hop --force",
         "compare job.hop parts.hop --html parts.0001.hop --force",
+        "report job.hop --hop hop.toml --html hop.toml --force",
     ] {
         folder.refuses(line, 2, "also an input");
     }

@@ -4,6 +4,7 @@ mod cases;
 mod control;
 mod files;
 mod format;
+mod gates;
 mod redact;
 #[path = "../support/mod.rs"]
 mod support;
