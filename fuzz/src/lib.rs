@@ -4,4 +4,5 @@ pub mod import;
 pub mod reader;
 pub mod sql;
 pub mod tds;
+pub mod traces;
 pub mod tracker;

@@ -47,7 +47,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         writer.write(record);
     }
     // A loss at either end leaves no gap among the records, and the copy must still own up to it.
-    if reader.losses().iter().any(|loss| !matches!(loss, Loss::Gaps { .. })) {
+    if reader.losses().iter().any(|loss| !matches!(loss, Loss::Gaps { .. } | Loss::Events { .. })) {
         writer.write(Record::Gap(Gap {
             from: end,
             to: end,

@@ -16,13 +16,17 @@ impl Utf16<'_> {
         char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER))
     }
 
-    pub fn append_to(self, out: &mut String) {
+    pub fn decode(self) -> String {
         let pairs = self.0.as_chunks::<2>().0;
-        if pairs.iter().fold(0, |all, pair| all | u16::from_le_bytes(*pair)) < 0x80 {
-            out.extend(pairs.iter().map(|pair| char::from(pair[0] & 0x7F)));
-        } else {
-            out.extend(self.chars());
+        if pairs.iter().fold(0, |all, pair| all | u16::from_le_bytes(*pair)) >= 0x80 {
+            return self.chars().collect();
         }
+        let ascii = pairs.iter().map(|pair| u16::from_le_bytes(*pair) as u8).collect();
+        String::from_utf8(ascii).unwrap_or_default()
+    }
+
+    pub fn append_to(self, out: &mut String) {
+        if out.is_empty() { *out = self.decode() } else { out.push_str(&self.decode()) }
     }
 }
 
@@ -40,7 +44,14 @@ impl fmt::Debug for Utf16<'_> {
 
 /// Appends `text` with no length before it.
 pub fn put_utf16(out: &mut Vec<u8>, text: &str) {
-    out.extend(text.encode_utf16().flat_map(u16::to_le_bytes));
+    if !text.is_ascii() {
+        return out.extend(text.encode_utf16().flat_map(u16::to_le_bytes));
+    }
+    let start = out.len();
+    out.resize(start + 2 * text.len(), 0);
+    for (unit, byte) in out[start..].as_chunks_mut().0.iter_mut().zip(text.as_bytes()) {
+        *unit = u16::from(*byte).to_le_bytes();
+    }
 }
 
 /// Appends a B_VARCHAR, cut to the 255 units that it can hold.

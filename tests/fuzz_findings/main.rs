@@ -10,11 +10,15 @@ use std::path::Path;
 type Target = fn(&[u8]);
 
 const TARGETS: &[(&str, Target)] = &[
+    ("event_xml", targets::traces::event_xml),
     ("import", targets::import::run),
+    ("profiler_xml", targets::traces::profiler_xml),
     ("reader", targets::reader::run),
     ("sql", targets::sql::run),
     ("tds", targets::tds::run),
     ("tracker", targets::tracker::run),
+    ("trc", targets::traces::trc),
+    ("xel", targets::traces::xel),
 ];
 
 #[test]

@@ -8,6 +8,7 @@ mod packets;
 #[path = "../support/mod.rs"]
 mod support;
 mod tools;
+mod traces;
 
 use std::io::Cursor;
 use std::path::{Path, PathBuf};

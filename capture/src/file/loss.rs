@@ -15,6 +15,12 @@ pub enum Loss {
         exchanges: u64,
         time: Nanos,
     },
+    /// The trace that it was imported from lacks events, or was cut short.
+    Events {
+        path: PathBuf,
+        lost: u64,
+        share: f64,
+    },
     Damaged {
         path: PathBuf,
         places: u64,
@@ -48,6 +54,7 @@ impl fmt::Display for Loss {
                     GapCause::WriterBehind => "the disk could not keep up",
                     GapCause::WriteFailed => "the disk was full or failed",
                     GapCause::Damaged | GapCause::MissingPart => "its source was incomplete",
+                    GapCause::EventsLost => "its trace lacks the events of that time",
                     GapCause::Unknown => "the recording was interrupted",
                 };
                 write!(
@@ -62,6 +69,19 @@ impl fmt::Display for Loss {
                 }
                 Ok(())
             }
+            Self::Events { path, lost: 0, .. } => write!(
+                f,
+                "{} comes from a trace that was cut short or damaged, so some traffic is missing",
+                path.display()
+            ),
+            Self::Events { path, lost, share } => write!(
+                f,
+                "{} comes from a trace that lost {lost} event{} ({:.1}%), so requests are missing; \
+                 trace again with more MAX_MEMORY, and import every file, unfiltered",
+                path.display(),
+                s(lost),
+                share * 100.0
+            ),
             Self::Damaged { path, places, bytes } => write!(
                 f,
                 "{} is damaged in {places} place{}: {bytes} bytes were skipped, and their traffic is lost",

@@ -75,7 +75,8 @@ struct Link {
 message! {
     Header { fields: 1 id, 2 part, 3 start_unix, 4 origin, 5 redacted, 6 writer, 7 tagged }
     Trailer { fields: 1 continued }
-    Opened { times: 1 at; fields: 2 conn, 3 client, 4 server, 5 path, 6 midway, 7 restated }
+    Opened { times: 1 at; fields: 2 conn, 3 client, 4 server, 5 path, 6 midway, 7 restated, 8 traced }
+    Traced { fields: 1 tick, 2 lacks_transactions }
     Path { fields: 1 client_rtt, 2 server_rtt }
     Login {
         times: 1 end;
@@ -102,9 +103,10 @@ message! {
     Call {
         fields: 1 kind, 2 pattern, 3 subject, 4 access, 5 plain_dml, 6 table, 7 values, 8 request_bytes,
             9 rows, 10 rows_affected, 11 result_sets, 12 outputs, 13 errors, 14 uses, 15 issued, 16 error,
-            17 tag, 18 rows_written, 19 locks
+            17 tag, 18 rows_written, 19 locks, 20 usage
     }
     Lock { fields: 1 kind, 2 name, 3 key }
+    Usage { fields: 1 cpu, 2 logical_reads, 3 physical_reads, 4 writes }
     Handles { fields: 1 prepared, 2 cursor }
     ServerError { fields: 1 number, 2 class, 3 message }
     Closed { times: 1 at; fields: 2 conn, 3 cause, 4 path, 5 missing_bytes }
@@ -116,6 +118,14 @@ message! {
     Mark { times: 1 at; fields: 2 name }
     Gap { times: 1 from, 2 to; fields: 3 cause, 4 exchanges }
     OpenHandle { times: 1 at; fields: 2 conn, 3 handles, 4 pattern }
+    Trace {
+        times: 1 at;
+        fields: 2 tick, 3 events, 4 lost_events, 5 cut_short, 6 duration_floor, 7 inexact_requests,
+            8 flattened, 9 local_time, 10 lacks_transactions, 11 lacks_logins, 12 lacks_sessions,
+            13 lacks_sequence, 14 lacks_causality
+    }
+    ServerStats { times: 1 at, 2 from; fields: 3 waits, 4 log_writes, 5 data_reads }
+    Waited { fields: 1 name, 2 count, 3 time }
 }
 
 numeric! {
@@ -124,7 +134,7 @@ numeric! {
 }
 
 numbered! {
-    Origin: Proxy Import LiveReplay;
+    Origin: Proxy Import LiveReplay Trace;
     Direction: ToServer ToClient;
     LoginOutcome: Unfinished Accepted Refused Redirected;
     Encryption: Unknown None LoginOnly Full Strict;
@@ -137,7 +147,7 @@ numbered! {
     Access: Unknown Read TempWrite Write;
     LockKind: Write Read Application SessionApplication Release;
     CloseCause: RecordingEnded Client Server ClientReset ServerReset Proxy;
-    GapCause: Unknown WriterBehind WriteFailed Damaged MissingPart;
+    GapCause: Unknown WriterBehind WriteFailed Damaged MissingPart EventsLost;
 }
 
 pub(super) mod kind {
@@ -154,6 +164,8 @@ pub(super) mod kind {
     pub const MARK: u64 = 11;
     pub const GAP: u64 = 12;
     pub const OPEN_HANDLE: u64 = 13;
+    pub const TRACE: u64 = 14;
+    pub const SERVER_STATS: u64 = 15;
 }
 
 pub(super) fn put(encoder: &mut Encoder, kind: u64, at: Nanos, message: &impl Message) {
@@ -191,6 +203,8 @@ pub(super) fn encode(encoder: &mut Encoder, record: &Record) {
         Record::Mark(r) => put(encoder, kind::MARK, at, r),
         Record::Gap(r) => put(encoder, kind::GAP, at, r),
         Record::OpenHandle(r) => put(encoder, kind::OPEN_HANDLE, at, r),
+        Record::Trace(r) => put(encoder, kind::TRACE, at, r),
+        Record::ServerStats(r) => put(encoder, kind::SERVER_STATS, at, r),
     }
 }
 
@@ -238,6 +252,8 @@ pub(super) fn decode(
             Record::Link(LinkChange { source: source.into(), at, link })
         }
         kind::TIMEKEEPING => Record::Timekeeping(message(body, context)?),
+        kind::TRACE => Record::Trace(message(body, context)?),
+        kind::SERVER_STATS => Record::ServerStats(message(body, context)?),
         kind::MARK => Record::Mark(message(body, context)?),
         kind::GAP => Record::Gap(Gap { source: source.into(), ..message(body, context)? }),
         _ => return Some(None),

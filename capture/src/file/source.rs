@@ -132,8 +132,13 @@ impl Source {
             }
         }
         for record in decoded.drain(..) {
-            if let Record::Gap(gap) = &record {
-                note_gap(losses, path, gap);
+            match &record {
+                Record::Gap(gap) => note_gap(losses, path, gap),
+                Record::Trace(trace) if trace.lost_events > 0 || trace.cut_short => {
+                    let (lost, share) = (trace.lost_events, trace.lost_share());
+                    losses.push(Loss::Events { path: path.clone(), lost, share });
+                }
+                _ => {}
             }
             self.admit(record);
         }

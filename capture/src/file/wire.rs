@@ -160,6 +160,22 @@ pub(super) trait Message: Default {
     }
 }
 
+impl<M: Message> Message for Box<M> {
+    fn encode(&self, encoder: &mut Encoder) {
+        M::encode(self, encoder);
+    }
+
+    #[inline]
+    fn field(&mut self, tag: u64, wire: Wire<'_>, context: &Context<'_>) -> Option<()> {
+        M::field(self, tag, wire, context)
+    }
+
+    #[inline]
+    fn reset_times(&mut self, at: Nanos) {
+        M::reset_times(self, at);
+    }
+}
+
 /// A value that can be a field. A zero, false or empty one is left out.
 pub(super) trait Field {
     fn put(&self, tag: u64, encoder: &mut Encoder);

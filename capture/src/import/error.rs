@@ -24,6 +24,25 @@ pub enum ImportError {
     NoTds { packets: u64, busiest: Vec<u16> },
     #[error("no TCP data was found on port {}; leave out --port to search all ports", list(.0))]
     NothingOnPorts(Vec<u16>),
+    #[error("{trace} is a SQL Server trace and {other} is not; import the traces by themselves")]
+    Mixed { trace: String, other: String },
+    #[error("a trace has no ports; leave out --port, and filter the report instead")]
+    PortsOfTrace,
+    #[error("no request could be read: {name} {fault}")]
+    UnreadableTrace { name: String, fault: FileFault },
+    #[error(
+        "no request is among the trace's events ({events} read); it needs rpc_completed and \
+         sql_batch_completed (RPC:Completed and SQL:BatchCompleted in Profiler), and `sqlhop \
+         trace-script` prints a session that has them"
+    )]
+    NoRequests { events: u64 },
+    #[error(
+        "no whole rpc_completed or sql_batch_completed event was found ({broken} cut or damaged, \
+         {events} others read); a results grid cuts long cells, so import the .xel files themselves"
+    )]
+    BrokenEvents { broken: u64, events: u64 },
+    #[error("the trace's requests have no times; trace again with StartTime, EndTime and Duration")]
+    UntimedRequests,
 }
 
 fn hint(ports: &[u16]) -> String {
@@ -44,7 +63,9 @@ fn describe(name: &str, error: &FileError) -> String {
         FileError::Io(e) if e.kind() == io::ErrorKind::NotFound => {
             format!("{name} does not exist; check the path")
         }
-        FileError::Io(e) => format!("cannot read {name}: {e}; give a readable pcap or pcapng file"),
+        FileError::Io(e) => {
+            format!("cannot read {name}: {e}; give a readable packet file or trace")
+        }
         FileError::Foreign(Foreign::Empty) => format!("{name} is empty; make the capture again"),
         FileError::Foreign(Foreign::Etl) => format!(
             "{name} is a Windows event trace; convert it with `pktmon etl2pcap \"{name}\" --out \
@@ -60,8 +81,8 @@ fn describe(name: &str, error: &FileError) -> String {
             format!("{name} is already a sqlhop capture; give it to `sqlhop report`")
         }
         FileError::Foreign(Foreign::Other) => format!(
-            "{name} is not a pcap or pcapng file; give one that tcpdump, Wireshark or \
-             `pktmon etl2pcap` wrote"
+            "{name} is not a pcap or pcapng file, nor a SQL Server trace; give one that tcpdump, \
+             Wireshark or `pktmon etl2pcap` wrote, or an .xel, .trc or XML trace"
         ),
     }
 }
@@ -111,6 +132,10 @@ impl Foreign {
 pub enum FileFault {
     #[error("ends in the middle of a packet")]
     Cut,
+    #[error("is cut short in the middle of its events")]
+    CutEvent,
+    #[error("is of format version {0}, which sqlhop cannot read")]
+    Version(u64),
     #[error("is damaged")]
     Damaged,
     #[error("holds packets without timestamps")]

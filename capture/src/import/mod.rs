@@ -1,155 +1,122 @@
-//! Turns packet files into the records of a capture.
+//! Turns packet files, or SQL Server's own traces, into the records of a capture.
 //!
-//! Frames (`pcap`) become TCP segments (`segment`), those of TDS servers (`servers`) are put in
-//! order of time (`merge`) and joined into streams (`tcp`), and each connection's streams go to
-//! a [`Tracker`]. Every stage streams, within the bounds in `limits`.
+//! `packets` reads the one. `xevents` and `profiler` read the other as `event`s, and `trace` makes
+//! connections and exchanges of those. Every stage streams.
 
 mod error;
-mod limits;
-mod merge;
-mod pcap;
-mod segment;
-mod servers;
+mod event;
+mod input;
+mod packets;
+mod profiler;
 mod summary;
-mod tcp;
+mod trace;
+mod window;
+mod xevents;
+mod xml;
 
-use std::collections::VecDeque;
-use std::io::Read;
-
-use foldhash::HashMap;
+use std::io::{self, Read};
 
 pub use self::error::{FileError, FileFault, Foreign, ImportError};
-pub use self::merge::Input;
-use self::merge::{Merge, Packet};
+pub use self::input::Input;
+use self::input::{Peeked, TraceFormat};
 pub use self::summary::{Caveat, Summary};
-use self::tcp::{Event, Events, Reassembler};
-use crate::record::{ConnId, Gap, Nanos, Opened, Record};
-use crate::tracker::Tracker;
+use crate::record::{Origin, Record};
 
-/// A silence this long, after which both directions have moved on, is a break in the recording.
-const SHORTEST_BREAK: Nanos = 1_000_000_000;
-/// Timestamps from different processors disagree by less, which does no harm.
-const CLOCK_NOISE: Nanos = 1_000_000;
+/// The records of some files, made as they are asked for.
+pub struct Import<'a>(Importer<'a>);
 
-/// The records of some packet files, made as they are asked for.
-pub struct Import<'a> {
-    merge: Merge<'a>,
-    start_unix: u64,
-    /// The last packet's time and file.
-    last: (Nanos, usize),
-    tcp: Reassembler,
-    trackers: HashMap<ConnId, Tracker>,
-    events: Events,
-    made: Vec<Record>,
-    ready: VecDeque<Record>,
-    ended: bool,
-    summary: Summary,
+enum Importer<'a> {
+    Packets(Box<packets::Import<'a>>),
+    Trace(Box<trace::Import<'a>>),
 }
 
 impl<'a> Import<'a> {
-    /// Imports files as one recording, in whatever order they are given. `ports` are the
-    /// servers' ports; with none, the servers are found from the traffic.
+    /// Imports files as one recording, in whatever order they are given. For packets, `ports` are
+    /// the servers' ports; with none, the servers are found from the traffic.
     pub fn files(inputs: Vec<Input<'a>>, ports: &[u16]) -> Result<Self, ImportError> {
-        Self::start(Merge::files(inputs, ports)?, ports)
-    }
-
-    /// Imports a stream that can be read only once. A server is then found only from traffic
-    /// within `MAX_SORTED_SEGMENTS` of the packet being judged.
-    pub fn stream(name: &str, source: impl Read + 'a, ports: &[u16]) -> Result<Self, ImportError> {
-        Self::start(Merge::stream(name, Box::new(source), ports)?, ports)
-    }
-
-    fn start(mut merge: Merge<'a>, ports: &[u16]) -> Result<Self, ImportError> {
-        let Some(first) = merge.next() else { return Err(nothing_found(&merge, ports)) };
-        let mut import = Self {
-            merge,
-            start_unix: first.segment.at,
-            last: (0, first.file),
-            tcp: Reassembler::default(),
-            trackers: HashMap::default(),
-            events: Events::new(),
-            made: Vec::new(),
-            ready: VecDeque::new(),
-            ended: false,
-            summary: Summary::default(),
-        };
-        import.accept(first);
-        if !import.fill() {
-            return Err(nothing_found(&import.merge, ports));
+        let (mut traces, mut others) = (Vec::new(), Vec::new());
+        for input in inputs {
+            match (input.open)().and_then(peek) {
+                Ok((Some(format), _)) => traces.push((format, input)),
+                Ok((None, peeked)) => others.push((peeked.start.is_empty(), input)),
+                Err(error) => {
+                    return Err(ImportError::File { name: input.name, error: error.into() });
+                }
+            }
         }
-        Ok(import)
+        let Some((_, trace)) = traces.first() else {
+            let inputs = others.into_iter().map(|(_, input)| input).collect();
+            return packets::Import::files(inputs, ports).map(Self::from);
+        };
+        // A trace that was stopped just as it rolled over leaves an empty file.
+        if let Some((_, other)) = others.iter().find(|(is_empty, _)| !is_empty) {
+            let [trace, other] = [trace, other].map(|input| crate::printable(&input.name));
+            return Err(ImportError::Mixed { trace, other });
+        }
+        Self::trace(trace::Merge::files(traces), ports)
+    }
+
+    /// How many times [`Self::files`] reads its inputs: finding the servers among packets takes a
+    /// pass of its own.
+    pub fn passes(inputs: &[Input<'a>], ports: &[u16]) -> u64 {
+        let is_trace =
+            |input: &Input<'a>| matches!((input.open)().and_then(peek), Ok((Some(_), _)));
+        if ports.is_empty() && !inputs.iter().any(is_trace) { 2 } else { 1 }
+    }
+
+    /// Imports a stream that can be read only once. A server is then found only from the packets
+    /// near the one being judged.
+    pub fn stream(name: &str, source: impl Read + 'a, ports: &[u16]) -> Result<Self, ImportError> {
+        match peek(Box::new(source)) {
+            Ok((Some(format), peeked)) => {
+                Self::trace(trace::Merge::stream(name, format, peeked.into_reader()), ports)
+            }
+            Ok((None, peeked)) => {
+                packets::Import::stream(name, peeked.into_reader(), ports).map(Self::from)
+            }
+            Err(error) => Err(ImportError::File { name: name.into(), error: error.into() }),
+        }
+    }
+
+    fn trace(merge: trace::Merge<'a>, ports: &[u16]) -> Result<Self, ImportError> {
+        if !ports.is_empty() {
+            return Err(ImportError::PortsOfTrace);
+        }
+        Ok(Self(Importer::Trace(Box::new(trace::Import::start(merge)?))))
+    }
+
+    pub fn origin(&self) -> Origin {
+        match self.0 {
+            Importer::Packets(_) => Origin::Import,
+            Importer::Trace(_) => Origin::Trace,
+        }
     }
 
     /// The wall-clock time of `at == 0`, in nanoseconds since the Unix epoch.
     pub fn start_unix(&self) -> u64 {
-        self.start_unix
+        match &self.0 {
+            Importer::Packets(import) => import.start_unix(),
+            Importer::Trace(import) => import.start_unix(),
+        }
     }
 
     /// What was found. It is complete after the last record.
-    pub fn summary(mut self) -> Summary {
-        self.summary.finish(self.merge.tally, self.tcp.repeated, self.tcp.evicted);
-        self.summary
-    }
-
-    /// Works until there is a record to give. False at the end.
-    fn fill(&mut self) -> bool {
-        while self.ready.is_empty() && !self.ended {
-            match self.merge.next() {
-                Some(packet) => self.accept(packet),
-                None => self.ended = !self.tcp.finish(&mut self.events),
-            }
-            let mut events = std::mem::take(&mut self.events);
-            for (conn, at, event) in events.drain(..) {
-                self.summary.count_event(&event);
-                self.track(conn, at, event);
-            }
-            self.events = events;
-            self.made.iter().for_each(|record| self.summary.count_record(record));
-            self.ready.extend(self.made.drain(..));
+    pub fn summary(self) -> Summary {
+        match self.0 {
+            Importer::Packets(import) => import.summary(),
+            Importer::Trace(import) => import.summary(),
         }
-        !self.ready.is_empty()
     }
+}
 
-    fn accept(&mut self, Packet { mut segment, data, direction, file }: Packet) {
-        let (last, last_file) = self.last;
-        if segment.at + CLOCK_NOISE < self.start_unix + last {
-            self.summary.out_of_order += 1;
-        }
-        segment.at = segment.at.saturating_sub(self.start_unix).max(last);
-        self.last = (segment.at, last_file.max(file));
-        let after_break = file > last_file || segment.at - last >= SHORTEST_BREAK;
-        self.tcp.push(&segment, direction, &data, after_break, &mut self.events);
-    }
+fn peek<'a>(source: Box<dyn Read + 'a>) -> io::Result<(Option<TraceFormat>, Peeked<'a>)> {
+    let mut peeked = Peeked::new(source)?;
+    Ok((peeked.trace_format()?, peeked))
+}
 
-    fn track(&mut self, conn: ConnId, at: Nanos, event: Event) {
-        let out = &mut self.made;
-        match (event, self.trackers.get_mut(&conn)) {
-            (Event::Gap(to), _) => out.push(Record::Gap(Gap { from: at, to, ..Gap::default() })),
-            (Event::Opened { client, server, midway, path }, _) => {
-                let (client, server) = (client.to_string().into(), server.to_string().into());
-                let opened = Opened { conn, at, client, server, path, midway, restated: false };
-                self.trackers.insert(conn, Tracker::tap(opened, out));
-            }
-            (Event::Data { direction, data, cut }, Some(tracker)) => {
-                if !data.is_empty() {
-                    tracker.arrived(direction, &data, at, out);
-                }
-                if cut > 0 {
-                    tracker.missing(direction, cut, at, out);
-                }
-            }
-            (Event::Missing(direction, len), Some(tracker)) => {
-                tracker.missing(direction, len, at, out)
-            }
-            (Event::Blocked(nanos), Some(tracker)) => tracker.blocked(nanos),
-            (Event::Closed { cause, path, .. }, Some(_)) => {
-                if let Some(mut tracker) = self.trackers.remove(&conn) {
-                    tracker.set_path(path);
-                    tracker.closed(cause, at, out);
-                }
-            }
-            (_, None) => {}
-        }
+impl<'a> From<packets::Import<'a>> for Import<'a> {
+    fn from(import: packets::Import<'a>) -> Self {
+        Self(Importer::Packets(Box::new(import)))
     }
 }
 
@@ -157,20 +124,9 @@ impl Iterator for Import<'_> {
     type Item = Record;
 
     fn next(&mut self) -> Option<Record> {
-        self.fill();
-        self.ready.pop_front()
-    }
-}
-
-fn nothing_found(merge: &Merge<'_>, ports: &[u16]) -> ImportError {
-    let tally = &merge.tally;
-    match tally.faults.first() {
-        Some((name, fault)) if tally.packets == 0 => {
-            ImportError::Unreadable { name: crate::printable(name), fault: fault.clone() }
+        match &mut self.0 {
+            Importer::Packets(import) => import.next(),
+            Importer::Trace(import) => import.next(),
         }
-        _ if tally.packets == 0 => ImportError::NoPackets,
-        _ if tally.unknown_links == tally.packets => ImportError::LinkType(tally.unknown_link),
-        _ if !ports.is_empty() => ImportError::NothingOnPorts(ports.to_vec()),
-        _ => ImportError::NoTds { packets: tally.packets, busiest: merge.servers.busiest_others() },
     }
 }

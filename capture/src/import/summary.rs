@@ -1,19 +1,16 @@
-//! What an import found, and what the packets lacked.
+//! What an import found, and what the files lacked.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use super::error::FileFault;
-use super::limits::MAX_SERVERS;
-use super::merge::Tally;
-use super::tcp::Event;
-use crate::record::{Fidelity, Nanos, Record};
+use crate::record::{Fidelity, Nanos, Record, Trace};
 
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     /// All that were read, TDS or not.
     pub packets: u64,
-    /// Packets whose data had been seen before: retransmitted, or logged at several layers.
+    /// Packets whose data had been seen before, or events that were in two files.
     pub repeated: u64,
     /// With their connections.
     pub servers: BTreeMap<SocketAddr, u64>,
@@ -24,14 +21,11 @@ pub struct Summary {
     /// The least and the greatest round trip of the connections whose path was measured.
     pub rtt: Option<(Nanos, Nanos)>,
     pub caveats: Vec<Caveat>,
-    pub(super) out_of_order: u64,
-    cut_packets: u64,
-    missing_bytes: u64,
-    inferred: u64,
-    midway: u64,
-    one_way: u64,
-    rtt_bounded: u64,
-    rtt_unknown: u64,
+    /// Set where the files were traces.
+    pub trace: Option<Trace>,
+    /// Requests with times and sizes only, and those that are not stored whole.
+    pub(super) inferred: u64,
+    pub(super) truncated: u64,
 }
 
 /// A way in which the capture falls short of the traffic.
@@ -59,62 +53,26 @@ pub enum Caveat {
     RttUnknown(u64),
     /// Open connections that were closed early to bound memory.
     Evicted(u64),
+    /// Events of a trace that are damaged or cut, and were passed over.
+    BrokenEvents(u64),
+    /// Events too far out of order to be sorted.
+    LateEvents(u64),
 }
 
 impl Summary {
-    pub(super) fn count_event(&mut self, event: &Event) {
-        match event {
-            Event::Opened { server, midway, .. } => {
-                self.connections += 1;
-                self.midway += u64::from(*midway);
-                if self.servers.len() < MAX_SERVERS || self.servers.contains_key(server) {
-                    *self.servers.entry(*server).or_default() += 1;
-                }
-            }
-            Event::Data { cut, .. } => self.cut_packets += u64::from(*cut > 0),
-            Event::Closed { path, one_way, missing, rtt_is_upper_bound, .. } => {
-                self.missing_bytes += missing;
-                self.one_way += u64::from(*one_way);
-                if path.client_rtt.is_some() && path.server_rtt.is_some() {
-                    let rtt = path.rtt();
-                    let (least, most) = self.rtt.unwrap_or((rtt, rtt));
-                    self.rtt = Some((least.min(rtt), most.max(rtt)));
-                    self.rtt_bounded += u64::from(*rtt_is_upper_bound);
-                } else {
-                    self.rtt_unknown += 1;
-                }
-            }
-            Event::Missing(..) | Event::Blocked(_) | Event::Gap(_) => {}
-        }
-    }
-
-    pub(super) fn count_record(&mut self, record: &Record) {
+    pub(super) fn count(&mut self, record: &Record) {
+        self.connections += u64::from(matches!(record, Record::Opened(_)));
         if let Record::End(exchange) = record {
             self.span = self.span.max(record.at());
             if exchange.kind.is_request() {
                 self.requests += 1;
                 self.inferred += u64::from(exchange.fidelity.has(Fidelity::INFERRED));
+                self.truncated += u64::from(exchange.fidelity.has(Fidelity::TRUNCATED));
             }
         }
     }
 
-    pub(super) fn finish(&mut self, tally: Tally, repeated: u64, evicted: u64) {
-        (self.packets, self.repeated) = (tally.packets, repeated);
-        self.caveats =
-            tally.faults.into_iter().map(|(name, fault)| Caveat::File(name, fault)).collect();
-        let link = tally.unknown_link;
-        let counted: [(u64, &dyn Fn(u64) -> Caveat); 10] = [
-            (tally.unknown_links, &|packets| Caveat::UnknownLink { link, packets }),
-            (self.cut_packets, &Caveat::CutPackets),
-            (self.missing_bytes, &Caveat::MissingBytes),
-            (self.out_of_order, &Caveat::OutOfOrder),
-            (self.inferred, &Caveat::Inferred),
-            (self.midway, &Caveat::Midway),
-            (self.one_way, &Caveat::OneWay),
-            (self.rtt_bounded, &Caveat::RttUpperBound),
-            (self.rtt_unknown, &Caveat::RttUnknown),
-            (evicted, &Caveat::Evicted),
-        ];
-        self.caveats.extend(counted.iter().filter(|(n, _)| *n > 0).map(|(n, caveat)| caveat(*n)));
+    pub(super) fn note(&mut self, count: u64, caveat: impl FnOnce(u64) -> Caveat) {
+        self.caveats.extend((count > 0).then(|| caveat(count)));
     }
 }

@@ -2,14 +2,14 @@
 
 use bytes::Bytes;
 
-use super::{ConnId, Direction, Nanos, ServerError, Text};
+use super::{ConnId, Direction, Nanos, ServerError, Text, Traced};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Opened {
     pub conn: ConnId,
     /// When the proxy accepted it, or when its first packet was seen.
     pub at: Nanos,
-    /// `address:port`, with an IPv6 address in brackets.
+    /// `address:port`, with an IPv6 address in brackets. From a trace, a host name or nothing.
     pub client: Text,
     pub server: Text,
     pub path: Path,
@@ -19,6 +19,7 @@ pub struct Opened {
     /// Repeated at the head of a rotated part, with `at` the part's start. The reader drops it
     /// if it has seen the original.
     pub restated: bool,
+    pub traced: Option<Traced>,
 }
 
 impl Opened {

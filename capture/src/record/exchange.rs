@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::{ConnId, Lock, Nanos, Text};
+use super::{ConnId, Lock, Nanos, Text, Usage};
 
 /// A request's first byte arrived. Its fragments and its end have the same `conn` and `seq`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -157,6 +157,13 @@ impl Exchange {
         }
     }
 
+    /// What its calls cost the server, if it comes from a trace.
+    pub fn usage(&self) -> Usage {
+        let mut sum = Usage::default();
+        self.calls.iter().filter_map(|call| call.usage.as_deref()).for_each(|usage| sum += *usage);
+        sum
+    }
+
     /// The first call's pattern.
     pub fn pattern(&self) -> Text {
         self.calls.first().map(|c| c.pattern.clone()).unwrap_or_default()
@@ -189,6 +196,9 @@ impl Fidelity {
     pub const REQUEST_UNDECODED: Self = Self(1 << 4);
     /// The response could not be parsed to its end, so its counts are lower bounds.
     pub const RESPONSE_UNDECODED: Self = Self(1 << 5);
+    /// It comes from a trace, so its counts of rows are rough. An RPC is stored as the body of a
+    /// batch: the T-SQL of each call, [`Call::request_bytes`] long, as the trace shows it.
+    pub const TRACED: Self = Self(1 << 8);
 
     /// Whether any of `flags` is set.
     pub fn has(self, flags: Self) -> bool {
@@ -208,6 +218,7 @@ impl Fidelity {
             (Self::REQUEST_UNDECODED | Self::RESPONSE_UNDECODED, "undecoded"),
             (Self::REDACTED, "redacted"),
             (Self::MASKED, "masked"),
+            (Self::TRACED, "traced"),
         ]
         .into_iter()
         .find(|(flag, _)| self.has(*flag))
@@ -266,6 +277,8 @@ pub struct Call {
     /// Handles passed in, and handles that the server gave back.
     pub uses: Handles,
     pub issued: Handles,
+    /// Only a trace has it.
+    pub usage: Option<Box<Usage>>,
     /// In the order written. None if masked, or in a capture from before they were recorded.
     pub locks: SmallVec<[Lock; 1]>,
 }

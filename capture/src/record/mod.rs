@@ -3,6 +3,7 @@
 mod connection;
 mod exchange;
 mod lock;
+mod server;
 mod text;
 
 pub use connection::{
@@ -13,6 +14,7 @@ pub use exchange::{
     RequestKind, Reset, ServerError,
 };
 pub use lock::{Lock, LockKind};
+pub use server::{ServerStats, Trace, Traced, Usage, Waited};
 pub use text::Text;
 
 /// Nanoseconds: a duration, or a monotonic time counted from the capture's start.
@@ -70,6 +72,8 @@ pub enum Origin {
     /// Packets seen at one point, so both edges of every exchange are the same.
     Import,
     LiveReplay,
+    /// SQL Server's own trace: see [`Traced`].
+    Trace,
 }
 
 /// Opens every capture file, and every part of a rotated one.
@@ -171,6 +175,8 @@ pub enum GapCause {
     Damaged,
     /// A part of a rotated capture is not there.
     MissingPart,
+    /// A trace lacks a long run of its events.
+    EventsLost,
 }
 
 /// A handle that was issued before this part of the capture began.
@@ -197,6 +203,8 @@ pub enum Record {
     Mark(Mark),
     Gap(Gap),
     OpenHandle(OpenHandle),
+    Trace(Box<Trace>),
+    ServerStats(Box<ServerStats>),
 }
 
 impl Record {
@@ -214,6 +222,8 @@ impl Record {
             Self::Mark(r) => r.at,
             Self::Gap(r) => r.from,
             Self::OpenHandle(r) => r.at,
+            Self::Trace(r) => r.at,
+            Self::ServerStats(r) => r.at,
         }
     }
 
@@ -223,6 +233,7 @@ impl Record {
             // A lock takes far less than a call.
             Self::End(r) => 1 + r.calls.iter().map(|call| 1 + call.locks.len() / 4).sum::<usize>(),
             Self::Login(r) => 1 + r.flights.len(),
+            Self::ServerStats(r) => 1 + r.waits.len(),
             _ => 1,
         }
     }
@@ -237,6 +248,7 @@ impl Record {
             Self::Closed(r) => Some(r.conn),
             Self::OpenHandle(r) => Some(r.conn),
             Self::Link(_) | Self::Timekeeping(_) | Self::Mark(_) | Self::Gap(_) => None,
+            Self::Trace(_) | Self::ServerStats(_) => None,
         }
     }
 }

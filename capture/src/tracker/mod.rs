@@ -14,6 +14,7 @@ use std::collections::VecDeque;
 
 pub use exchange::{MAX_BULK_LEN, MAX_REQUEST_LEN};
 pub(crate) use session::MAX_HANDLES;
+use sqlhop_tds::Dialect;
 use sqlhop_tds::packet::{PacketType, status};
 use sqlhop_tds::token::Decoder;
 
@@ -106,6 +107,13 @@ impl Tracker {
     /// For a connection seen at one point.
     pub fn tap(opened: Opened, out: &mut Vec<Record>) -> Self {
         Self { tap: true, sent: [u64::MAX; 2], ..Self::relay(opened, out) }
+    }
+
+    /// For a connection seen at one point, whose login is known by other means.
+    pub(crate) fn logged_in_as(opened: Opened, dialect: Dialect, out: &mut Vec<Record>) -> Self {
+        let mut tracker = Self { logging_in: None, ..Self::tap(opened, out) };
+        tracker.session.dialect = Some(dialect);
+        tracker
     }
 
     /// Takes the stream's next bytes, split anyhow: TDS, SMP, or TLS records that stay encrypted.

@@ -65,6 +65,8 @@ fn exchange(seq: u64) -> [Record; 3] {
         pattern: format!("SELECT {seq} FROM t").into(),
         values: seq.wrapping_mul(0x9E37_79B9_7F4A_7C15),
         issued: Handles { prepared: if seq == 0 { -5 } else { 0 }, cursor: 0 },
+        usage: (seq == 0)
+            .then(|| Box::new(Usage { cpu: Some(0), writes: Some(3), ..Usage::default() })),
         error: Some(ServerError { number: 2627, class: 14, message: "the key is (Smith)".into() }),
         locks: [
             (LockKind::Write, "t", 7),

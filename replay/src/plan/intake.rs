@@ -97,6 +97,7 @@ impl Intake {
                 sum.late_max = sum.late_max.max(more.late_max);
             }
             Record::Begin(_) | Record::Fragment(_) | Record::OpenHandle(_) => {}
+            Record::Trace(_) | Record::ServerStats(_) => {}
         }
     }
 

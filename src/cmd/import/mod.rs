@@ -1,5 +1,6 @@
 //! `sqlhop import`.
 
+mod trace;
 mod wording;
 
 use std::fs::File;
@@ -10,13 +11,12 @@ use std::process::ExitCode;
 use indicatif::{ProgressBar, ProgressStyle};
 use sqlhop_capture::file::{Options, Writer};
 use sqlhop_capture::import::{Import, Input};
-use sqlhop_capture::record::Origin;
 
 use crate::{exit, text};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// pcap or pcapng files, gzipped or not, in any order; `-` reads standard input
+    /// Traces (.xel, .trc, XML) or packet files (pcap, pcapng), gzipped or not, in any order; `-` reads standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The capture to write
@@ -42,7 +42,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         path: args.capture.clone(),
         force: args.force,
         redact: args.redact,
-        origin: Origin::Import,
+        origin: import.origin(),
         start_unix: import.start_unix(),
         ..Options::default()
     })?;
@@ -54,6 +54,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let summary = import.summary();
     for caveat in &summary.caveats {
         crate::output::warn(&wording::caveat(caveat));
+    }
+    for warning in summary.trace.iter().flat_map(wording::trace_warnings) {
+        crate::output::warn(&warning);
     }
     text::print(&wording::summary(&summary, &args.capture))?;
     Ok(ExitCode::SUCCESS)
@@ -71,15 +74,15 @@ fn open<'a>(args: &'a Args, bar: &'a ProgressBar) -> anyhow::Result<Import<'a>> 
             "a pipe cannot be imported together with other files; save it to a file first",
         )),
         paths => {
-            // Finding the servers takes a pass of its own.
-            let passes = if args.port.is_empty() { 2 } else { 1 };
-            let sizes = paths.iter().filter_map(|path| path.metadata().ok()).map(|m| m.len());
-            bar.set_length(sizes.sum::<u64>() * passes);
             let input = |path: &'a PathBuf| Input {
                 name: path.display().to_string(),
                 open: Box::new(move || Ok(Box::new(bar.wrap_read(File::open(path)?)))),
             };
-            Ok(Import::files(paths.iter().map(input).collect(), &args.port)?)
+            let inputs: Vec<_> = paths.iter().map(input).collect();
+            let sizes = paths.iter().filter_map(|path| path.metadata().ok()).map(|m| m.len());
+            bar.set_length(sizes.sum::<u64>() * Import::passes(&inputs, &args.port));
+            bar.reset();
+            Ok(Import::files(inputs, &args.port)?)
         }
     }
 }

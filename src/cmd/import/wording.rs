@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use sqlhop_capture::import::{Caveat, Summary};
-use sqlhop_capture::record::seconds;
+use sqlhop_capture::record::{Trace, seconds};
 
 use crate::text::{bytes, clean, count, counted, duration};
 
@@ -17,11 +17,15 @@ pub fn summary(summary: &Summary, capture: &Path) -> String {
         counted(summary.connections, "connection"),
         duration(seconds(summary.span)),
     )];
+    let (what, read, repeat) = match &summary.trace {
+        Some(trace) => ("events ", trace.events + summary.repeated, "were given twice"),
+        None => ("packets", summary.packets, "repeated earlier data"),
+    };
     let repeats = match summary.repeated {
         0 => String::new(),
-        n => format!(", of which {} repeated earlier data", count(n)),
+        n => format!(", of which {} {repeat}", count(n)),
     };
-    lines.push(format!("  packets  {}{repeats}", count(summary.packets)));
+    lines.push(format!("  {what}  {}{repeats}", count(read)));
     let mut servers: Vec<_> = summary.servers.iter().collect();
     servers.sort_by_key(|(_, connections)| std::cmp::Reverse(**connections));
     for (server, connections) in servers.iter().take(SERVERS_LISTED) {
@@ -87,10 +91,34 @@ pub fn caveat(caveat: &Caveat) -> String {
             "the RTT of {} could not be measured; give --baseline-rtt to report and replay",
             connections(n)
         ),
+        Caveat::BrokenEvents(n) => format!(
+            "skipped {} for being cut or damaged; a results grid cuts long cells, so prefer the \
+             .xel files themselves",
+            counted(*n, "event")
+        ),
+        Caveat::LateEvents(n) => format!(
+            "{} came too far out of order to be sorted, so who waits for whom may be misread; \
+             save the rows in order of time",
+            counted(*n, "event")
+        ),
         Caveat::Evicted(n) => format!(
             "too many connections were open at once, so {} may be counted twice; narrow the \
              import with --port",
             connections(n)
         ),
     }
+}
+
+pub fn trace_warnings(trace: &Trace) -> Vec<String> {
+    let lost = (trace.lost_events > 0).then(|| {
+        format!(
+            "the trace lost {} ({:.1}%), so requests are missing; trace again with more \
+             MAX_MEMORY, and import every file, unfiltered",
+            counted(trace.lost_events, "event"),
+            trace.lost_share() * 100.0
+        )
+    });
+    let truncated = (trace.cut_short && trace.lost_events == 0)
+        .then(|| "the trace ends early, so its last requests are missing".into());
+    lost.into_iter().chain(truncated).chain(super::trace::warnings(trace)).collect()
 }

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::import::segment::{ACK, FIN};
+use crate::import::packets::segment::{ACK, FIN};
 use crate::record::Direction::{ToClient, ToServer};
 
 const MS: Nanos = 1_000_000;

@@ -1,22 +1,17 @@
 //! Reads several packet files as one stream of segments in order of time.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
+use std::io::Read;
 
 use bytes::Bytes;
 
-use super::error::{FileError, FileFault, Foreign, ImportError};
 use super::limits::{MAX_OPEN_FILES, MAX_SORTED_BYTES, MAX_SORTED_SEGMENTS};
 use super::pcap::FrameReader;
 use super::segment::{self, Parsed, Segment};
 use super::servers::Servers;
+use crate::import::error::{FileError, FileFault, Foreign, ImportError};
+use crate::import::input::Input;
 use crate::record::Direction;
-
-/// A packet file that can be read more than once.
-pub struct Input<'a> {
-    pub name: String,
-    pub open: Box<dyn Fn() -> io::Result<Box<dyn Read + 'a>> + 'a>,
-}
 
 /// A segment to or from a TDS server.
 pub struct Packet {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-use crate::import::limits::MAX_SEQUENCE_JUMP;
+use crate::import::packets::limits::MAX_SEQUENCE_JUMP;
 use crate::record::Nanos;
 
 /// A sequence number that does not wrap. It counts from wherever the stream was first seen.

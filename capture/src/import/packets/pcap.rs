@@ -1,20 +1,17 @@
 //! Reads the frames of a pcap or pcapng stream, gzipped or not.
 
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{BufReader, Read};
 
-use flate2::bufread::MultiGzDecoder;
 use pcap_parser::{
     Block, EPB_MAGIC, IDB_MAGIC, InterfaceDescriptionBlock, Linktype, SHB_MAGIC, SPB_MAGIC,
     parse_block_be, parse_block_le, parse_pcap_header,
 };
 
-use super::error::{FileError, FileFault, Foreign};
 use super::limits::{MAX_FRAME, MAX_INTERFACES};
+use crate::import::error::{FileError, FileFault, Foreign};
+use crate::import::input::Peeked;
 
 const BUFFER: usize = 64 << 10;
-/// Enough of a file's start to tell its kind.
-const SNIFF: u64 = 128;
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const BYTE_ORDER_MAGIC: u32 = 0x1a2b_3c4d;
 /// A pcapng block's type, its length, and its length again.
 const BLOCK_OVERHEAD: usize = 12;
@@ -79,12 +76,10 @@ pub struct FrameReader<'a> {
 
 impl<'a> FrameReader<'a> {
     pub fn new(source: Box<dyn Read + 'a>) -> Result<Self, FileError> {
-        let (mut start, mut source) = sniff(source)?;
-        if start.starts_with(&GZIP_MAGIC) {
-            let unpacked = MultiGzDecoder::new(BufReader::with_capacity(BUFFER, source));
-            (start, source) = sniff(Box::new(unpacked))?;
-        }
-        let mut source: Box<dyn Read> = Box::new(BufReader::with_capacity(BUFFER, source));
+        let peeked = Peeked::new(source)?;
+        let start = peeked.start.clone();
+        let mut source: Box<dyn Read> =
+            Box::new(BufReader::with_capacity(BUFFER, peeked.into_reader()));
         let (format, big_endian) = if start.starts_with(&SHB_MAGIC.to_le_bytes()) {
             (Format::Pcapng { interfaces: Vec::new() }, false)
         } else if let Ok((_, header)) = parse_pcap_header(&start) {
@@ -208,11 +203,4 @@ impl<'a> FrameReader<'a> {
         let bytes = [0, 1, 2, 3].map(|i| self.buffer[at + i]);
         if self.big_endian { u32::from_be_bytes(bytes) } else { u32::from_le_bytes(bytes) }
     }
-}
-
-/// The first bytes of `source`, and a reader that still starts with them.
-fn sniff<'a>(mut source: Box<dyn Read + 'a>) -> io::Result<(Vec<u8>, Box<dyn Read + 'a>)> {
-    let mut start = Vec::new();
-    source.by_ref().take(SNIFF).read_to_end(&mut start)?;
-    Ok((start.clone(), Box::new(Cursor::new(start).chain(source))))
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::Event;
 use super::rtt::RttMeter;
 use super::stream::{Offset, Stream};
-use crate::import::segment::{ACK, FIN, RST, SYN, Segment};
+use crate::import::packets::segment::{ACK, FIN, RST, SYN, Segment};
 use crate::record::{CloseCause, Direction, Nanos};
 
 /// A SYN repeated sooner than this was logged twice, not sent twice.

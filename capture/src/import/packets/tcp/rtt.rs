@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::connection::Connection;
 use super::stream::Offset;
-use crate::import::limits::MAX_ROUTES;
+use crate::import::packets::limits::MAX_ROUTES;
 use crate::record::{Direction, Nanos, Path};
 
 /// Segments awaiting their acknowledgement.

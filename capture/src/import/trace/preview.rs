@@ -1,0 +1,106 @@
+//! Holds events for a moment, to learn what only later ones show.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+
+use super::clock;
+use crate::import::event::{Ending, Event, Kind};
+use crate::record::Nanos;
+
+const EVENTS: usize = 1024;
+const BYTES: usize = 16 << 20;
+/// Sessions and programs remembered. Past it, they are learnt afresh.
+const MAX_REMEMBERED: usize = 65_536;
+/// The server goes from one call of a message to the next, and from a cancelled request to its
+/// attention, without waiting for the client.
+const AT_ONCE: Nanos = 10_000_000;
+/// A program counts as running requests side by side for this many events after it was seen to.
+const CROWDED_FOR: u64 = 4096;
+
+#[derive(Default)]
+pub struct Preview {
+    events: VecDeque<Event>,
+    bytes: usize,
+    /// Events given so far, which is the number of the one in front.
+    given: u64,
+    /// By session, the number of its latest request.
+    latest: HashMap<u64, u64>,
+    processes: HashMap<u64, Process>,
+}
+
+#[derive(Default)]
+struct Process {
+    /// The soonest that its requests so far can have ended, had it run one at a time.
+    serial_end: Nanos,
+    crowded_until: u64,
+}
+
+impl Preview {
+    pub fn is_full(&self) -> bool {
+        self.events.len() >= EVENTS || self.bytes >= BYTES
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = &Event> {
+        self.events.iter()
+    }
+
+    pub fn push(&mut self, event: Event) {
+        if self.latest.len().max(self.processes.len()) >= MAX_REMEMBERED {
+            (self.latest, self.processes) = Default::default();
+        }
+        let number = self.given + self.events.len() as u64;
+        let previous = match event.kind {
+            Kind::Attention => self.latest.get(&event.session_key()).copied(),
+            kind if kind.is_request() => self.latest.insert(event.session_key(), number),
+            Kind::Login | Kind::Logout => self.latest.remove(&event.session_key()).and(None),
+            _ => None,
+        };
+        let previous = previous.and_then(|number| number.checked_sub(self.given));
+        if let Some(previous) = previous.and_then(|index| self.events.get_mut(index as usize))
+            && event.start() <= previous.at + AT_ONCE
+        {
+            match (previous.kind, event.kind) {
+                (Kind::Rpc, Kind::Rpc) => {
+                    previous.continued = event.activity != 0
+                        && event.activity == previous.activity
+                        && event.process() == previous.process()
+                }
+                (_, Kind::Attention) if previous.ending == Ending::Unknown => {
+                    previous.ending = Ending::Abort
+                }
+                _ => {}
+            }
+        }
+        if event.kind.is_request() && clock::is_coarse(event.tick) {
+            self.try_serial(&event, number);
+        }
+        self.bytes += event.text.len();
+        self.events.push_back(event);
+    }
+
+    /// Requests that took more time in all than the clock has room for must have overlapped. One
+    /// that is long beside a tick shows its overlap plainly, and says nothing of the short ones.
+    fn try_serial(&mut self, event: &Event, number: u64) {
+        let process = self.processes.entry(event.process()).or_default();
+        let end = event.at.max(process.serial_end + event.duration);
+        if end <= event.at + event.tick * 3 / 2 {
+            process.serial_end = end;
+        } else if event.duration <= 2 * event.tick {
+            *process = Process { serial_end: event.at, crowded_until: number + CROWDED_FOR };
+        }
+    }
+
+    /// Whether the program of the event last given runs requests side by side about then.
+    pub fn is_crowded(&self, event: &Event) -> bool {
+        clock::is_coarse(event.tick)
+            && self.processes.get(&event.process()).is_some_and(|p| self.given < p.crowded_until)
+    }
+
+    pub fn pop(&mut self) -> Option<Event> {
+        let event = self.events.pop_front()?;
+        self.given += 1;
+        self.bytes -= event.text.len();
+        Some(event)
+    }
+}
