@@ -14,6 +14,7 @@ pub(super) type Result<T, E = SqlError> = std::result::Result<T, E>;
 impl SqlError {
     pub fn new(number: u32, message: impl Into<String>) -> Self {
         let class = match number {
+            1205 => 13,
             2601 | 2627 | 18456 => 14,
             102 | 105 | 137 | 191 => 15,
             _ => 16,
@@ -34,11 +35,29 @@ impl SqlError {
         Self::new(4002, format!("The incoming TDS stream is incorrect: {what}."))
     }
 
+    /// Whether it rolls the transaction back, whatever `XACT_ABORT` says: a deadlock, or a failed
+    /// conversion.
+    pub fn ends_transaction(&self) -> bool {
+        matches!(self.number, 245 | 1205)
+    }
+
     /// Whether the statements after the failed one still run.
     pub fn spares_batch(&self) -> bool {
         matches!(
             self.number,
-            515 | 544 | 2601 | 2627 | 2628 | 2812 | 3701 | 3902 | 3903 | 8115 | 8134 | 8179
+            515 | 544
+                | 1222
+                | 1223
+                | 2601
+                | 2627
+                | 2628
+                | 2812
+                | 3701
+                | 3902
+                | 3903
+                | 8115
+                | 8134
+                | 8179
         )
     }
 }

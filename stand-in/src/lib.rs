@@ -3,11 +3,14 @@
 //! `net` makes requests of bytes, `sql` parses them, `engine` runs them, and `compile` turns their
 //! queries into SQLite's for `store`.
 
+mod catalog;
 mod compile;
 mod engine;
 mod error;
+mod locks;
 mod net;
 mod options;
+mod session;
 mod sql;
 mod store;
 #[cfg(test)]
@@ -59,7 +62,8 @@ struct Server {
     options: Options,
     identity: Identity,
     store: Mutex<Store>,
-    catalog: Mutex<engine::Catalog>,
+    catalog: Mutex<catalog::Catalog>,
+    locks: locks::Locks,
     counters: Mutex<Counters>,
     logins: Mutex<VecDeque<Login>>,
     sockets: Mutex<HashMap<u64, Arc<TcpStream>>>,
@@ -96,6 +100,7 @@ impl StandIn {
             identity: options.identity.clone().map_or_else(|| Identity::generate(&[]), Ok)?,
             store: Mutex::new(Store::new()?),
             catalog: Mutex::default(),
+            locks: locks::Locks::default(),
             counters: Mutex::default(),
             logins: Mutex::default(),
             sockets: Mutex::default(),
@@ -143,6 +148,11 @@ impl StandIn {
     /// A connection's transaction has been rolled back by the time that it leaves this count.
     pub fn open_connections(&self) -> usize {
         lock(&self.server.sockets).len()
+    }
+
+    /// Sessions that are waiting for a lock.
+    pub fn blocked(&self) -> usize {
+        self.server.locks.waiting()
     }
 
     /// The latest accepted logins, oldest first.

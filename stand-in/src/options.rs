@@ -36,6 +36,9 @@ pub struct Options {
     pub redirect: Option<Routing>,
     /// Accepts any Windows login after this many challenges, and any federated token. For tests.
     pub mock_authentication: Option<u8>,
+    /// Whether the client is told of transactions that T-SQL or an error begins and ends. SQL Server
+    /// tells, and Babelfish does not. For tests.
+    pub reports_transactions: bool,
 }
 
 impl Default for Options {
@@ -50,6 +53,7 @@ impl Default for Options {
             commit_latency: Duration::ZERO,
             redirect: None,
             mock_authentication: None,
+            reports_transactions: true,
         }
     }
 }

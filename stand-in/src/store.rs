@@ -3,6 +3,7 @@
 //! SQLite allows one writer, so its transactions cannot stand for the clients'. Each write here
 //! is visible at once, and a client's transaction is a list of writes to undo.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -16,6 +17,9 @@ use super::value::{Type, Value};
 
 /// The most memory that one query's rows may take while they wait to be sent.
 const MAX_RESULT_BYTES: usize = 2 << 30;
+
+/// Rows of one table whose committed values are kept while one session changes them.
+const MAX_UNCOMMITTED: usize = 64;
 
 /// T-SQL's meaning of an operator or a function, which a query reaches as `call(index, ...)`.
 pub(super) type Function = Arc<dyn Fn(&[Value]) -> Result<Value> + Send + Sync>;
@@ -78,6 +82,8 @@ pub(super) struct Store {
     running: Arc<Mutex<Running>>,
     dropped: Arc<Mutex<Vec<i64>>>,
     last_id: i64,
+    /// What rows held before an open transaction changed them: by session, table and row.
+    uncommitted: HashMap<u16, HashMap<i64, HashMap<i64, Vec<Value>>>>,
 }
 
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -102,7 +108,7 @@ impl Store {
         })?;
         // One endless transaction spares each write a commit.
         db.execute_batch("PRAGMA temp_store = MEMORY; BEGIN")?;
-        Ok(Self { db, running, dropped: Arc::default(), last_id: 0 })
+        Ok(Self { db, running, dropped: Arc::default(), last_id: 0, uncommitted: HashMap::new() })
     }
 
     pub fn create(&mut self, name: &str, shape: &Shape) -> Result<Arc<Table>> {
@@ -172,6 +178,41 @@ impl Store {
     pub fn remove(&self, table: &Table, row: i64) -> Result<()> {
         let sql = format!("DELETE FROM t{} WHERE rowid = ?", table.id);
         Ok(self.db.prepare_cached(&sql)?.execute([row]).map(drop)?)
+    }
+
+    /// Notes what a row held before `session` first changed it.
+    pub fn note_uncommitted(&mut self, session: u16, table: &Table, row: i64, old: &[Value]) {
+        let rows = self.uncommitted.entry(session).or_default().entry(table.id).or_default();
+        if rows.len() < MAX_UNCOMMITTED {
+            rows.entry(row).or_insert_with(|| old.to_vec());
+        }
+    }
+
+    pub fn forget_uncommitted(&mut self, session: u16) {
+        self.uncommitted.remove(&session);
+    }
+
+    /// What `program` would find if the other sessions rolled back their changes to rows of
+    /// `table`. Nothing if they have made none.
+    pub fn query_uncommitted_away(
+        &self,
+        table: &Table,
+        session: u16,
+        program: &Program,
+    ) -> Result<Vec<Value>> {
+        let others = self.uncommitted.iter().filter(|(other, _)| **other != session);
+        let mut rows = others.filter_map(|(_, tables)| tables.get(&table.id)).flatten().peekable();
+        if rows.peek().is_none() {
+            return Ok(Vec::new());
+        }
+        self.db.execute_batch("SAVEPOINT earlier")?;
+        // A row whose key has been taken since is left out.
+        rows.for_each(|(&row, old)| {
+            _ = self.remove(table, row).and_then(|()| self.put(table, row, old))
+        });
+        let found = self.query(program);
+        self.db.execute_batch("ROLLBACK TO earlier; RELEASE earlier")?;
+        Ok(found.unwrap_or_default())
     }
 
     /// A table's rows as text, in no order.

@@ -14,8 +14,8 @@ use std::sync::Arc;
 
 pub(super) use query::Plan;
 
-use super::engine::Session;
 use super::error::Result;
+use super::session::Session;
 use super::sql::ast::{Column, Expr};
 use super::store::{Program, Table, lock};
 use super::value::{Type, Value, cast};

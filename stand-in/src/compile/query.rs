@@ -97,7 +97,7 @@ impl Compiler<'_> {
         if listed.is_none() {
             let source = Source::Table(change.target.clone());
             let kind = if from.is_empty() { "FROM" } else { "JOIN" };
-            from.push(Join { kind, source, alias, columns: Vec::new(), on: None });
+            from.push(Join { kind, source, alias, columns: Vec::new(), on: None, locks: false });
         }
         let clauses = self.clauses(&from, change.filter.as_ref())?;
         let target = &self.scopes[0].relations[listed.unwrap_or(from.len() - 1)];
@@ -112,6 +112,28 @@ impl Compiler<'_> {
         }
         sql += &format!("{clauses}{once}{}", self.limit(change.top.as_ref(), None)?);
         Ok((table, Program { sql, ..self.program }))
+    }
+
+    /// The table at `at` in a query's `FROM`, and a query for the ids of its rows that are read.
+    pub fn rows_read(mut self, query: &Query, at: usize) -> Result<Option<(Arc<Table>, Program)>> {
+        let Body { columns, terms, clauses } = self.body(&query.select)?;
+        let scope = &self.scopes[0];
+        let (Some(table), number) = (scope.relations[at].table.clone(), scope.relations[at].number)
+        else {
+            return Ok(None);
+        };
+        if scope.whole {
+            let mut all = Self::new(self.session);
+            let clauses = all.clauses(&query.select.from, query.select.filter.as_ref())?;
+            let sql = format!("SELECT r{}.rowid{clauses}", all.scopes[0].relations[at].number);
+            return Ok(Some((table, Program { sql, ..all.program })));
+        }
+        // The query's own list stays, since its order may count on it.
+        let (list, order) = (self.render_all(terms), self.order(&query.order, Some(&columns))?);
+        let limit = self.limit(query.limit.as_ref(), query.offset.as_ref())?;
+        let sql =
+            format!("SELECT id FROM (SELECT {list}, r{number}.rowid AS id{clauses}{order}{limit})");
+        Ok(Some((table, Program { sql, ..self.program })))
     }
 
     /// Its columns are `c0`, `c1` and so on.

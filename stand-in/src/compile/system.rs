@@ -10,6 +10,8 @@ use crate::{COLLATION_NAME, NAME, sql};
 /// Drivers choose their features by this, so it is that of the SQL Server whose TDS is spoken.
 const PRODUCT_VERSION: &str = "16.0.1000.6";
 
+const IDENTITY: Type = Type::Decimal { precision: 38, scale: 0 };
+
 fn int(n: impl Into<i128>) -> Term {
     Term::known(Value::Int(n.into()), Type::INT)
 }
@@ -30,7 +32,7 @@ impl Compiler<'_> {
             "@@trancount" => int(session.transaction_depth()),
             "@@rowcount" => int(session.row_count.min(i32::MAX as u64)),
             "@@error" => int(session.error_number),
-            "@@identity" => self.system_function("scope_identity", &[])?,
+            "@@identity" => Term::known(session.identity.clone(), IDENTITY),
             _ => return Err(SqlError::lacks(global)),
         })
     }
@@ -53,13 +55,14 @@ impl Compiler<'_> {
                 Ok(known.map_or(Value::Null, |known| Value::text(known.0)))
             })?,
             ("db_id", 0, _) => int(5),
-            ("schema_name" | "user_name", 0, _) => name("dbo"),
+            ("schema_name", 0, _) => name("dbo"),
+            ("user_name", 0, _) => name(session.users.last().map_or("dbo", String::as_str)),
             ("suser_name" | "suser_sname", 0, _) => name(&session.who.user),
             ("app_name", 0, _) => name(&session.who.application),
             ("host_name", 0, _) => name(&session.who.host),
             ("xact_state", 0, _) => int(session.transaction_depth().min(1)),
             ("scope_identity", 0, _) => {
-                Term::known(session.identity.clone(), Type::Decimal { precision: 38, scale: 0 })
+                Term::known(session.frame.identity.clone().unwrap_or(Value::Null), IDENTITY)
             }
             ("error_number", 0, _) => {
                 session.caught.as_ref().map_or(null(Type::INT), |e| int(e.number))

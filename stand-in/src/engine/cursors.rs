@@ -9,6 +9,7 @@ use super::procedures::Arguments;
 use super::reply::command;
 use super::{Flow, Reply, Session};
 use crate::error::SqlError;
+use crate::session::Cursor;
 use crate::sql::ast::{Column, Statement};
 use crate::value::{Type, Value};
 
@@ -29,15 +30,6 @@ const REFRESH: i32 = 0x80;
 const INFO: i32 = 0x100;
 
 const DEFAULT_FETCH: i32 = 20;
-
-pub struct Cursor {
-    /// The query's, then the row status that drivers expect and hide.
-    columns: Vec<Column>,
-    rows: Vec<Vec<Value>>,
-    /// The number of the last fetch's first row: 0 before the rows, and one too many after them.
-    first: i64,
-    fetched: i64,
-}
 
 impl Session {
     pub(super) fn call_cursor(

@@ -1,17 +1,16 @@
 //! Procedure calls: the user's own, `sp_executesql`, and prepared statements.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use sqlhop_tds::request::Proc;
 use sqlhop_tds::token::id;
 
-use super::catalog::Object;
-use super::cursors::Cursor;
 use super::reply::command;
 use super::rows::{Cell, Inserter};
 use super::{Flow, Halt, Reply, Session};
+use crate::catalog::Object;
 use crate::error::{Result, SqlError};
+use crate::session::Slot;
 use crate::sql::{self, ast};
 use crate::store::{Program, Table, lock};
 use crate::value::{Type, Value, cast};
@@ -21,14 +20,6 @@ const MAX_NESTING: u32 = 32;
 /// How many parsed statements a session keeps, and the longest that it keeps.
 const MAX_PARSED: usize = 128;
 const MAX_PARSED_LEN: usize = 64 << 10;
-
-#[derive(Default)]
-pub struct Handles {
-    pub prepared: HashMap<i32, Arc<ast::Procedure>>,
-    pub cursors: HashMap<i32, Cursor>,
-    /// By declaration and text.
-    parsed: HashMap<(Arc<str>, Arc<str>), Arc<ast::Procedure>>,
-}
 
 /// An argument, which a procedure overwrites if it is for output.
 pub struct Argument {
@@ -61,6 +52,13 @@ impl Arguments<'_> {
             Some(Argument { value: Value::Text(text), .. }) => text.clone(),
             _ => Arc::default(),
         }
+    }
+
+    /// The argument of that name, or else the unnamed one at that place.
+    pub fn named(&self, name: &str, at: usize) -> Option<&Value> {
+        let by_place = || self.0.get(at).filter(|argument| argument.name.is_empty());
+        let argument = self.0.iter().find(|argument| argument.name == name).or_else(by_place)?;
+        (!argument.default).then_some(&argument.value)
     }
 
     pub fn set(&mut self, at: usize, value: i32) {
@@ -134,7 +132,19 @@ impl Session {
             }
             match session.object(name) {
                 Some(Object::Procedure(procedure)) => session.invoke(&procedure, arguments, out),
-                _ => session.describe(&name.object, Arguments(arguments), out).map(|()| 0),
+                _ => match name.object.to_ascii_lowercase().as_str() {
+                    "sp_getapplock" => session.get_application_lock(Arguments(arguments), out),
+                    "sp_releaseapplock" => {
+                        Ok(session.release_application_lock(&Arguments(arguments))?)
+                    }
+                    // Any role and any password will do.
+                    "sp_setapprole" => {
+                        session.users.push(Arguments(arguments).text(Some(0)).to_string());
+                        Ok(0)
+                    }
+                    "sp_unsetapprole" => Ok(session.users.pop().map_or(1, |_| 0)),
+                    _ => session.describe(&name.object, Arguments(arguments), out).map(|()| 0),
+                },
             }
         })
     }
@@ -293,7 +303,7 @@ impl Session {
                 (&ast::Declared::Scalar(ty), Some(argument)) => {
                     let (name, value) =
                         (parameter.name.clone(), cast(&argument.value, argument.ty, ty)?);
-                    self.frame.variables.push(super::Slot { name, ty, value });
+                    self.frame.variables.push(Slot { name, ty, value });
                 }
                 (ast::Declared::Scalar(_), None) if parameter.initial.is_none() => {
                     let message = format!("The parameter '{}' was not supplied.", parameter.name);

@@ -9,8 +9,9 @@ use sqlhop_tds::{Dialect, Error};
 use super::procedures::{Argument, Arguments};
 use super::reply::command;
 use super::rows::{Cell, Inserter};
-use super::{Flow, Frame, Halt, Reply, Session};
+use super::{Flow, Halt, Reply, Session};
 use crate::error::{Result, SqlError};
+use crate::session::Frame;
 use crate::sql;
 use crate::store::lock;
 use crate::value::{Type, Value, decode};
@@ -28,6 +29,7 @@ impl From<Error> for Halt {
 impl Session {
     /// Runs a request whose first packet had `status`.
     pub fn request(&mut self, kind: PacketType, status: u8, payload: &[u8], out: &mut Reply) {
+        self.reports = self.server.options.reports_transactions || kind == PacketType::TRANSACTION;
         let outcome = match kind {
             PacketType::BULK => self.bulk_load(payload, out),
             _ => self.admit(status, payload, out).and_then(|()| match kind {
@@ -42,6 +44,7 @@ impl Session {
             Err(halt) => fail(&halt, token, 0, out),
         }
         self.frame = Frame::default();
+        self.unlock();
     }
 
     /// Resets the session if that is asked, and checks the transaction descriptor.
@@ -55,11 +58,13 @@ impl Session {
             }
             let mut fresh = Self::new(self.server.clone(), self.who.clone());
             std::mem::swap(&mut fresh.work, &mut self.work);
+            (fresh.locking, fresh.reports) = (std::mem::take(&mut self.locking), self.reports);
             *self = fresh;
             lock(&self.server.counters).resets += 1;
             write::env_bytes(out.tokens(), ENV_RESET, &[], &[]);
         }
         let error = match descriptor {
+            _ if !self.server.options.reports_transactions => return Ok(()),
             _ if descriptor == before || descriptor == self.work.descriptor => return Ok(()),
             0 => SqlError::new(
                 3989,
@@ -76,7 +81,11 @@ impl Session {
     fn batch(&mut self, payload: &[u8], out: &mut Reply) -> Flow {
         let mut text = String::with_capacity(payload.len() / 2);
         Batch::parse(payload, Dialect::default())?.text.append_to(&mut text);
-        self.run(&sql::batch(&text)?, out)
+        let statements = sql::batch(&text)?;
+        self.frame.identity = self.batch_identity.take();
+        let outcome = self.run(&statements, out);
+        self.batch_identity = self.frame.identity.take();
+        outcome
     }
 
     fn rpc(&mut self, payload: &[u8], out: &mut Reply) -> Flow {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::catalog::Object;
 use super::reply::command;
-use super::transaction::Undo;
 use super::{Flow, Reply, Session};
+use crate::catalog::Object;
 use crate::compile::{Compiler, Plan};
 use crate::error::{Result, SqlError};
+use crate::session::Undo;
 use crate::sql::ast::{Change, Column, Expr, Item, Name, Query, Rows, Shape};
 use crate::store::{Table, lock};
 use crate::value::{Type, Value, cast};
@@ -89,11 +89,14 @@ impl Inserter {
             if let (Some((seed, step @ 1..)), Value::Int(n)) = (column.identity, &value) {
                 let used = (n - i128::from(seed)) / i128::from(step) + 1;
                 table.identities.fetch_max(used.try_into().unwrap_or(0), Relaxed);
-                session.identity = value.clone();
+                (session.identity, session.frame.identity) = (value.clone(), Some(value.clone()));
             }
             values.push(value);
         }
         let row = table.new_row();
+        if table.logged && session.work.depth > 0 {
+            session.ask_for_row(table, row);
+        }
         lock(&session.server.store).put(table, row, &values)?;
         session.record(Undo::Put(table.clone(), row));
         self.count += 1;
@@ -150,6 +153,7 @@ impl Session {
     }
 
     pub(super) fn select(&mut self, query: &Query, out: &mut Reply) -> Flow {
+        self.lock_hinted(query, out)?;
         if let Some(name) = &query.select.into {
             let count = self.atomically(out, |session, _| session.select_into(query, name))?;
             return self.counted(command::INSERT, count, out);
@@ -259,24 +263,47 @@ impl Session {
     }
 
     /// An update removes every old row before it adds any new one, so that keys can trade places.
-    pub(super) fn change(&mut self, change: &Change) -> Result<u64> {
+    pub(super) fn change(&mut self, change: &Change, out: &mut Reply) -> Flow<u64> {
         let (table, program) = Compiler::new(self).change(change)?;
         let set = change.set.iter().flatten().map(|(name, _)| table.column(name));
         let set = set.collect::<Result<Vec<_>>>()?;
-        let (width, store) = (table.columns.len(), lock(&self.server.store));
-        let values = store.query(&program)?;
+        let old = |item: &Item| match item {
+            Item::All(table) | Item::Value(Expr::Column { table, .. }, _) => {
+                table.as_ref().is_some_and(|table| table.eq_ignore_ascii_case("deleted"))
+            }
+            _ => false,
+        };
+        if change.set.is_some() && change.output.iter().any(old) {
+            return Err(SqlError::lacks("deleted columns in an UPDATE's OUTPUT").into());
+        }
+        let (shown, columns) = output_columns(&table, &change.output)?;
+        let (width, server) = (table.columns.len(), self.server.clone());
+        let (mut store, values) =
+            self.lock_rows(&server, (&table, &program, 1 + width + set.len()), out)?;
         let rows = values
             .chunks(1 + width + set.len())
             .map(|row| (row[0].int().unwrap_or(0) as i64, &row[1..=width], &row[1 + width..]));
         for (row, old, _) in rows.clone() {
             store.remove(&table, row)?;
             self.work.undo.push(Undo::Removed(table.clone(), row, old.to_vec()));
+            if table.logged && self.work.depth > 0 {
+                store.note_uncommitted(self.who.spid, &table, row, old);
+            }
         }
-        for (row, old, new) in rows.clone().filter(|_| change.set.is_some()) {
+        let mut changed = Vec::new();
+        for (row, old, new) in rows.clone() {
             let mut values = old.to_vec();
-            set.iter().zip(new).for_each(|(&i, value)| values[i] = value.clone());
-            store.put(&table, row, &values)?;
-            self.work.undo.push(Undo::Put(table.clone(), row));
+            if change.set.is_some() {
+                set.iter().zip(new).for_each(|(&i, value)| values[i] = value.clone());
+                store.put(&table, row, &values)?;
+                self.work.undo.push(Undo::Put(table.clone(), row));
+            }
+            changed.extend((!shown.is_empty()).then_some(values));
+        }
+        drop(store);
+        if !shown.is_empty() {
+            out.columns(&columns);
+            changed.iter().try_for_each(|row| out.row(&columns, shown.iter().map(|&i| &row[i])))?;
         }
         Ok(rows.len() as u64)
     }

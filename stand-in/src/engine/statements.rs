@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use sqlhop_tds::token::{Done, id, write};
 
-use super::catalog::Object;
 use super::reply::command;
 use super::rows::Inserter;
-use super::{Flow, Halt, Reply, Session, Slot};
+use super::{Flow, Halt, Reply, Session};
+use crate::catalog::Object;
 use crate::error::{Result, SqlError};
+use crate::session::Slot;
 use crate::sql::ast::{Change, Declared, Expr, Statement, Variable};
 use crate::store::lock;
 use crate::value::{Type, Value};
@@ -32,11 +33,13 @@ impl Session {
     }
 
     fn statement(&mut self, statement: &Statement, out: &mut Reply) -> Flow {
-        match self.step(statement, out) {
+        let outcome = self.step(statement, out);
+        self.unlock();
+        match outcome {
             Err(Halt::Error(error)) if self.guards == 0 => {
                 self.error_number = error.number;
                 out.error(&error);
-                if self.options.abort_on_error {
+                if self.options.abort_on_error || error.ends_transaction() {
                     _ = self.rollback(None, out);
                 }
                 if self.options.abort_on_error || !error.spares_batch() {
@@ -105,6 +108,18 @@ impl Session {
                 self.database.clone_from(database);
                 self.ended(command::USE, out)
             }
+            S::SwitchUser(user) => {
+                match user {
+                    Some(user) => self.users.push(self.text(user)?),
+                    None => drop(self.users.pop()),
+                }
+                self.ended(command::OTHER, out)
+            }
+            S::LockTimeout(millis) => {
+                self.options.lock_timeout =
+                    self.integer(millis)?.try_into().ok().map(Duration::from_millis);
+                self.ended(command::SET, out)
+            }
             S::Wait(time) => {
                 let ticks = self.evaluate_as(time, Type::Time(7))?.int().unwrap_or(0);
                 out.pause(Duration::from_nanos(ticks as u64 * 100))?;
@@ -155,17 +170,15 @@ impl Session {
                 return Ok((command::INSERT, Some(self.insert(inserter, rows, output, out)?)));
             }
             Statement::Change(change) => {
-                return Ok((change_command(change), Some(self.change(change)?)));
+                return Ok((change_command(change), Some(self.change(change, out)?)));
             }
             Statement::Truncate(name) => {
                 let target = name.clone();
-                self.change(&Change {
-                    target,
-                    top: None,
-                    set: None,
-                    from: Vec::new(),
-                    filter: None,
-                })?;
+                let (output, from) = Default::default();
+                self.change(
+                    &Change { target, top: None, set: None, output, from, filter: None },
+                    out,
+                )?;
                 self.table(name)?.identities.store(0, Relaxed);
                 return Ok((command::TRUNCATE, None));
             }
@@ -220,6 +233,10 @@ impl Session {
         self.guards -= 1;
         let Err(Halt::Error(error)) = outcome else { return outcome };
         self.error_number = error.number;
+        // SQL Server leaves it doomed, for the handler to roll back.
+        if error.ends_transaction() {
+            self.undo_to(0);
+        }
         let outer = self.caught.replace(error);
         let outcome = self.run(handler, out);
         self.caught = outer;

@@ -1,42 +1,21 @@
 //! Transactions, as a list of writes to undo, and the log flush that a commit waits for.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use sqlhop_tds::token::write;
 
-use super::catalog::{Key, Object, is_private};
 use super::{Flow, Reply, Session};
+use crate::catalog::is_private;
 use crate::error::{Result, SqlError};
-use crate::store::{Table, lock};
-use crate::value::Value;
+use crate::session::{Undo, Work};
+use crate::store::lock;
 
 const ENV_BEGIN: u8 = 8;
 const ENV_COMMIT: u8 = 9;
 const ENV_ROLLBACK: u8 = 10;
 
-pub enum Undo {
-    Put(Arc<Table>, i64),
-    Removed(Arc<Table>, i64, Vec<Value>),
-    /// What the name stood for before.
-    Object(Key, Option<Object>),
-}
-
-#[derive(Default)]
-pub struct Work {
-    /// 0 outside a transaction.
-    pub descriptor: u64,
-    depth: u32,
-    pub undo: Vec<Undo>,
-    savepoints: Vec<(String, usize)>,
-}
-
 impl Session {
-    pub fn transaction_depth(&self) -> u32 {
-        self.work.depth
-    }
-
     pub(super) fn record(&mut self, undo: Undo) {
         self.work.undo.push(undo);
     }
@@ -44,7 +23,9 @@ impl Session {
     pub(super) fn begin(&mut self, out: &mut Reply) {
         if self.work.depth == 0 {
             self.work.descriptor = self.server.new_descriptor();
-            write::env_bytes(out.tokens(), ENV_BEGIN, &self.work.descriptor.to_le_bytes(), &[]);
+            if self.reports {
+                write::env_bytes(out.tokens(), ENV_BEGIN, &self.work.descriptor.to_le_bytes(), &[]);
+            }
         }
         self.work.depth += 1;
     }
@@ -102,8 +83,11 @@ impl Session {
     }
 
     fn end(&mut self, how: u8, out: &mut Reply) {
-        write::env_bytes(out.tokens(), how, &[], &self.work.descriptor.to_le_bytes());
+        if self.reports {
+            write::env_bytes(out.tokens(), how, &[], &self.work.descriptor.to_le_bytes());
+        }
         self.work = Work::default();
+        self.unlock();
     }
 
     /// Runs a statement that writes: all of it or none, and committed unless a transaction is open.
@@ -124,6 +108,7 @@ impl Session {
             // A rollback leaves table variables as they are.
             self.work.undo.truncate(mark);
         }
+        self.unlock();
         outcome
     }
 
@@ -143,7 +128,7 @@ impl Session {
 
     pub(super) fn undo_to(&mut self, mark: usize) {
         for undo in self.work.undo.split_off(mark).into_iter().rev() {
-            // With no locks, another session may have taken a deleted row's key. Its row stays.
+            // Keys are not locked, so another session may have taken a deleted row's. Its row stays.
             _ = match undo {
                 Undo::Put(table, row) => lock(&self.server.store).remove(&table, row),
                 Undo::Removed(table, row, old) => lock(&self.server.store).put(&table, row, &old),

@@ -110,6 +110,8 @@ pub struct Join {
     pub alias: Option<String>,
     pub columns: Vec<String>,
     pub on: Option<Expr>,
+    /// It has the hint `UPDLOCK` or `XLOCK`.
+    pub locks: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -196,6 +198,7 @@ pub struct Change {
     pub top: Option<Expr>,
     /// `None` deletes.
     pub set: Option<Vec<(String, Expr)>>,
+    pub output: Vec<Item>,
     pub from: Vec<Join>,
     pub filter: Option<Expr>,
 }
@@ -256,6 +259,9 @@ pub enum Statement {
     Rollback(Option<String>),
     Save(String),
     Use(String),
+    /// `EXECUTE AS` a user, or `REVERT`.
+    SwitchUser(Option<Expr>),
+    LockTimeout(Expr),
     Wait(Expr),
     Print(Expr),
     Raise {

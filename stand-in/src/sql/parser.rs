@@ -22,7 +22,7 @@ const RESERVED: &[&str] = &[
     "exec", "execute", "exists", "fetch", "for", "from", "full", "goto", "grant", "group", "having",
     "if", "in", "inner", "insert", "intersect", "into", "is", "join", "kill", "left", "like",
     "merge", "not", "null", "offset", "on", "open", "option", "or", "order", "outer", "output",
-    "over", "print", "raiserror", "restore", "return", "revoke", "right", "rollback", "save",
+    "over", "print", "raiserror", "restore", "return", "revert", "revoke", "right", "rollback", "save",
     "select", "set", "shutdown", "table", "then", "throw", "top", "truncate", "union", "update",
     "use", "values", "waitfor", "when", "where", "while", "with",
 ];
@@ -143,8 +143,14 @@ impl<'a> Parser<'a> {
 
     /// Passes over `WORD (...)`: hints, which change no result.
     pub fn skip_hints(&mut self, word: &str) -> Result<()> {
-        let mut depth = u32::from(self.eat_all(&[word, "("]));
+        self.hints_lock(word).map(drop)
+    }
+
+    /// As [`Self::skip_hints`], and says whether one of them asks to lock the rows that are read.
+    pub fn hints_lock(&mut self, word: &str) -> Result<bool> {
+        let (mut depth, mut locks) = (u32::from(self.eat_all(&[word, "("])), false);
         while depth > 0 {
+            locks |= self.is("updlock") || self.is("xlock");
             match self.peek(0) {
                 None => return self.unexpected(),
                 Some(Token::Symbol("(")) => depth += 1,
@@ -153,7 +159,7 @@ impl<'a> Parser<'a> {
             }
             self.skip();
         }
-        Ok(())
+        Ok(locks)
     }
 
     pub fn is_identifier(&self) -> bool {

@@ -136,8 +136,8 @@ impl Parser<'_> {
             let named = matches!(source, Source::Table(_));
             let columns = if named { Vec::new() } else { self.column_names()? };
             let columns = if columns.is_empty() { renamed } else { columns };
-            self.skip_hints("with")?;
-            joins.push(Join { kind, source, alias, columns, on: self.after("on", Self::expr)? });
+            let (locks, on) = (self.hints_lock("with")?, self.after("on", Self::expr)?);
+            joins.push(Join { kind, source, alias, columns, on, locks });
             next = JOINS.iter().find(|(words, _)| self.eat_all(words)).map(|(_, kind)| *kind);
         }
         Ok(joins)
@@ -203,9 +203,11 @@ impl Parser<'_> {
             Ok((name.object, p.assigned(old)?))
         };
         let set = update.then(|| self.expect("set").and_then(|()| self.list(assignment)));
-        let (set, from) = (set.transpose()?, self.joins()?);
+        let set = set.transpose()?;
+        let output = self.after("output", |p| p.list(Self::item))?.unwrap_or_default();
+        let from = self.joins()?;
         let filter = self.after("where", Self::expr)?;
         self.skip_hints("option")?;
-        Ok(Statement::Change(Box::new(Change { target, top, set, from, filter })))
+        Ok(Statement::Change(Box::new(Change { target, top, set, output, from, filter })))
     }
 }

@@ -7,7 +7,7 @@ use crate::error::{Result, SqlError};
 
 /// Options that take a value, and change nothing here.
 const VALUED_OPTIONS: &[&str] =
-    &["textsize", "lock_timeout", "datefirst", "dateformat", "language", "deadlock_priority"];
+    &["textsize", "datefirst", "dateformat", "language", "deadlock_priority"];
 
 impl Parser<'_> {
     /// Up to `END` or the end of the text.
@@ -50,6 +50,12 @@ impl Parser<'_> {
             "drop" => self.drop_objects()?,
             "declare" => Statement::Declare(self.parameters()?),
             "set" => self.set()?,
+            "exec" | "execute" if self.eat("as") => {
+                self.word()?;
+                self.expect("=")?;
+                Statement::SwitchUser(Some(self.operand()?))
+            }
+            "revert" => Statement::SwitchUser(None),
             "exec" | "execute" => self.execute()?,
             "begin" => self.begin()?,
             "commit" => self.transaction_name().map(|_| Statement::Commit)?,
@@ -119,6 +125,9 @@ impl Parser<'_> {
         if self.is_variable() {
             let name = self.variable()?;
             return Ok(Statement::Assign(name.clone(), self.assigned(Expr::Variable(name))?));
+        }
+        if self.eat("lock_timeout") {
+            return Ok(Statement::LockTimeout(self.operand()?));
         }
         let mut names = Vec::new();
         let mut on = true;

@@ -231,3 +231,87 @@ async fn only_writes_that_need_the_log_count_as_commits() {
         "3000,4498500"
     );
 }
+
+/// Runs `sql`, which must wait for a lock until `holder` has run `release`.
+async fn blocked_until(
+    server: &StandIn,
+    holder: &mut Connection,
+    sql: &str,
+    release: &str,
+) -> String {
+    let mut waiter = connect(server).await;
+    let releasing = async {
+        while server.blocked() == 0 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        run(holder, release).await
+    };
+    let both = async { tokio::join!(run(&mut waiter, sql), releasing) };
+    let (waited, released) = tokio::time::timeout(Duration::from_secs(30), both).await.expect(sql);
+    waited + &released
+}
+
+#[tokio::test]
+async fn a_write_waits_for_a_locked_row_and_for_no_other() {
+    let server = start();
+    let (mut holder, mut other) = (connect(&server).await, connect(&server).await);
+    run(&mut holder, "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT t VALUES (1, 0), (2, 0)")
+        .await;
+    let add = "UPDATE t SET n += 1 OUTPUT inserted.n WHERE id = 1";
+    for (locking, release, after) in [
+        ("UPDATE t SET n += 10 WHERE id = 1", "COMMIT", "11"),
+        ("UPDATE t SET n += 10 WHERE id = 1", "ROLLBACK", "12"),
+        ("DELETE t WHERE id = 1", "ROLLBACK", "13"),
+        ("SELECT n FROM t WITH (UPDLOCK, ROWLOCK) WHERE id = 1", "COMMIT", "14"),
+        ("SELECT TOP 1 id AS first FROM t WITH (UPDLOCK) ORDER BY first", "COMMIT", "15"),
+        ("SELECT MAX(n) FROM t WITH (XLOCK) WHERE id < 2", "COMMIT", "16"),
+    ] {
+        run(&mut holder, &format!("BEGIN TRAN; {locking}")).await;
+        assert_eq!(
+            run(&mut other, "SET LOCK_TIMEOUT 0; UPDATE t SET n = 5 WHERE id = 2").await,
+            ""
+        );
+        assert_eq!(run(&mut other, "DELETE t WHERE id = 1").await, "error 1222", "{locking}");
+        assert_eq!(blocked_until(&server, &mut holder, add, release).await, after, "{locking}");
+    }
+
+    run(&mut holder, "BEGIN TRAN; DELETE t WHERE id = 1").await;
+    let crossing = "BEGIN TRAN; DELETE t WHERE id = 2; DELETE t WHERE id = 1; SELECT @@ROWCOUNT";
+    let outcome = blocked_until(&server, &mut holder, crossing, "DELETE t WHERE id = 2").await;
+    assert_eq!((&*outcome, &*run(&mut holder, "SELECT @@TRANCOUNT").await), ("1error 1205", "0"));
+}
+
+#[tokio::test]
+async fn an_application_lock_lasts_until_its_release_or_its_transactions_end() {
+    let server = start();
+    let (mut holder, mut other) = (connect(&server).await, connect(&server).await);
+    let get = |rest: &str| format!("DECLARE @r int; EXEC @r = sp_getapplock {rest}; SELECT @r");
+    assert_eq!(run(&mut holder, &get("'job', 'Exclusive'")).await, "-999");
+    let wanted = get("@LockOwner = 'Session', @Resource = 'job', @LockMode = 'Update'");
+    for (taken, release) in [
+        ("'job', 'Exclusive'", "COMMIT"),
+        ("'job', 'Update', 'Session'", "COMMIT; EXEC sp_releaseapplock 'job', 'Session'"),
+    ] {
+        assert_eq!(run(&mut holder, &format!("BEGIN TRAN; {}", get(taken))).await, "0");
+        assert_eq!(run(&mut other, &get("'job', 'Exclusive', 'Session', 0")).await, "-1");
+        assert_eq!(run(&mut other, &get("'else', 'Exclusive', 'Session', 0")).await, "0");
+        let both = format!("{wanted}; EXEC sp_releaseapplock 'job', 'Session'");
+        assert_eq!(blocked_until(&server, &mut holder, &both, release).await, "1");
+    }
+    for client in [&mut holder, &mut other] {
+        assert_eq!(run(client, &get("'job', 'Shared', 'Session', 0")).await, "0");
+    }
+    assert_eq!(run(&mut other, "EXEC sp_releaseapplock 'none', 'Session'").await, "error 1223");
+}
+
+#[tokio::test]
+async fn a_session_has_its_scopes_and_its_user() {
+    script(
+        "CREATE TABLE t (id int IDENTITY, n int); INSERT t VALUES (0)
+        EXEC sp_executesql N'INSERT t VALUES (0)'; SELECT SCOPE_IDENTITY(), @@IDENTITY => 1,2
+        EXECUTE AS USER = 'clerk'; SELECT USER_NAME(); REVERT; SELECT USER_NAME() => clerk|dbo
+        BEGIN TRAN; DELETE t; SELECT CAST('x' AS int) => error 245
+        SELECT @@TRANCOUNT, COUNT(*) FROM t => 0,2",
+    )
+    .await;
+}

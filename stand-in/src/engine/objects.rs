@@ -1,77 +1,14 @@
-//! Tables, procedures and table types, by name.
+//! Creating and dropping tables, procedures and table types.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Session;
-use super::transaction::Undo;
+use crate::catalog::{Key, Object, is_private};
 use crate::error::{Result, SqlError};
-use crate::sql::ast::{Name, ObjectKind, Procedure, Shape};
+use crate::session::{Session, Undo};
+use crate::sql::ast::{Name, ObjectKind, Shape};
 use crate::store::{Table, lock};
 
-#[derive(Clone)]
-pub enum Object {
-    Table(Arc<Table>),
-    Procedure(Arc<Procedure>),
-    Type(Arc<Shape>),
-}
-
-impl Object {
-    fn kind(&self) -> ObjectKind {
-        match self {
-            Self::Table(_) => ObjectKind::Table,
-            Self::Procedure(_) => ObjectKind::Procedure,
-            Self::Type(_) => ObjectKind::Type,
-        }
-    }
-}
-
-/// A database and a name in it, in lower case. There is one schema, whatever it is called.
-pub type Key = (String, String);
-
-/// Every database name is that of a database, empty at first.
-#[derive(Default)]
-pub struct Catalog(BTreeMap<Key, Object>);
-
-impl Catalog {
-    pub fn tables(&self) -> impl Iterator<Item = (&Key, &Arc<Table>)> {
-        self.0.iter().filter_map(|(key, object)| match object {
-            Object::Table(table) => Some((key, table)),
-            _ => None,
-        })
-    }
-
-    pub fn tables_in(&self, database: &str) -> Vec<Arc<Table>> {
-        let database = database.to_lowercase();
-        self.tables().filter(|(key, _)| key.0 == database).map(|(_, table)| table.clone()).collect()
-    }
-}
-
 impl Session {
-    fn key(&self, name: &Name) -> Key {
-        (
-            name.database.as_ref().unwrap_or(&self.database).to_lowercase(),
-            name.object.to_lowercase(),
-        )
-    }
-
-    pub(super) fn object(&self, name: &Name) -> Option<Object> {
-        let key = self.key(name);
-        let table = match key.1.as_bytes() {
-            [b'@', ..] => self.frame.tables.iter().find(|table| table.name == key.1),
-            _ if is_private(&key) => self.temporary.get(&key.1),
-            _ => return lock(&self.server.catalog).0.get(&key).cloned(),
-        };
-        table.cloned().map(Object::Table)
-    }
-
-    pub fn table(&self, name: &Name) -> Result<Arc<Table>> {
-        match self.object(name) {
-            Some(Object::Table(table)) => Ok(table),
-            _ => Err(SqlError::new(208, format!("Invalid object name '{}'.", name.object))),
-        }
-    }
-
     pub(super) fn table_type(&self, name: &Name) -> Result<Arc<Shape>> {
         match self.object(name) {
             Some(Object::Type(shape)) => Ok(shape),
@@ -134,8 +71,4 @@ impl Session {
             (_, None) => objects.remove(key),
         }
     }
-}
-
-pub fn is_private(key: &Key) -> bool {
-    key.1.starts_with('#') && !key.1.starts_with("##")
 }
