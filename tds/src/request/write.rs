@@ -3,7 +3,7 @@
 use super::headers::TRANSACTION_DESCRIPTOR;
 use super::rpc::{BY_ID, OUTPUT};
 use super::{Proc, TransactionOp};
-use crate::types::id;
+use crate::types::{TypeInfo, id};
 use crate::utf16::put_us_varchar;
 use crate::{Dialect, put_utf16};
 
@@ -71,6 +71,30 @@ pub fn text_param(out: &mut Vec<u8>, text: &str) {
     out.extend(COLLATION);
     out.extend(len.to_le_bytes());
     put_utf16(out, text);
+}
+
+/// The type and the value of a parameter that had `old` as its type, and now holds `bytes`. The
+/// type grows if it must. It is for the numeric types, `uniqueidentifier`, and text and binary
+/// values under 8,000 bytes.
+pub fn retyped_value(out: &mut Vec<u8>, old: &TypeInfo, bytes: &[u8]) {
+    const MAX_PRECISION: u8 = 38;
+    const MAX_SHORT: u16 = 8000;
+    let len = bytes.len() as u8;
+    match old.id {
+        _ if old.is_integer() => out.extend([id::INTN, len, len]),
+        id::FLOAT | id::REAL | id::FLOATN => out.extend([id::FLOATN, len, len]),
+        id::DECIMAL | id::NUMERIC => out.extend([old.id, len, MAX_PRECISION, old.scale, len]),
+        id::GUID => out.extend([id::GUID, len, len]),
+        _ => {
+            let text = old.is_utf16() || old.is_narrow_text();
+            let narrow = if text { id::VARCHAR } else { id::VARBINARY };
+            out.push(if old.is_utf16() { id::NVARCHAR } else { narrow });
+            out.extend(MAX_SHORT.to_le_bytes());
+            out.extend(old.collation.iter().filter(|_| text));
+            out.extend((bytes.len() as u16).to_le_bytes());
+        }
+    }
+    out.extend(bytes);
 }
 
 fn no_enclave_package(out: &mut Vec<u8>, dialect: Dialect) {

@@ -1,11 +1,10 @@
 //! The incremental decoder: bytes in any pieces go in, and tokens come out.
 
 use super::parse::{self, Parsed};
-use super::row::{Skipper, whole_row};
+use super::row::{Columns, Skipper, whole_row};
 use super::{Token, id};
 use crate::cursor::Cursor;
 use crate::table::Context;
-use crate::types::Framing;
 use crate::{Dialect, Error, feature};
 
 /// The most that is held of one token. Rows and large values are never held, whatever their size.
@@ -18,18 +17,14 @@ const MAX_ALT_COLUMN_SETS: usize = 256;
 /// Enough that most tokens are whole after one copy, and little of what follows is copied.
 const MIN_TOP_UP: usize = 32;
 
-/// What is needed to skip a result set's rows. A server may describe them only once for a cursor
-/// or a prepared statement, so whoever knows of handles keeps these for it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Columns(Vec<Framing>);
-
 #[derive(Clone, Copy, Default)]
 enum Skipping {
     #[default]
     Nothing,
     Row,
     AltRow(usize),
-    Value(u16, Framing),
+    /// A return value, whose type is in the scratch.
+    Value(u16),
     Token(u8),
 }
 
@@ -40,7 +35,8 @@ pub struct Decoder {
     bulk: bool,
     columns: Columns,
     alt_columns: Vec<(u16, Columns)>,
-    scratch: Vec<Framing>,
+    scratch: Columns,
+    keep: bool,
     skipping: Skipping,
     skipper: Skipper,
     /// The start of a token that the input ended in, and the least that it can be.
@@ -79,7 +75,13 @@ impl Decoder {
 
     /// Gives the columns to assume if the next result set comes undescribed.
     pub fn set_columns(&mut self, columns: &Columns) {
-        self.columns.0.clone_from(&columns.0);
+        self.columns.copy_from(columns);
+    }
+
+    /// Whether to give [`Token::Value`] for the short values in a row's first few columns, and for
+    /// return values other than integers. It costs speed.
+    pub fn keep_values(&mut self, keep: bool) {
+        self.keep = keep;
     }
 
     /// Decodes the next piece of a message's payload. After an error, it does nothing but give
@@ -150,14 +152,15 @@ impl Decoder {
         offset: u64,
         each: &mut impl FnMut(Token<'_>),
     ) -> Result<(), Error> {
-        let columns = self.columns.0.as_slice();
+        let columns = self.columns.framings.as_slice();
         if columns.is_empty() {
             return Err(Error::Invalid { what: "a row without columns", offset: offset as usize });
         }
-        let mut rest = *input;
+        let (mut rest, keep) = (*input, self.keep);
         while let Some(&first @ (id::ROW | id::NBCROW)) = rest.first() {
-            let Some(len) = whole_row(rest, columns) else {
-                self.skipper.start(if first == id::ROW { 0 } else { columns.len().div_ceil(8) }, 0);
+            let Some(len) = whole_row(rest, columns).filter(|_| !keep) else {
+                let nulls = if first == id::ROW { 0 } else { columns.len().div_ceil(8) };
+                self.skipper.start(nulls, 0, keep);
                 self.skipping = Skipping::Row;
                 rest = &rest[1..];
                 break;
@@ -171,18 +174,19 @@ impl Decoder {
 
     /// Goes on with what is being skipped. False if the input ran out first.
     fn skip(&mut self, input: &mut &[u8], each: &mut impl FnMut(Token<'_>)) -> bool {
-        let (columns, token): (&[Framing], _) = match &self.skipping {
+        let (columns, token) = match self.skipping {
             Skipping::Nothing => return true,
-            Skipping::Row => (&self.columns.0, Token::Row),
-            Skipping::AltRow(set) => (&self.alt_columns[*set].1.0, Token::Row),
-            Skipping::Value(ordinal, framing) => (
-                std::slice::from_ref(framing),
-                Token::ReturnValue { ordinal: *ordinal, integer: None },
-            ),
-            Skipping::Token(token) => (&[], Token::Other(*token)),
+            Skipping::Row => (Some(&self.columns), Token::Row),
+            Skipping::AltRow(set) => (Some(&self.alt_columns[set].1), Token::Row),
+            Skipping::Value(ordinal) => {
+                (Some(&self.scratch), Token::ReturnValue { ordinal, integer: None })
+            }
+            Skipping::Token(token) => (None, Token::Other(token)),
         };
-        let ended = self.skipper.advance(input, columns);
+        let ended = self.skipper.advance(input, columns.map_or(&[], |columns| &columns.framings));
         if ended {
+            let cells = columns.into_iter().flat_map(|columns| self.skipper.cells(columns));
+            cells.for_each(|cell| each(Token::Value(cell)));
             self.skipping = Skipping::Nothing;
             each(token);
         }
@@ -243,7 +247,7 @@ impl Decoder {
                 each(token);
             }
             Parsed::Columns => {
-                std::mem::swap(&mut self.columns.0, &mut self.scratch);
+                std::mem::swap(&mut self.columns, &mut self.scratch);
                 self.alt_columns.clear();
                 each(Token::Columns { described: true });
             }
@@ -254,7 +258,7 @@ impl Decoder {
                 });
             }
             Parsed::AltColumns { id } => {
-                self.alt_columns.push((id, Columns(self.scratch.clone())));
+                self.alt_columns.push((id, self.scratch.clone()));
                 each(Token::Other(id::ALTMETADATA));
             }
             Parsed::AltRow { id } => {
@@ -272,8 +276,10 @@ impl Decoder {
                     each(Token::FeatureAck(id));
                 }
             }
-            Parsed::LargeValue { ordinal, framing } => {
-                self.start_skipping(Skipping::Value(ordinal, framing), 0);
+            Parsed::LargeValue { ordinal, info } => {
+                self.scratch.framings.clear();
+                self.scratch.push(&info);
+                self.start_skipping(Skipping::Value(ordinal), 0);
             }
             Parsed::Skip { token, len } => self.start_skipping(Skipping::Token(token), len.into()),
         }
@@ -282,6 +288,6 @@ impl Decoder {
 
     fn start_skipping(&mut self, what: Skipping, bytes: u64) {
         self.skipping = what;
-        self.skipper.start(0, bytes);
+        self.skipper.start(0, bytes, self.keep);
     }
 }

@@ -8,8 +8,9 @@ pub mod write;
 
 use std::ops::Range;
 
-pub use decoder::{Columns, Decoder, MAX_TOKEN_LEN};
+pub use decoder::{Decoder, MAX_TOKEN_LEN};
 pub use env_change::{EnvChange, Routing};
+pub use row::Columns;
 
 use crate::{Utf16, Version};
 
@@ -49,6 +50,9 @@ pub enum Token<'a> {
     },
     /// ROW, NBCROW or ALTROW, once its last byte has passed.
     Row,
+    /// A short value of the row or the return value that comes next, if the decoder was
+    /// [asked for them](Decoder::keep_values).
+    Value(Cell<'a>),
     Done(Done),
     Error(Message<'a>),
     Info(Message<'a>),
@@ -65,6 +69,22 @@ pub enum Token<'a> {
     },
     /// A token that was only skipped, by its [`id`].
     Other(u8),
+}
+
+/// A value that is not NULL, as it is on the wire.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Cell<'a> {
+    pub column: usize,
+    /// One of [`crate::types::id`].
+    pub type_id: u8,
+    pub scale: u8,
+    pub bytes: &'a [u8],
+}
+
+impl std::fmt::Debug for Cell<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "<{} bytes in column {}>", self.bytes.len(), self.column)
+    }
 }
 
 /// DONE, DONEPROC or DONEINPROC.

@@ -1,15 +1,16 @@
 //! Parses one token other than a row, from a slice that may not yet hold all of it.
 
+use super::row::Columns;
 use super::{Done, EnvChange, LoginAck, Message, Token, id};
 use crate::cursor::Cursor;
 use crate::table::{Column, Context, ENCRYPTED, parse_columns};
-use crate::types::{Framing, Place, TypeInfo, Value, skip_cipher};
+use crate::types::{Place, TypeInfo, Value, skip_cipher};
 use crate::{Dialect, Error, Version, feature};
 
 /// What a token means for the bytes after it.
 pub(super) enum Parsed<'a> {
     Token(Token<'a>),
-    /// The framings were left in the caller's scratch list.
+    /// They were left in the caller's scratch.
     Columns,
     AltColumns {
         id: u16,
@@ -21,7 +22,7 @@ pub(super) enum Parsed<'a> {
     /// A return value that is to be skipped as it streams.
     LargeValue {
         ordinal: u16,
-        framing: Framing,
+        info: TypeInfo,
     },
     /// A token whose body is to be skipped as it streams.
     Skip {
@@ -35,7 +36,7 @@ pub(super) fn token<'a>(
     dialect: Dialect,
     context: Context,
     offset: u64,
-    scratch: &mut Vec<Framing>,
+    scratch: &mut Columns,
 ) -> Result<Parsed<'a>, Error> {
     let token = c.u8()?;
     let wide = dialect.version.is_wide();
@@ -46,8 +47,8 @@ pub(super) fn token<'a>(
             Token::Done(Done { token, status, command, count })
         }
         id::COLMETADATA => {
-            scratch.clear();
-            if parse_columns(c, dialect, context, |column| scratch.push(column.info.framing))? {
+            scratch.framings.clear();
+            if parse_columns(c, dialect, context, |column| scratch.push(&column.info))? {
                 return Ok(Parsed::Columns);
             }
             Token::Columns { described: false }
@@ -114,7 +115,7 @@ fn return_value<'a>(c: &mut Cursor<'a>, dialect: Dialect) -> Result<Parsed<'a>, 
         c.u8()?;
     }
     if !info.is_integer() {
-        return Ok(Parsed::LargeValue { ordinal, framing: info.framing });
+        return Ok(Parsed::LargeValue { ordinal, info });
     }
     Ok(Parsed::Token(Token::ReturnValue { ordinal, integer: Value::parse(c, &info)?.integer() }))
 }
@@ -122,14 +123,14 @@ fn return_value<'a>(c: &mut Cursor<'a>, dialect: Dialect) -> Result<Parsed<'a>, 
 fn alt_columns<'a>(
     c: &mut Cursor<'a>,
     dialect: Dialect,
-    scratch: &mut Vec<Framing>,
+    scratch: &mut Columns,
 ) -> Result<Parsed<'a>, Error> {
     let (count, id, by_columns) = (c.u16()?, c.u16()?, c.u8()?);
     c.take(usize::from(by_columns) * 2)?;
-    scratch.clear();
+    scratch.framings.clear();
     for _ in 0..count {
         let (_operator, _operand) = (c.u8()?, c.u16()?);
-        scratch.push(Column::parse(c, dialect, Context::Result)?.info.framing);
+        scratch.push(&Column::parse(c, dialect, Context::Result)?.info);
     }
     Ok(Parsed::AltColumns { id })
 }

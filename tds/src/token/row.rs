@@ -1,7 +1,34 @@
 //! Finds where a row ends without copying or holding its values.
 
-use super::id;
-use crate::types::{Framing, LONG_NULL, PLP_NULL, SHORT_NULL};
+use super::{Cell, id};
+use crate::types::{Framing, LONG_NULL, PLP_NULL, SHORT_NULL, TypeInfo};
+
+/// The longest value that is kept on request, in bytes, and how many of a row's columns may be.
+const MAX_KEPT_LEN: u64 = 128;
+const MAX_KEPT_COLUMNS: usize = 8;
+
+/// What is needed to read a result set's rows. A server may describe them only once for a cursor
+/// or a prepared statement, so whoever knows of handles keeps these for it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Columns {
+    pub(super) framings: Vec<Framing>,
+    /// The type and the scale of the first few.
+    types: [(u8, u8); MAX_KEPT_COLUMNS],
+}
+
+impl Columns {
+    pub(super) fn push(&mut self, info: &TypeInfo) {
+        if let Some(slot) = self.types.get_mut(self.framings.len()) {
+            *slot = (info.id, info.scale);
+        }
+        self.framings.push(info.framing);
+    }
+
+    pub(super) fn copy_from(&mut self, other: &Self) {
+        self.framings.clone_from(&other.framings);
+        self.types = other.types;
+    }
+}
 
 /// The length of the ROW or NBCROW that `bytes` starts with, if all of it is there. Nearly every
 /// row takes this path; [`Skipper`] takes those that straddle a packet or a read.
@@ -67,14 +94,39 @@ pub(super) struct Skipper {
     /// The part of the prefix read so far.
     value: u64,
     have: u32,
+    /// Whether short values are kept, and whether the bytes being skipped are of one.
+    keep: bool,
+    keeping: bool,
+    /// Each kept value's column, and its place in `bytes`.
+    kept: Vec<(usize, std::ops::Range<usize>)>,
+    bytes: Vec<u8>,
 }
 
 impl Skipper {
     /// Starts a row with `nulls_len` bytes of null bitmap, then `skip` bytes, before its values.
-    pub fn start(&mut self, nulls_len: usize, skip: u64) {
+    pub fn start(&mut self, nulls_len: usize, skip: u64, keep: bool) {
         let mut nulls = std::mem::take(&mut self.nulls);
         nulls.clear();
-        *self = Self { nulls, nulls_len, skip, ..Self::default() };
+        *self = Self { nulls, nulls_len, skip, keep, ..Self::default() };
+    }
+
+    /// The values that were kept of the row that has just ended.
+    pub fn cells<'a>(&'a self, columns: &'a Columns) -> impl Iterator<Item = Cell<'a>> {
+        self.kept.iter().filter_map(|(column, range)| {
+            let &(type_id, scale) = columns.types.get(*column)?;
+            Some(Cell { column: *column, type_id, scale, bytes: self.bytes.get(range.clone())? })
+        })
+    }
+
+    /// Decides whether the bytes that are to be skipped next are a value to keep.
+    fn consider(&mut self, column: usize) {
+        self.keeping = self.keep
+            && self.prefix == Prefix::NextColumn
+            && column < MAX_KEPT_COLUMNS
+            && (1..=MAX_KEPT_LEN).contains(&self.skip);
+        if self.keeping {
+            self.kept.push((column, self.bytes.len()..self.bytes.len() + self.skip as usize));
+        }
     }
 
     /// Takes what belongs to the row from `input`, and says whether the row has ended.
@@ -87,6 +139,9 @@ impl Skipper {
         }
         loop {
             let skipped = self.skip.min(input.len() as u64);
+            if self.keeping {
+                self.bytes.extend(&input[..skipped as usize]);
+            }
             *input = &input[skipped as usize..];
             self.skip -= skipped;
             if self.skip > 0 {
@@ -96,6 +151,7 @@ impl Skipper {
                 if !self.read_prefix(input) {
                     return false;
                 }
+                self.consider(self.column - 1);
                 continue;
             }
             let Some(&framing) = columns.get(self.column) else { return true };
@@ -109,6 +165,7 @@ impl Skipper {
                     Framing::Chunked => (Prefix::Total, 0),
                 };
             }
+            self.consider(self.column);
             self.column += 1;
         }
     }
