@@ -5,11 +5,13 @@
 pub mod compare;
 pub mod file;
 pub mod import;
+pub mod keys;
 pub mod loops;
 pub mod patterns;
 mod printable;
 pub mod record;
 mod redact;
+pub mod settings;
 pub mod sql;
 #[cfg(test)]
 mod testing;

@@ -29,6 +29,7 @@ impl Redactor {
                 exchange.forget_values();
                 exchange.calls.iter_mut().for_each(|call| self.call(call));
             }
+            Record::Opened(opened) => opened.settings = Text::default(),
             Record::Login(login) => {
                 login.error.iter_mut().for_each(|error| error.message = Text::default())
             }

@@ -6,6 +6,7 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 use sqlhop_capture::file;
+use sqlhop_capture::record::Record;
 use sqlhop_net::client::{Blocking, ClientError, Server, default_login};
 use sqlhop_net::tls::Trust;
 use sqlhop_proxy::{Config, Proxy, TlsMode};
@@ -23,6 +24,21 @@ pub const INSERT: &str = "INSERT INTO t (id, name) VALUES (@id, N'row')";
 /// Without TLS, whose handshakes would be most of a test's time.
 pub fn stand_in() -> StandIn {
     StandIn::start(Options { encryption: Encryption::Unavailable, ..Options::default() }).unwrap()
+}
+
+/// One that says nothing of the transactions that T-SQL begins and ends, like Babelfish.
+pub fn silent_stand_in() -> StandIn {
+    let encryption = Encryption::Unavailable;
+    StandIn::start(Options { encryption, reports_transactions: false, ..Options::default() })
+        .unwrap()
+}
+
+/// A table's rows, each with commas between its values.
+pub fn rows(server: &StandIn, table: &str) -> Vec<String> {
+    server.disconnect_all();
+    let row =
+        |row: &Vec<Option<String>>| row.iter().flatten().cloned().collect::<Vec<_>>().join(",");
+    server.contents()[&format!("standin.{table}")].iter().map(row).collect()
 }
 
 pub fn settings(server: &StandIn) -> String {
@@ -131,7 +147,11 @@ impl Studio {
 
     /// It records nothing until [`Self::start`].
     pub fn idle() -> Self {
-        let server = stand_in();
+        Self::before(stand_in())
+    }
+
+    /// As [`Self::idle`], in front of this server.
+    pub fn before(server: StandIn) -> Self {
         let tls = TlsMode::Inspect { identity: server.identity().clone(), trust: Trust::Any };
         let proxy = Proxy::start(Config::new(server.address().into(), tls)).unwrap();
         Self { server, proxy, folder: TempDir::new().unwrap() }
@@ -140,6 +160,10 @@ impl Studio {
     pub fn start(&self) {
         let path = self.folder.path().join("app.hop");
         self.proxy.handle().start_capture(file::Options { path, ..Default::default() }).unwrap();
+    }
+
+    pub fn mark(&self, name: &str) {
+        self.proxy.handle().mark(name);
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -201,6 +225,21 @@ impl Recording {
         assert_eq!(fresh.contents(), self.server.contents(), "{flags}");
         assert_eq!(run["requests_sent"], fresh.counters().requests(), "{flags}");
         (run, fresh)
+    }
+
+    /// Writes the capture again, without the records for which `edit` returns false.
+    pub fn edit(&self, mut edit: impl FnMut(&mut Record) -> bool) {
+        let records: Vec<_> =
+            file::Reader::open(std::slice::from_ref(&self.path)).unwrap().collect();
+        std::fs::remove_file(&self.path).unwrap();
+        let options = file::Options { path: self.path.clone(), ..Default::default() };
+        let mut writer = file::Writer::create(&options).unwrap();
+        for mut record in records {
+            if edit(&mut record) {
+                writer.write(record);
+            }
+        }
+        writer.finish().unwrap();
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {

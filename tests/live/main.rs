@@ -5,4 +5,6 @@ mod batching;
 mod connecting;
 mod faithful;
 mod guards;
+mod keys;
+mod session;
 mod trouble;

@@ -75,7 +75,10 @@ struct Link {
 message! {
     Header { fields: 1 id, 2 part, 3 start_unix, 4 origin, 5 redacted, 6 writer, 7 tagged }
     Trailer { fields: 1 continued }
-    Opened { times: 1 at; fields: 2 conn, 3 client, 4 server, 5 path, 6 midway, 7 restated, 8 traced }
+    Opened {
+        times: 1 at;
+        fields: 2 conn, 3 client, 4 server, 5 path, 6 midway, 7 restated, 8 traced, 20 settings
+    }
     Traced { fields: 1 tick, 2 lacks_transactions }
     Path { fields: 1 client_rtt, 2 server_rtt }
     Login {
@@ -103,10 +106,16 @@ message! {
     Call {
         fields: 1 kind, 2 pattern, 3 subject, 4 access, 5 plain_dml, 6 table, 7 values, 8 request_bytes,
             9 rows, 10 rows_affected, 11 result_sets, 12 outputs, 13 errors, 14 uses, 15 issued, 16 error,
-            17 tag, 18 rows_written, 19 locks, 20 usage
+            17 tag, 18 rows_written, 19 locks, 20 usage, 30 keys
     }
     Lock { fields: 1 kind, 2 name, 3 key }
     Usage { fields: 1 cpu, 2 logical_reads, 3 physical_reads, 4 writes }
+    Keys { fields: 1 source, 2 rows, 3 links }
+    KeyLink {
+        fields: 1 place, 2 literal, 3 target, 4 conn, 5 seq, 6 call, 7 position, 8 source, 9 naming,
+            10 rarity, 11 latest, 12 age, 13 known_before
+    }
+    Position { fields: 1 row, 2 column }
     Handles { fields: 1 prepared, 2 cursor }
     ServerError { fields: 1 number, 2 class, 3 message }
     Closed { times: 1 at; fields: 2 conn, 3 cause, 4 path, 5 missing_bytes }
@@ -146,6 +155,8 @@ numbered! {
         CursorOperation CursorClose Metadata Procedure Begin Commit Rollback Settings Bulk Attention;
     Access: Unknown Read TempWrite Write;
     LockKind: Write Read Application SessionApplication Release;
+    Naming: Nothing AnyKey Resembles Table;
+    Rarity: Small Large Unique;
     CloseCause: RecordingEnded Client Server ClientReset ServerReset Proxy;
     GapCause: Unknown WriterBehind WriteFailed Damaged MissingPart EventsLost;
 }
@@ -264,6 +275,9 @@ pub(super) fn decode(
         }
         if exchange.calls.is_empty() {
             exchange.calls.push(Call::default());
+        }
+        for keys in exchange.calls.iter_mut().filter_map(|call| call.keys.as_mut()) {
+            keys.links.iter_mut().for_each(|link| link.conn = link.conn.in_source(source));
         }
     }
     Some(Some(record))

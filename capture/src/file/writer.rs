@@ -11,6 +11,7 @@ use super::schema::{self, Trailer, kind};
 use super::standing::Standing;
 use super::wire::Encoder;
 use super::{WriteError, chunk, parts};
+use crate::keys::Linker;
 use crate::record::{Gap, GapCause, Header, LoginOutcome, Nanos, Origin, Record};
 use crate::redact::Redactor;
 
@@ -115,6 +116,7 @@ pub struct Writer {
     lost: Extent,
     first_error: Option<io::Error>,
     pub(super) standing: Standing,
+    linker: Linker,
     summary: Summary,
 }
 
@@ -154,6 +156,7 @@ impl Writer {
             lost: Extent::default(),
             first_error: None,
             standing: Standing::default(),
+            linker: Linker::default(),
         })
     }
 
@@ -179,6 +182,14 @@ impl Writer {
         }
         self.part_began.get_or_insert(record.at());
         self.count(&record);
+        match &mut record {
+            Record::End(exchange) => {
+                let (conn, seq) = (exchange.conn, exchange.seq);
+                self.linker.link(exchange, || self.standing.request(conn, seq));
+            }
+            Record::Closed(closed) => self.linker.close(closed.conn),
+            _ => {}
+        }
         self.standing.note(&record);
         self.held.add(Extent::of(&record));
         schema::encode(&mut self.encoder, &record);

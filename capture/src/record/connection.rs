@@ -1,6 +1,8 @@
 //! The records of a connection's life: opened, logged in, closed.
 
 use bytes::Bytes;
+use sqlhop_tds::request::Headers;
+use sqlhop_tds::{Dialect, Version};
 
 use super::{ConnId, Direction, Nanos, ServerError, Text, Traced};
 
@@ -20,6 +22,8 @@ pub struct Opened {
     /// if it has seen the original.
     pub restated: bool,
     pub traced: Option<Traced>,
+    /// Where it is restated: the [settings](crate::settings) that are in force, as T-SQL.
+    pub settings: Text,
 }
 
 impl Opened {
@@ -76,6 +80,21 @@ pub struct Login {
     pub error: Option<ServerError>,
     /// As [`Opened::restated`]. It has no flights and no errors.
     pub restated: bool,
+}
+
+impl Login {
+    /// How a connection's requests parse. Where its login was not seen, a request's first bytes tell.
+    pub fn dialect(login: Option<&Self>, request: &[u8]) -> Dialect {
+        match login.filter(|login| login.tds_version != 0) {
+            Some(login) => Dialect {
+                version: Version(login.tds_version),
+                column_encryption: login.column_encryption,
+                data_classification: login.data_classification,
+            },
+            None if Headers::are_present(request) => Dialect::default(),
+            None => Dialect::of(Version::V7_1),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::{ConnId, Lock, Nanos, Text, Usage};
+use super::{ConnId, Keys, Lock, Nanos, Text, Usage};
 
 /// A request's first byte arrived. Its fragments and its end have the same `conn` and `seq`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -152,7 +152,7 @@ impl Exchange {
     /// Drops what could give a value away: its hash, and the tag and the error, which may quote it.
     pub(crate) fn forget_values(&mut self) {
         for call in &mut self.calls {
-            (call.values, call.tag) = (0, Text::default());
+            (call.values, call.tag, call.keys) = (0, Text::default(), None);
             call.error.iter_mut().for_each(|error| error.message = Text::default());
         }
     }
@@ -281,9 +281,17 @@ pub struct Call {
     pub usage: Option<Box<Usage>>,
     /// In the order written. None if masked, or in a capture from before they were recorded.
     pub locks: SmallVec<[Lock; 1]>,
+    pub keys: Option<Box<Keys>>,
 }
 
 impl Call {
+    /// As [`Record::items`](super::Record::items).
+    pub(super) fn items(&self) -> usize {
+        // A lock or a key takes far less than a call.
+        let keys = self.keys.as_ref().map_or(0, |keys| keys.links.len() + keys.generated.len());
+        1 + (self.locks.len() + keys) / 4
+    }
+
     /// The handle that it frees: by unpreparing, by closing, or by preparing over it.
     pub(crate) fn released(&self) -> Option<Handles> {
         use CallKind::*;
@@ -354,4 +362,12 @@ pub struct ServerError {
     pub class: u8,
     /// Empty if redacted.
     pub message: Text,
+}
+
+impl ServerError {
+    /// Whether the server rolled the transaction back to settle a conflict with another: a
+    /// deadlock, or a write conflict under snapshot isolation or in a memory-optimized table.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self.number, 1205 | 3960 | 3961 | 41301 | 41305 | 41325)
+    }
 }

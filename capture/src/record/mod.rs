@@ -2,6 +2,7 @@
 
 mod connection;
 mod exchange;
+mod keys;
 mod lock;
 mod server;
 mod text;
@@ -13,6 +14,7 @@ pub use exchange::{
     Access, Begin, Call, CallKind, Edge, Exchange, Fidelity, Flow, Fragment, Handles, Outcome,
     RequestKind, Reset, ServerError,
 };
+pub use keys::{Key, KeyLink, Keys, Naming, Position, Rarity};
 pub use lock::{Lock, LockKind};
 pub use server::{ServerStats, Trace, Traced, Usage, Waited};
 pub use text::Text;
@@ -230,8 +232,7 @@ impl Record {
     /// How many things it lists, as a measure of its memory.
     pub(crate) fn items(&self) -> usize {
         match self {
-            // A lock takes far less than a call.
-            Self::End(r) => 1 + r.calls.iter().map(|call| 1 + call.locks.len() / 4).sum::<usize>(),
+            Self::End(r) => r.calls.iter().map(Call::items).sum::<usize>() + 1,
             Self::Login(r) => 1 + r.flights.len(),
             Self::ServerStats(r) => 1 + r.waits.len(),
             _ => 1,

@@ -4,6 +4,7 @@
 mod calls;
 mod exchange;
 mod framing;
+mod generated;
 mod login;
 mod results;
 mod session;

@@ -7,6 +7,7 @@ use sqlhop_tds::token::{Decoder, Done, EnvChange, Message, Token};
 
 use super::Commits;
 use super::calls::Pending;
+use super::generated::Generated;
 use super::session::{Handle, Session};
 use super::transaction::{Ran, Reports};
 use crate::record::{Call, Handles, ServerError};
@@ -27,6 +28,7 @@ pub(super) struct Results {
     counts: Counts,
     /// Columns were described, and may be left out the next time.
     described: bool,
+    generated: Generated,
     pub acknowledged: bool,
     pub descriptor_issued: u64,
     pub commits: Commits,
@@ -77,6 +79,7 @@ impl Results {
 
     fn start_call(&mut self, decoder: &mut Decoder, session: &mut Session) {
         (self.reports, self.counts, self.described) = Default::default();
+        self.generated = self.call().map(|call| Generated::start(call)).unwrap_or_default();
         if let Some(handle) = self.call().and_then(|call| session.handle(call.uses)) {
             decoder.set_columns(&handle.columns);
         }
@@ -85,9 +88,10 @@ impl Results {
     /// An error is kept by the decoder, for the end of the message.
     pub fn decode(&mut self, mut body: &[u8], decoder: &mut Decoder, session: &mut Session) {
         loop {
-            let mut rows = 0;
+            let (mut rows, watching) = (0, self.generated.watching);
+            decoder.keep_values(watching);
             let call_ended = decoder.feed_call(&mut body, |token| match token {
-                Token::Row => rows += 1,
+                Token::Row if !watching => rows += 1,
                 token => self.token(token),
             });
             self.call().into_iter().for_each(|call| call.rows += rows);
@@ -108,7 +112,11 @@ impl Results {
 
     fn token(&mut self, token: Token<'_>) {
         let Some(Pending { call, proc, .. }) = self.calls.get_mut(self.current) else { return };
+        if self.generated.watching {
+            self.generated.token(&token, call, proc.map_or(0, |proc| proc.layout().values));
+        }
         match token {
+            Token::Row => call.rows += 1,
             Token::Columns { described } => {
                 self.described |= described;
                 call.result_sets = call.result_sets.saturating_add(1);
@@ -171,6 +179,7 @@ impl Results {
             },
             reports: self.reports,
             errors: call.errors,
+            error: call.error.as_ref(),
             hides_commits: *hides_commits,
             doubtful: self.doubtful || self.acknowledged,
         });

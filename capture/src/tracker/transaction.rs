@@ -4,7 +4,7 @@
 //! transaction begun in T-SQL, so the statements are followed too.
 
 use super::Commits;
-use crate::record::Access;
+use crate::record::{Access, ServerError};
 use crate::sql::Step;
 
 /// What the server said of transactions during one call.
@@ -23,6 +23,8 @@ pub(super) struct Ran<'a> {
     pub unchanged: u64,
     pub reports: Reports,
     pub errors: u32,
+    /// The first of them.
+    pub error: Option<&'a ServerError>,
     /// Its commits cannot be counted from its text.
     pub hides_commits: bool,
     /// It was cancelled, or its response was not read to the end.
@@ -37,6 +39,7 @@ pub(super) struct Transaction {
     /// The server reported it, so it will report its end too.
     reported: bool,
     implicit: bool,
+    abort_on_error: bool,
     /// A report may have been missed.
     stale: bool,
 }
@@ -60,6 +63,17 @@ impl Transaction {
         (self.depth, self.dirty, self.reported) = (0, None, false);
     }
 
+    /// Whether the server rolled back, though it did not say so.
+    fn is_ended_by(&self, error: &ServerError) -> bool {
+        const FAILED_CONVERSION: i32 = 245;
+        const FIRST_USER_ERROR: i32 = 50_000;
+        const SYNTAX: u8 = 15;
+        // `XACT_ABORT` heeds neither `RAISERROR` nor a batch that does not compile.
+        let aborts =
+            self.abort_on_error && error.number < FIRST_USER_ERROR && error.class != SYNTAX;
+        error.is_conflict() || !self.reported && (aborts || error.number == FAILED_CONVERSION)
+    }
+
     pub fn settle(&mut self, ran: &Ran<'_>) -> Commits {
         let Reports { began, commits, open } = ran.reports;
         let follow_text = open.is_some() || !self.reported;
@@ -80,6 +94,7 @@ impl Transaction {
                     most = most.max(self.dirty);
                 }
                 Step::Implicit(on) => self.implicit = on,
+                Step::XactAbort(on) => self.abort_on_error = on,
                 Step::Begin if follow_text && (began || ran.errors == 0) => {
                     self.depth = self.depth.saturating_add(1)
                 }
@@ -97,6 +112,9 @@ impl Transaction {
             let dirty =
                 self.dirty.filter(|_| open && (commits == 0 || ran.steps.contains(&Step::Commit)));
             (self.depth, self.dirty, self.reported) = (open.into(), dirty, open);
+        }
+        if open.is_none() && ran.error.is_some_and(|error| self.is_ended_by(error)) {
+            self.end();
         }
         self.stale |= ran.doubtful;
         explicit += match (ran.hides_commits, ran.doubtful) {

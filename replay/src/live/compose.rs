@@ -296,7 +296,7 @@ fn can_run_unprepared(call: &RpcCall<'_>) -> bool {
 const TOO_LARGE: &str = "the batch would be too large";
 
 /// How many of `parts` may share a message, handles aside, and why no more.
-fn mergeable(parts: &[Part]) -> (usize, Option<&'static str>) {
+pub(super) fn mergeable(parts: &[Part]) -> (usize, Option<&'static str>) {
     let mut bytes = 0;
     for (index, [last, next]) in parts.array_windows().enumerate() {
         bytes += last.body.len();
@@ -307,6 +307,13 @@ fn mergeable(parts: &[Part]) -> (usize, Option<&'static str>) {
             "it resets the connection"
         } else if last.recorded.errors > 0 {
             "the request before it failed in the recording"
+        } else if next.keys.iter().any(|used| {
+            let first = &parts[0].recorded;
+            used.certain && used.link.conn == first.conn && used.link.seq >= first.seq
+        }) {
+            "it uses a key that the batch generates"
+        } else if either(|part| part.gives_keys && part.recorded.kind == RequestKind::Batch) {
+            "its SQL returns a key that is used later"
         } else if either(|part| !has_results(&part.recorded)) {
             "a request was cancelled or unfinished"
         } else if last.recorded.kind != next.recorded.kind {

@@ -5,14 +5,17 @@ use std::io;
 
 use mio::Token;
 use sqlhop_capture::record::{CloseCause, Exchange, Nanos, Record};
-use sqlhop_net::client::{ClientError, Route};
+use sqlhop_net::client::ClientError;
 use sqlhop_tds::Dialect;
 use sqlhop_tds::packet::PacketType;
 use sqlhop_tds::request::write;
 
 use super::bodies::Body;
-use super::job::{Cancel, Job, Message, Session};
+use super::feed::Origin;
+use super::job::{Cancel, Job, Message};
+use super::keys::LiveKeys;
 use super::line::{Line, Network};
+use super::session::Session;
 use super::tally::{Difference, Skip, Tally};
 use crate::plan::StepId;
 
@@ -27,6 +30,7 @@ const PIECE: usize = 64 << 10;
 pub(super) struct Context {
     pub network: Network,
     pub tally: Tally,
+    pub keys: LiveKeys,
     pub timeout: Nanos,
     pub pause_scale: f64,
     /// Steps that have ended, and when.
@@ -39,12 +43,14 @@ pub(super) struct Context {
 pub(super) struct Connection {
     token: Token,
     name: u64,
+    span: tracing::Span,
     /// `None` once it has failed.
     line: Option<Line>,
     logged_in: bool,
     session: Session,
-    /// Steps that wait for the login, or for their stream.
-    waiting: VecDeque<(StepId, Job)>,
+    /// Steps that wait for the login, or for their stream. The job that restores the settings of a
+    /// connection that was already open is no step's.
+    waiting: VecDeque<(Option<StepId>, Job)>,
     running: Vec<Running>,
     timeouts: u32,
     /// The time that the run's timers hold for it.
@@ -52,7 +58,7 @@ pub(super) struct Connection {
 }
 
 struct Running {
-    id: StepId,
+    id: Option<StepId>,
     job: Job,
     stream: u16,
     started: Nanos,
@@ -81,16 +87,23 @@ impl From<ClientError> for Failure {
 }
 
 impl Connection {
-    pub fn open(route: Route, dialect: Dialect, token: Token, name: u64, cx: &mut Context) -> Self {
+    pub fn open(origin: &Origin, token: Token, cx: &mut Context) -> Self {
+        let name = origin.conn.0;
+        let span = tracing::debug_span!("session", connection = name).entered();
+        let route = cx.network.server.route(origin.login.clone(), origin.mars);
+        tracing::debug!(server = %route.address, origin.already_open, "dialling");
         let mut session = Session::default();
-        session.issued.dialect = dialect;
+        session.issued.dialect = origin.dialect;
+        let mut restore = Job::default();
+        restore.missed = origin.settings.clone();
         let mut new = Self {
             token,
             name,
+            span: span.clone(),
             line: None,
             logged_in: false,
             session,
-            waiting: VecDeque::new(),
+            waiting: [(None, restore)].into(),
             running: Vec::new(),
             timeouts: 0,
             armed: None,
@@ -103,12 +116,13 @@ impl Connection {
     }
 
     pub fn is_logging_in(&self) -> bool {
-        self.line.is_some() && !self.logged_in
+        let restoring = self.running.iter().any(|running| running.id.is_none());
+        self.line.is_some() && (!self.logged_in || restoring)
     }
 
     /// A job with nothing in it ends when the login does.
     pub fn add(&mut self, id: StepId, job: Job) {
-        self.waiting.push_back((id, job));
+        self.waiting.push_back((Some(id), job));
     }
 
     pub fn notice(&mut self, event: &mio::event::Event) {
@@ -119,6 +133,8 @@ impl Connection {
     }
 
     pub fn close(mut self, cx: &mut Context) {
+        let _in_span = self.span.clone().entered();
+        tracing::debug!("closing");
         if let Some(line) = self.line.take() {
             line.close(CloseCause::Client, &mut cx.network);
         }
@@ -132,6 +148,7 @@ impl Connection {
 
     /// Does all that can be done now. It fails only if a spooled request cannot be read.
     pub fn drive(&mut self, cx: &mut Context) -> io::Result<()> {
+        let _in_span = self.span.clone().entered();
         match self.advance(cx) {
             Ok(()) => Ok(()),
             Err(Failure::Spool(error)) => Err(error),
@@ -149,10 +166,12 @@ impl Connection {
         let silent = now.saturating_sub(line.moved_at);
         let mut hopeless =
             !self.logged_in && u128::from(silent) > cx.network.server.connect_timeout.as_nanos();
+        let span = &self.span;
         for running in &mut self.running {
             if silent.min(now.saturating_sub(running.started)) <= running.patience {
                 continue;
             }
+            tracing::debug!(parent: span, "a request timed out");
             self.timeouts += 1;
             hopeless |= running.timed_out || running.unwritten.is_some();
             hopeless |= self.timeouts >= MAX_TIMEOUTS;
@@ -167,6 +186,7 @@ impl Connection {
     }
 
     fn fail(&mut self, cause: String, cx: &mut Context) {
+        tracing::debug!(parent: &self.span, "failed: {}", sqlhop_capture::printable(&cause));
         if let Some(line) = self.line.take() {
             line.close(CloseCause::Server, &mut cx.network);
         }
@@ -179,11 +199,11 @@ impl Connection {
         for running in self.running.drain(..) {
             let timed_out = running.timed_out.then_some(&Difference::TimedOut);
             running.job.abandon(timed_out.or(difference.as_ref()), reason, &mut cx.tally);
-            cx.ended.push((running.id, now));
+            cx.ended.extend(running.id.map(|id| (id, now)));
         }
         for (id, job) in self.waiting.drain(..) {
             job.abandon(None, reason, &mut cx.tally);
-            cx.ended.push((id, now));
+            cx.ended.extend(id.map(|id| (id, now)));
         }
     }
 
@@ -199,6 +219,7 @@ impl Connection {
         self.take_answers(&mut seen, received_at, cx);
         let redirect = received.inspect_err(|_| self.settle(cx))?;
         if let Some(route) = redirect {
+            tracing::debug!(server = %route.address, "redirected");
             if let Some(line) = self.line.take() {
                 line.close(CloseCause::Client, &mut cx.network);
             }
@@ -234,7 +255,8 @@ impl Connection {
     fn settle(&mut self, cx: &mut Context) {
         for running in self.running.iter_mut().filter(|running| running.open == 0) {
             if let Some(answer) = &running.answer {
-                running.job.answered(answer, running.timed_out, &mut self.session, &mut cx.tally);
+                let Context { keys, tally, .. } = cx;
+                running.job.answered(answer, running.timed_out, &mut self.session, keys, tally);
             }
         }
     }
@@ -250,7 +272,8 @@ impl Connection {
                     "the server does not speak the recorded TDS version and features".into(),
                 ));
             }
-            self.logged_in = true;
+            tracing::debug!(mars, "logged in");
+            (self.logged_in, self.session.mars) = (true, mars);
         }
 
         self.settle(cx);
@@ -264,8 +287,10 @@ impl Connection {
         }
         // Where the server declines MARS, the recorded streams take turns.
         let stream = |job: &Job| if mars { job.stream } else { 0 };
+        let in_the_way =
+            |running: &Running, job: &Job| running.stream == stream(job) || running.id.is_none();
         while let Some(at) = (self.waiting.iter())
-            .position(|(_, job)| self.running.iter().all(|running| running.stream != stream(job)))
+            .position(|(_, job)| !self.running.iter().any(|running| in_the_way(running, job)))
             && let Some((id, job)) = self.waiting.remove(at)
         {
             let stream = stream(&job);
@@ -277,16 +302,16 @@ impl Connection {
     /// Writes the job's next message, or ends its step, no earlier than `read_by`.
     fn start(
         &mut self,
-        id: StepId,
+        id: Option<StepId>,
         mut job: Job,
         stream: u16,
         read_by: Nanos,
         cx: &mut Context,
     ) -> Result<(), Failure> {
-        let next = job.next(&mut self.session, &mut cx.tally).map_err(Failure::Spool)?;
+        let next = job.next(&mut self.session, &cx.keys, &mut cx.tally).map_err(Failure::Spool)?;
         let started = cx.network.now();
         let (Some(message), Some(line)) = (next, &mut self.line) else {
-            cx.ended.push((id, started.max(read_by)));
+            cx.ended.extend(id.map(|id| (id, started.max(read_by))));
             return Ok(());
         };
         let Message { kind, reset, body, cancel, recorded, reading } = message;

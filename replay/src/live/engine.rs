@@ -17,6 +17,7 @@ use sqlhop_net::platform::{self, Poller};
 use super::connection::{Connection, Context};
 use super::feed::{Feed, Origin, Task, Work};
 use super::job::Job;
+use super::keys::LiveKeys;
 use super::line::Network;
 use super::schedule::{Due, Schedule, Slot};
 use super::tally::{Skip, Tally};
@@ -52,7 +53,7 @@ impl Replay {
         let (sender, steps) = mpsc::sync_channel::<Handover>(8);
         std::thread::scope(|scope| {
             scope.spawn(|| {
-                let mut feed = Feed::new(records, &self.options, true);
+                let mut feed = Feed::new(records, &self.options, Some(&self.survey));
                 loop {
                     let handover: Handover = feed.by_ref().take(HANDOVER).collect();
                     let last = handover.as_ref().map_or(true, |steps| steps.len() < HANDOVER);
@@ -85,6 +86,7 @@ impl Replay {
                 cx: Context {
                     network,
                     tally: Tally::default(),
+                    keys: LiveKeys::default(),
                     timeout: self.options.timeout,
                     pause_scale: self.options.plan.pause_scale,
                     ended: Vec::new(),
@@ -253,9 +255,7 @@ impl Engine<'_> {
         *self.tokens.entry(origin.conn).or_insert_with(|| {
             self.opened += 1;
             let token = Token(self.opened);
-            let route = self.cx.network.server.route(origin.login.clone(), origin.mars);
-            let new = Connection::open(route, origin.dialect, token, origin.conn.0, &mut self.cx);
-            self.connections.insert(token, new);
+            self.connections.insert(token, Connection::open(origin, token, &mut self.cx));
             token
         })
     }

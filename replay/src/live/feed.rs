@@ -6,19 +6,23 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use sqlhop_capture::record::{ConnId, Exchange, LoginOutcome, Nanos, Record, RequestKind};
+use smallvec::SmallVec;
+use sqlhop_capture::record::{ConnId, Exchange, Login, LoginOutcome, Nanos, Record, RequestKind};
+use sqlhop_capture::settings::{self, Change, Settings};
 use sqlhop_net::client::default_login;
 use sqlhop_tds::login7::Login7;
-use sqlhop_tds::request::Headers;
 use sqlhop_tds::{Dialect, Version, feature};
 
 use super::bodies::{Bodies, Body};
 use super::guard::Guard;
+use super::inherited::Inherited;
 use super::job::Job;
+use super::keys::{Census, Recent};
 use super::schedule::{Slot, Turn};
+use super::survey::Survey;
 use super::tally::Skip;
-use super::{Effort, Options, Part, Survey};
-use crate::plan::{Fate, Peer, Plan, Step, StepKind};
+use super::{Effort, Options, Part, Writes};
+use crate::plan::{Fate, Peer, Plan, Step, StepId, StepKind};
 
 pub(super) struct Work {
     pub task: Task,
@@ -47,6 +51,8 @@ pub(super) struct Origin {
     pub mars: bool,
     /// Its login is not among the steps that are replayed.
     pub already_open: bool,
+    /// What is then in force in its session.
+    pub settings: Settings,
 }
 
 #[derive(Default)]
@@ -56,6 +62,9 @@ struct Conn {
     /// Requests that wait for the one that they go out with. The next on any stream takes them,
     /// so that a commit on another cannot overtake them.
     held: Option<Job>,
+    /// What the requests that are not replayed have changed since the last that is.
+    missed: Settings,
+    inherited: Inherited,
 }
 
 /// What the plan's reading of the records leaves on the side.
@@ -72,17 +81,34 @@ pub(super) struct Feed<'a> {
     options: &'a Options,
     tee: Rc<RefCell<Tee>>,
     conns: HashMap<ConnId, Conn>,
-    /// What has come out so far.
-    pub survey: Survey,
+    /// What an earlier reading of the whole capture found.
+    known: Option<&'a Survey>,
+    /// Without that, what this reading has found so far.
+    survey: Survey,
+    census: Census,
+    /// The steps that send the exchanges whose keys are used later.
+    key_steps: Recent<(ConnId, u64), StepId>,
 }
 
 impl<'a> Feed<'a> {
-    /// Without `bulk_data`, the steps are good for a survey only.
+    /// Reads the whole capture, and sends nothing.
+    pub fn survey(
+        records: impl Iterator<Item = Record> + 'a,
+        options: &'a Options,
+    ) -> io::Result<Survey> {
+        let mut feed = Self::new(records, options, None);
+        feed.try_for_each(|step| step.map(drop))?;
+        feed.survey.keys = feed.census.conclude();
+        Ok(feed.survey)
+    }
+
+    /// Without what is `known` from a survey, the steps are good for a survey only.
     pub fn new(
         records: impl Iterator<Item = Record> + 'a,
         options: &'a Options,
-        bulk_data: bool,
+        known: Option<&'a Survey>,
     ) -> Self {
+        let bulk_data = known.is_some();
         let tee = Rc::new(RefCell::new(Tee::default()));
         let side = tee.clone();
         let records = records.filter(move |record| {
@@ -100,7 +126,8 @@ impl<'a> Feed<'a> {
             !matches!(record, Record::Fragment(_))
         });
         let plan = Plan::new(Box::new(records) as Box<_>, options.plan.clone());
-        Self { plan, options, tee, conns: HashMap::default(), survey: Survey::default() }
+        let (conns, survey, census, key_steps) = Default::default();
+        Self { plan, options, tee, conns, known, survey, census, key_steps }
     }
 
     fn take(&mut self, mut step: Step) -> io::Result<(Slot, Work)> {
@@ -123,27 +150,53 @@ impl<'a> Feed<'a> {
         }
         self.survey.effort += effort;
         let timed = sends || turn == Turn::Last && step.selected;
+        let sources = self.key_sources(&task, step.id);
+        if !sources.is_empty() {
+            step.wait.joins = step.wait.joins.iter().copied().chain(sources).collect();
+        }
         let (recorded, Step { id, wait, awaited, .. }) = (step.start..step.end, step);
         let slot = Slot { id, conn, turn, recorded, wait, awaited, timed };
         Ok((slot, Work { task, effort }))
     }
 
+    /// The steps of other connections that generate the keys that a task sends.
+    fn key_sources(&self, task: &Task, id: StepId) -> SmallVec<[StepId; 1]> {
+        let Task::Send { job, .. } = task else { return SmallVec::new() };
+        let uses = job.parts.iter().flat_map(|part| {
+            part.keys.iter().filter(|used| used.certain && used.link.conn != part.recorded.conn)
+        });
+        let steps = uses.filter_map(|used| self.key_steps.get(&(used.link.conn, used.link.seq)));
+        let mut steps: SmallVec<_> = steps.copied().filter(|&step| step < id).collect();
+        steps.sort_unstable();
+        steps.dedup();
+        steps
+    }
+
     /// A login that was refused or redirected is not made again: the replay has its own
     /// credentials, and follows its own redirects.
     fn connect(&mut self, step: &Step, lasts: Nanos) -> Task {
+        let conn = self.conns.entry(step.conn()).or_default();
+        conn.inherited =
+            self.known.map(|known| known.inference.of(step.conn())).unwrap_or_default();
+        if let Inherited::Implicit { .. } = conn.inherited {
+            conn.missed.apply(&Change::Set("IMPLICIT_TRANSACTIONS", Some("ON".into())));
+        }
+        let restated = Settings::parse(&step.peer.opened.settings);
+        restated.changes().iter().for_each(|change| conn.missed.apply(change));
+
         let login = step.peer.login.as_ref().filter(|login| {
             login.outcome == LoginOutcome::Accepted && login.tds_version != 0 && !login.opaque
         });
         if login.is_none() || step.peer.opened.midway || !step.selected {
             return Task::Pass(lasts);
         }
-        let origin = origin(&step.peer, dialect(&step.peer, &[]), false, self.options);
+        let origin = origin(&step.peer, Login::dialect(login, &[]), None, self.options);
         self.survey.databases.insert(origin.recorded_database.clone());
-        self.conns.entry(step.conn()).or_default().origin = Some(origin.clone());
+        conn.origin = Some(origin.clone());
         Task::Send { origin, job: Job::default() }
     }
 
-    fn request(&mut self, step: &Step, recorded: Exchange, lasts: Nanos) -> io::Result<Task> {
+    fn request(&mut self, step: &Step, mut recorded: Exchange, lasts: Nanos) -> io::Result<Task> {
         let mut body = {
             let mut tee = self.tee.borrow_mut();
             // A body with a hole in it would be another request.
@@ -152,29 +205,59 @@ impl<'a> Feed<'a> {
             }
             tee.bodies.take(recorded.conn, recorded.seq)
         };
+        let conn = self.conns.entry(recorded.conn).or_default();
+        let dialect = match &conn.origin {
+            Some(origin) => origin.dialect,
+            None => Login::dialect(step.peer.login.as_ref(), &head(&body)?),
+        };
+        let stored = recorded.fidelity.has_request();
+        let changes =
+            settings::changes(&recorded, || Some((body.load().ok().filter(|_| stored)?, dialect)));
+        if self.known.is_none() {
+            self.survey.inference.add(&step.peer.opened, &recorded, &changes);
+        }
+        let transaction_known = conn.inherited.mark(&mut recorded);
         if !step.selected || recorded.kind == RequestKind::ResponseOnly {
+            changes.iter().for_each(|change| conn.missed.apply(change));
             return Ok(Task::Pass(lasts));
         }
         if step.rewrite.fate == Fate::Dropped {
             return Ok(Task::Skip(vec![(recorded, Skip::CommitGrouped)]));
         }
-        let conn = self.conns.entry(recorded.conn).or_default();
-        let dialect = match &conn.origin {
-            Some(origin) => origin.dialect,
-            None => dialect(&step.peer, &head(&body)?),
-        };
-        let verdict = conn.guard.judge(&recorded, &mut body, dialect, self.options)?;
-        self.survey.add(&recorded, &verdict, step.rewrite.cut);
+        let mut verdict = conn.guard.judge(&recorded, &mut body, dialect, self.options)?;
+        if verdict.writes && !transaction_known {
+            verdict.skip.get_or_insert(Skip::SessionUnknown);
+        }
+        // Where nothing is written, no key is generated.
+        let dependencies =
+            self.known.filter(|_| self.options.writes == Writes::Allow).map(|known| &known.keys);
+        let gives = dependencies.and_then(|dependencies| dependencies.gives(&recorded));
+        let mut keys =
+            dependencies.map(|dependencies| dependencies.uses(&recorded)).unwrap_or_default();
+        // A key from before the replayed part is in the data as it was recorded.
+        keys.retain(|used| self.key_steps.get(&(used.link.conn, used.link.seq)).is_some());
+        if gives.is_some() {
+            self.key_steps.insert((recorded.conn, recorded.seq), step.id);
+        }
+        if self.known.is_none() {
+            self.survey.add(&recorded, &verdict, step.rewrite.cut);
+            self.census.add(&recorded);
+        }
 
         let idle = recorded.kind == RequestKind::Attention;
         let origin = match (&conn.origin, verdict.skip) {
             (Some(origin), _) => origin.clone(),
             (None, Some(reason)) if !verdict.switches_database => {
+                changes.iter().for_each(|change| conn.missed.apply(change));
                 return Ok(Task::Skip(vec![(recorded, reason)]));
             }
             (None, None) if idle => return Ok(Task::Pass(0)),
             (None, _) => {
-                let origin = origin(&step.peer, dialect, true, self.options);
+                // A new connection needs no reset, and a USE may have to be mapped.
+                conn.missed.take(|change| *change == Change::Reset);
+                let early = |change: &Change| !matches!(change, Change::Use(name) if !self.options.mapping.allows(name));
+                let origin =
+                    origin(&step.peer, dialect, Some(conn.missed.take(early)), self.options);
                 self.survey.databases.insert(origin.recorded_database.clone());
                 conn.origin.insert(origin).clone()
             }
@@ -186,8 +269,27 @@ impl<'a> Feed<'a> {
         job.stream = step.stream;
         job.begin_before |= step.rewrite.begin_before;
         job.commit_after |= step.rewrite.commit_after;
-        job.parts.push_back(Part { recorded, body, verdict });
-        if step.rewrite.fate == Fate::Held {
+        for change in std::mem::take(&mut conn.missed).changes() {
+            match change {
+                Change::Use(name) => match self.options.mapping.target(name) {
+                    target if self.options.mapping.allows(target) => {
+                        job.missed.apply(&Change::Use(target.into()))
+                    }
+                    _ => job.astray = true,
+                },
+                change => job.missed.apply(change),
+            }
+        }
+        job.parts.push_back(Part {
+            recorded,
+            body,
+            verdict,
+            changes,
+            keys,
+            gives_keys: gives.is_some(),
+        });
+        // Another connection may be waiting for its key.
+        if step.rewrite.fate == Fate::Held && gives != Some(true) {
             conn.held = Some(job);
             return Ok(Task::Pass(0));
         }
@@ -209,20 +311,13 @@ fn head(body: &Body) -> io::Result<Vec<u8>> {
     body.read(0, 1 << 16, &mut head).map(|()| head)
 }
 
-/// Where the login was not seen, a request's first bytes tell.
-fn dialect(peer: &Peer, request: &[u8]) -> Dialect {
-    match peer.login.as_ref().filter(|login| login.tds_version != 0) {
-        Some(login) => Dialect {
-            version: Version(login.tds_version),
-            column_encryption: login.column_encryption,
-            data_classification: login.data_classification,
-        },
-        None if Headers::are_present(request) => Dialect::default(),
-        None => Dialect::of(Version::V7_1),
-    }
-}
-
-fn origin(peer: &Peer, dialect: Dialect, already_open: bool, options: &Options) -> Arc<Origin> {
+/// `settings` are given if the connection was already open.
+fn origin(
+    peer: &Peer,
+    dialect: Dialect,
+    settings: Option<Settings>,
+    options: &Options,
+) -> Arc<Origin> {
     let recorded = peer.login.clone().unwrap_or_default();
     let asked = recorded.options.as_ref().map(|options| options.database.as_str());
     let database = Some(recorded.database.as_str()).filter(|name| !name.is_empty()).or(asked);
@@ -255,5 +350,6 @@ fn origin(peer: &Peer, dialect: Dialect, already_open: bool, options: &Options) 
         })
         .collect();
     let (conn, mars) = (peer.opened.conn, recorded.mars);
-    Arc::new(Origin { conn, recorded_database, login, dialect, mars, already_open })
+    let (already_open, settings) = (settings.is_some(), settings.unwrap_or_default());
+    Arc::new(Origin { conn, recorded_database, login, dialect, mars, already_open, settings })
 }

@@ -5,33 +5,20 @@ use std::collections::VecDeque;
 use std::io;
 
 use smallvec::SmallVec;
-use sqlhop_capture::record::{Exchange, Nanos, Outcome, RequestKind, Reset};
+use sqlhop_capture::keys::{Replacement, replace};
+use sqlhop_capture::record::{CallKind, Exchange, Nanos, Outcome, RequestKind, Reset};
+use sqlhop_capture::settings::{Change, Settings};
+use sqlhop_tds::Dialect;
 use sqlhop_tds::packet::{PacketType, status};
-use sqlhop_tds::request::{TransactionOp, write};
+use sqlhop_tds::request::TransactionOp;
 
 use super::Part;
 use super::bodies::Body;
-use super::compose::{Fault, Handle, Issued};
+use super::compose::{Fault, Handle, mergeable};
+use super::inherited::Control;
+use super::keys::LiveKeys;
+use super::session::Session;
 use super::tally::{Difference, Results, Skip, Tally, has_results};
-
-/// What a connection remembers from one step to the next.
-#[derive(Default)]
-pub(super) struct Session {
-    pub issued: Issued,
-    /// Whether the last recorded request was sent, so that transactions are as they were.
-    in_step: bool,
-    /// Some servers give a transaction no descriptor.
-    in_transaction: bool,
-    /// A transaction that `--commit-every` began is open.
-    grouping: bool,
-    /// An error ended a transaction that goes on in the recording. Its remaining writes would
-    /// each commit by themselves, even if it was rolled back in the end.
-    transaction_lost: bool,
-    /// A `USE` did not take effect, so writes would land in another database than they did.
-    astray: bool,
-    /// The streams on which the server waits for bulk data.
-    expecting_bulk: SmallVec<[u16; 1]>,
-}
 
 pub(super) struct Message {
     pub kind: PacketType,
@@ -54,7 +41,7 @@ pub(super) enum Cancel {
 }
 
 impl Message {
-    fn own(kind: PacketType, payload: Vec<u8>) -> Self {
+    fn own((kind, payload): (PacketType, Vec<u8>)) -> Self {
         Self { kind, reset: 0, body: payload.into(), cancel: None, recorded: 0, reading: 0 }
     }
 }
@@ -65,8 +52,18 @@ pub(super) struct Job {
     pub parts: VecDeque<Part>,
     pub begin_before: bool,
     pub commit_after: bool,
+    /// What the recorded session went through since its last request that is replayed.
+    pub missed: Settings,
+    /// That includes a `USE` of a database that the replay is kept out of.
+    pub astray: bool,
     /// An attention is owed, since the response ended before the recorded one was due.
     pub attention_after: bool,
+    /// A rollback is owed, since an error ended the recorded transaction and not this one.
+    rollback_after: bool,
+    /// A transaction was begun so that the first part's commit does not end the outer one.
+    nested: bool,
+    /// The message under way restores settings.
+    restoring: bool,
     /// How many of `parts` the message under way carries.
     sent: usize,
     origins: SmallVec<[Option<(usize, usize)>; 1]>,
@@ -77,40 +74,57 @@ impl Job {
     pub fn next(
         &mut self,
         session: &mut Session,
+        keys: &LiveKeys,
         tally: &mut Tally,
     ) -> io::Result<Option<Message>> {
         self.sent = 0;
-        if std::mem::take(&mut self.attention_after) {
-            return Ok(Some(Message::own(PacketType::ATTENTION, Vec::new())));
+        let missed = std::mem::take(&mut self.missed);
+        missed.changes().iter().for_each(|change| session.miss(change));
+        session.astray |= std::mem::take(&mut self.astray);
+        let mut message = match self.parts.is_empty() && !missed.changes().is_empty() {
+            true => self.restore(session),
+            false => self.choose(session, keys, tally)?,
+        };
+        if let Some(message) = message.as_mut().filter(|m| m.kind != PacketType::ATTENTION) {
+            tally.sent += 1;
+            if message.kind != PacketType::BULK && session.take_missed_reset() {
+                message.reset = status::RESET;
+            }
         }
-        while let Some(part) = self.parts.front() {
-            let recorded = &part.recorded;
-            let bulk = recorded.kind == RequestKind::Bulk;
+        Ok(message)
+    }
+
+    fn choose(
+        &mut self,
+        session: &mut Session,
+        keys: &LiveKeys,
+        tally: &mut Tally,
+    ) -> io::Result<Option<Message>> {
+        if std::mem::take(&mut self.attention_after) {
+            return Ok(Some(Message::own((PacketType::ATTENTION, Vec::new()))));
+        }
+        if std::mem::take(&mut self.rollback_after) {
+            tracing::debug!("rolling back, as an error did in the recording");
+            return Ok(Some(Message::own(session.transaction(TransactionOp::Rollback))));
+        }
+        while !self.parts.is_empty() {
+            let parts = self.parts.make_contiguous();
+            let count = mergeable(parts).0;
+            for part in &mut parts[..count] {
+                fill_in_keys(part, session.issued.dialect, keys, tally)?;
+            }
+            let bulk = parts[0].recorded.kind == RequestKind::Bulk;
             let expected = session.expecting_bulk.iter().position(|&s| s == self.stream);
-            let skip = part.verdict.skip.or(match () {
-                () if bulk && expected.is_none() => Some(Skip::BulkNotStarted),
-                () if part.verdict.writes && session.transaction_lost => {
-                    Some(Skip::TransactionLost)
-                }
-                () if part.verdict.writes && session.astray && recorded.reset == Reset::No => {
-                    Some(Skip::WrongDatabase)
-                }
-                () => None,
-            });
+            let unexpected = (bulk && expected.is_none()).then_some(Skip::BulkNotStarted);
+            let skip = parts[0].verdict.skip.or(unexpected).or_else(|| session.obstacle(&parts[0]));
             if let Some(at) = expected {
                 session.expecting_bulk.swap_remove(at);
                 if bulk && skip.is_some() {
-                    return Ok(Some(Message::own(PacketType::ATTENTION, Vec::new())));
+                    return Ok(Some(Message::own((PacketType::ATTENTION, Vec::new()))));
                 }
             }
-            // The transaction's BEGIN was before the recording, or in a request that was skipped.
-            let joined_late = skip.is_none()
-                && !std::mem::replace(&mut session.in_step, true)
-                && recorded.in_transaction;
-            // A transaction that the application opened is not the replay's to commit.
-            session.grouping |= self.begin_before && !session.in_transaction;
-            if (std::mem::take(&mut self.begin_before) || joined_late) && !session.in_transaction {
-                return Ok(Some(transaction(&session.issued, TransactionOp::Begin, tally)));
+            if !bulk && let Some(message) = self.prepare(session, skip.is_none()) {
+                return Ok(Some(message));
             }
             let fault = match skip {
                 Some(reason) => Fault::Skip(reason),
@@ -121,18 +135,20 @@ impl Job {
             };
             match (fault, self.parts.pop_front()) {
                 (Fault::Spool(error), _) => return Err(error),
-                (Fault::Skip(reason), Some(part)) => {
-                    tally.skip(&part.recorded, reason);
-                    session.pass(&part.recorded);
-                    session.astray |= part.verdict.switches_database;
-                    session.in_step = false;
+                (Fault::Skip(reason), Some(Part { recorded, verdict, changes, .. })) => {
+                    tally.skip(&recorded, reason);
+                    session.pass(&recorded);
                     // Whether it committed or rolled back is not known, and its locks must go.
-                    let ended = part.recorded.in_transaction && !part.recorded.in_transaction_after;
+                    let ended = recorded.in_transaction && !recorded.in_transaction_after
+                        || std::mem::take(&mut self.nested) && conflicted(&recorded);
+                    let uses = |change: &&Change| matches!(change, Change::Use(_));
+                    changes.iter().filter(|c| !uses(c)).for_each(|change| session.miss(change));
+                    session.astray |= verdict.switches_database;
+                    session.write_failed |= verdict.writes || reason == Skip::PreparedEarlier;
+                    session.in_step = false;
                     if ended && session.in_transaction {
-                        return Ok(Some(transaction(
-                            &session.issued,
-                            TransactionOp::Rollback,
-                            tally,
+                        return Ok(Some(Message::own(
+                            session.transaction(TransactionOp::Rollback),
                         )));
                     }
                 }
@@ -142,10 +158,59 @@ impl Job {
         if std::mem::take(&mut self.commit_after) && std::mem::take(&mut session.grouping) {
             session.transaction_lost = false;
             if session.in_transaction {
-                return Ok(Some(transaction(&session.issued, TransactionOp::Commit, tally)));
+                return Ok(Some(Message::own(session.transaction(TransactionOp::Commit))));
             }
         }
         Ok(None)
+    }
+
+    fn restore(&mut self, session: &mut Session) -> Option<Message> {
+        let batch = session.restore()?;
+        tracing::debug!("restoring the settings of requests that are not sent");
+        self.restoring = true;
+        Some(Message::own((PacketType::BATCH, batch)))
+    }
+
+    /// A message of the replay's own that must go before the first part.
+    fn prepare(&mut self, session: &mut Session, sendable: bool) -> Option<Message> {
+        let stays = self.parts.front()?.recorded.reset == Reset::No;
+        if sendable
+            && stays
+            && let Some(message) = self.restore(session)
+        {
+            return Some(message);
+        }
+        let part = self.parts.front_mut()?;
+        let recorded = &part.recorded;
+        // The transaction's BEGIN was before the recording, or in a request that was skipped.
+        let joined_late =
+            sendable && !std::mem::replace(&mut session.in_step, true) && recorded.in_transaction;
+        // A transaction that the application opened is not the replay's to commit.
+        session.grouping |= self.begin_before && !session.in_transaction;
+        let opens =
+            (std::mem::take(&mut self.begin_before) || joined_late) && !session.in_transaction;
+        if opens && joined_late {
+            session.joined = Some(0);
+        }
+        // This time it may win its conflict, and must still leave nothing behind.
+        let undone = part.verdict.writes
+            && conflicted(recorded)
+            && (!session.in_transaction || Control::of(recorded).commits);
+        // It commits a level that was opened before the replayed part.
+        let inner = session.joined == Some(0)
+            && recorded.calls.first().is_some_and(|call| call.kind == CallKind::Commit)
+            && (recorded.in_transaction_after && recorded.descriptor_issued == 0)
+            && !Control::of(recorded).begins;
+        if !opens && (!sendable || !(undone || inner) || std::mem::replace(&mut self.nested, true))
+        {
+            return None;
+        }
+        if part.recorded.reset == Reset::Connection {
+            part.recorded.reset = Reset::No;
+            part.changes.retain(|change| *change != Change::Reset);
+            session.miss(&Change::Reset);
+        }
+        Some(Message::own(session.transaction(TransactionOp::Begin)))
     }
 
     fn compose(&mut self, session: &mut Session, tally: &mut Tally) -> Result<Message, Fault> {
@@ -169,7 +234,6 @@ impl Job {
             }
             composed.payload.into()
         };
-        tally.sent += u64::from(kind != PacketType::ATTENTION);
         tally.merged += if self.sent > 1 { self.sent as u64 } else { 0 };
 
         let (first, sent) = (&parts[0].recorded, &parts[..self.sent]);
@@ -192,9 +256,11 @@ impl Job {
         live: &Exchange,
         timed_out: bool,
         session: &mut Session,
+        keys: &mut LiveKeys,
         tally: &mut Tally,
     ) {
         session.in_transaction = live.in_transaction_after;
+        session.joined = session.joined.filter(|_| live.in_transaction_after);
         session.issued.descriptor = match live.descriptor_issued {
             _ if !live.in_transaction_after => 0,
             0 => session.issued.descriptor,
@@ -202,7 +268,11 @@ impl Job {
         };
         let sent = &self.parts.make_contiguous()[..self.sent];
         let Some(last) = sent.last() else {
-            tally.own_failures += u64::from(live.errors > 0 || timed_out);
+            let failed = live.errors > 0 || timed_out;
+            match std::mem::take(&mut self.restoring) {
+                true => session.unrestored |= failed,
+                false => tally.own_failures += u64::from(failed),
+            }
             return;
         };
         if last.verdict.opens_bulk && live.errors == 0 && !timed_out {
@@ -218,8 +288,21 @@ impl Job {
         for (index, part) in sent.iter().enumerate() {
             let recorded = &part.recorded;
             session.pass(recorded);
+            // After an insert that failed, `SCOPE_IDENTITY()` gives the one before it.
+            let gives_keys = part.gives_keys && (part.verdict.writes || !session.write_failed);
+            if part.verdict.writes {
+                session.write_failed = live.errors > before.errors || timed_out;
+            }
+            if let (true, RequestKind::Batch, [answer]) =
+                (gives_keys, recorded.kind, &live.calls[..])
+            {
+                keys.add(recorded, 0, answer);
+            }
             let mut difference = None;
             while let Some(((_, number), answer)) = next.filter(|next| next.0.0 == index) {
+                if gives_keys {
+                    keys.add(recorded, number, answer);
+                }
                 if let Some(call) = recorded.calls.get(number) {
                     for handle in Handle::each(call.issued) {
                         if let live @ (1.. | ..-1) = handle.among(answer.issued) {
@@ -249,10 +332,24 @@ impl Job {
                 }
             }
         }
-        if last.verdict.switches_database || sent[0].recorded.reset != Reset::No {
-            session.astray =
-                last.verdict.switches_database && (live.errors > last.recorded.errors || timed_out);
+        let worse = live.errors > last.recorded.errors || timed_out;
+        for change in sent.iter().flat_map(|part| &part.changes) {
+            match change {
+                Change::Impersonate | Change::Revert if worse => session.miss(change),
+                _ => session.follow(change),
+            }
         }
+        if last.verdict.switches_database {
+            session.astray = worse;
+        }
+        let nested = std::mem::take(&mut self.nested);
+        if let Some(inner) = &mut session.joined {
+            let Control { begins, commits, .. } = Control::of(&last.recorded);
+            *inner =
+                (*inner + u32::from(begins) + u32::from(nested)).saturating_sub(commits.into());
+        }
+        self.rollback_after =
+            session.in_transaction && !session.grouping && ended_by_error(&last.recorded);
         let goes_on = session.grouping || last.recorded.in_transaction_after;
         let failed = tally.diverged > diverged && (live.errors > 0 || timed_out);
         session.transaction_lost |= goes_on && failed && !live.in_transaction_after;
@@ -271,31 +368,56 @@ impl Job {
     }
 }
 
-impl Session {
-    /// Notes that a recorded request is behind us, sent or not.
-    fn pass(&mut self, recorded: &Exchange) {
-        // Servers reuse numbers, so an older handle must not answer to this one's.
-        for handle in recorded.calls.iter().flat_map(|call| Handle::each(call.issued)) {
-            self.issued.handles.remove(&handle);
-        }
-        if !self.grouping && (!recorded.in_transaction_after || recorded.descriptor_issued != 0) {
-            self.transaction_lost = false;
-        }
+/// Puts this server's keys in place of the recorded ones. A write that lacks one is not sent, since
+/// the recorded value would tie it to another row.
+fn fill_in_keys(
+    part: &mut Part,
+    dialect: Dialect,
+    keys: &LiveKeys,
+    tally: &mut Tally,
+) -> io::Result<()> {
+    let uses = std::mem::take(&mut part.keys);
+    if uses.is_empty() || part.verdict.skip.is_some() {
+        return Ok(());
     }
+    let body = part.body.load()?;
+    let replaced = |certain: bool| {
+        let known = uses.iter().filter(|used| used.certain == certain).filter_map(|used| {
+            let (call, literal, place) = (used.call, used.link.literal, used.link.place);
+            Some(Replacement { call, literal, place, key: keys.get(used)? })
+        });
+        replace(part.recorded.kind, &body, dialect, &known.collect::<Vec<_>>())
+    };
+    if uses.iter().any(|used| !used.certain) {
+        tally.keys_in_doubt += replaced(false).map_or(0, |(_, differing)| differing);
+    }
+    let all_known = uses.iter().all(|used| !used.certain || keys.get(used).is_some());
+    match replaced(true).filter(|_| all_known || !part.verdict.writes) {
+        Some((body, differing)) => {
+            tally.keys_replaced += differing;
+            part.body = body.into();
+        }
+        None if part.verdict.writes => part.verdict.skip = Some(Skip::KeyNotIssued),
+        None => {}
+    }
+    Ok(())
 }
 
-fn transaction(issued: &Issued, op: TransactionOp, tally: &mut Tally) -> Message {
-    tally.sent += 1;
-    let Issued { dialect, descriptor, .. } = *issued;
-    if dialect.version.is_wide() {
-        return Message::own(PacketType::TRANSACTION, write::transaction(dialect, descriptor, op));
-    }
-    let text = match op {
-        TransactionOp::Begin => "BEGIN TRANSACTION",
-        TransactionOp::Commit => "COMMIT TRANSACTION",
-        _ => "ROLLBACK TRANSACTION",
-    };
-    Message::own(PacketType::BATCH, write::batch(dialect, descriptor, text))
+/// Whether it lost a conflict with another transaction, and nothing of it was left. Outside a
+/// transaction, the statements before the one that lost had committed.
+fn conflicted(recorded: &Exchange) -> bool {
+    let mut errors = recorded.calls.iter().filter_map(|call| call.error.as_ref());
+    errors.any(|error| error.is_conflict())
+        && (recorded.in_transaction || recorded.rows_affected == 0 || Control::of(recorded).begins)
+}
+
+/// Whether an error or a cancel ended the transaction that it ran in.
+fn ended_by_error(recorded: &Exchange) -> bool {
+    let failed = recorded.errors > 0 || recorded.outcome == Outcome::Cancelled;
+    conflicted(recorded)
+        || failed
+            && !recorded.in_transaction_after
+            && (recorded.in_transaction || recorded.descriptor_issued != 0)
 }
 
 fn cancel_of(recorded: &Exchange) -> Option<Cancel> {

@@ -78,10 +78,12 @@ pub struct Measured {
 }
 
 impl Measured {
-    /// Whether the server answered otherwise than in the recording, or not at all.
+    /// Whether the server answered otherwise than in the recording or not at all, or a write
+    /// could not be made as it was.
     pub fn diverged(&self) -> bool {
+        let skipped = |why| self.tally.skipped.contains_key(why);
         self.tally.diverged + self.tally.own_failures > 0
-            || self.tally.skipped.contains_key(&Skip::NoConnection)
+            || [Skip::NoConnection, Skip::SessionUnknown, Skip::KeyNotIssued].iter().any(skipped)
     }
 
     /// The time that the replayer's own lateness added, summed over connections.

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sqlhop_capture::record::{Exchange, Record, Text};
+use sqlhop_capture::record::{Exchange, Text};
 
-use super::feed::Feed;
 use super::guard::Verdict;
-use super::{Effort, Error, Options, Skip, Writes};
+use super::inherited::Inference;
+use super::keys::Dependencies;
+use super::{Effort, Options, Refusal, Skip, Writes};
 use crate::plan::Cut;
 
 /// What a replay under some options would send.
@@ -21,33 +22,19 @@ pub struct Survey {
     pub unseen: u64,
     /// Where the plan ends a batch early, by reason.
     pub cuts: BTreeMap<Cut, u64>,
+    pub(super) keys: Dependencies,
+    pub(super) inference: Inference,
     first_write: Text,
     /// The first database named outside the mapping, and the pattern that names it.
     first_escape: Option<(String, Text)>,
     skipped: BTreeMap<Skip, u64>,
 }
 
-/// Why a capture is not to be replayed.
-#[derive(Debug, PartialEq)]
-pub enum Refusal {
-    Writes {
-        count: u64,
-        first: Text,
-    },
-    Escapes {
-        count: u64,
-        database: String,
-        first: Text,
-    },
-    /// No request can be sent. The reason is the commonest one, if there are any requests.
-    Nothing(Option<Skip>),
-}
-
 impl Survey {
-    pub fn of(records: impl Iterator<Item = Record>, options: &Options) -> Result<Self, Error> {
-        let mut feed = Feed::new(records, options, false);
-        feed.try_for_each(|step| step.map(drop)).map_err(Error::Spool)?;
-        Ok(feed.survey)
+    /// Requests that returned what may be a generated key before a write, where the capture does
+    /// not say whether that key was sent back.
+    pub fn unlinked_keys(&self) -> u64 {
+        self.keys.unlinked
     }
 
     pub(super) fn add(&mut self, recorded: &Exchange, verdict: &Verdict, cut: Option<Cut>) {
@@ -70,13 +57,14 @@ impl Survey {
         }
     }
 
-    pub(super) fn check(&self, writes: Writes) -> Result<(), Refusal> {
-        if writes == Writes::Refuse && self.writes > 0 {
+    pub(super) fn check(&self, options: &Options) -> Result<(), Refusal> {
+        if options.writes == Writes::Refuse && self.writes > 0 {
             return Err(Refusal::Writes { count: self.writes, first: self.first_write.clone() });
         }
         if let Some((database, first)) = self.first_escape.clone() {
             let count = self.skipped.get(&Skip::EscapesMapping).copied().unwrap_or(0);
-            return Err(Refusal::Escapes { count, database, first });
+            let mapped = options.mapping.moves(&database);
+            return Err(Refusal::Escapes { count, database, mapped, first });
         }
         let commonest = self.skipped.iter().max_by_key(|(_, count)| **count).map(|(why, _)| *why);
         // Skipping is what was asked for, so a capture that only writes gets its account.

@@ -27,6 +27,9 @@ pub enum Skip {
     BulkNotStarted,
     TransactionLost,
     WrongDatabase,
+    OtherUser,
+    SessionUnknown,
+    KeyNotIssued,
     NoConnection,
     CommitGrouped,
     Interrupted,
@@ -43,6 +46,13 @@ impl fmt::Display for Skip {
             Self::HandleNotIssued => "the call that prepares its handle was skipped or failed",
             Self::HandleInDynamicSql => "it names a handle inside dynamic SQL",
             Self::WrongDatabase => "a write after a USE that was skipped or failed",
+            Self::OtherUser => "a write after a change of user that was skipped or failed",
+            Self::SessionUnknown => {
+                "a write that depends on session settings that are not known, or could not be set"
+            }
+            Self::KeyNotIssued => {
+                "a write with a generated key whose own request was skipped or failed"
+            }
             Self::Encrypted => "recorded encrypted, with times and sizes only",
             Self::Truncated => "not recorded whole",
             Self::Masked => "a password or value in it was masked",
@@ -120,7 +130,7 @@ impl fmt::Display for Difference {
 pub(super) struct Results<'a> {
     rows: u64,
     rows_affected: u64,
-    errors: u32,
+    pub errors: u32,
     error: Option<&'a ServerError>,
 }
 
@@ -185,6 +195,10 @@ pub struct Tally {
     pub unmerged: BTreeMap<&'static str, u64>,
     /// Begins and commits of the replay's own that failed.
     pub own_failures: u64,
+    /// Generated keys that were sent with this server's value, since it differed.
+    pub keys_replaced: u64,
+    /// Values that were sent as recorded, though they may be keys that differ on this server.
+    pub keys_in_doubt: u64,
     divergences: HashMap<(Text, &'static str), Divergence>,
 }
 
@@ -206,11 +220,13 @@ impl Tally {
 
     pub(super) fn skip(&mut self, recorded: &Exchange, reason: Skip) {
         if recorded.kind.is_request() {
+            tracing::debug!(seq = recorded.seq, "skipped: {reason}");
             *self.skipped.entry(reason).or_default() += 1;
         }
     }
 
     pub(super) fn diverge(&mut self, pattern: Text, first: Difference) {
+        tracing::debug!(kind = first.kind(), "a request diverged");
         self.diverged += 1;
         let (key, order) = ((pattern.clone(), first.kind()), self.divergences.len());
         if order < MAX_DIVERGENCES || self.divergences.contains_key(&key) {

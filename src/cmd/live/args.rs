@@ -1,6 +1,6 @@
 //! The flags of a replay on a server.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sqlhop_link::units;
@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(long, requires = "server", conflicts_with = "read_only")]
     pub(super) allow_writes: bool,
 
-    /// Send only the requests that are known to read
+    /// Send only the requests that are known to read, or to write to their own #temp tables
     #[arg(long, requires = "server")]
     pub(super) read_only: bool,
 
@@ -56,6 +56,10 @@ impl Args {
     /// Whether to replay on a server, and not to simulate.
     pub fn wanted(&self) -> bool {
         self.server.is_given()
+    }
+
+    pub(super) fn script_name(&self) -> &Path {
+        self.before_each.as_deref().unwrap_or(Path::new(""))
     }
 }
 

@@ -4,11 +4,11 @@ mod args;
 mod progress;
 mod summary;
 mod view;
+mod wording;
 
-use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, bail};
 use sqlhop_capture::file::{self, Recorder};
@@ -16,7 +16,7 @@ use sqlhop_capture::record::{LinkSettings, Nanos, Origin};
 use sqlhop_link::{Delay, text_file};
 use sqlhop_net::ConnectionString;
 use sqlhop_net::client::{Blocking, ClientError, Server, default_login};
-use sqlhop_replay::live::{Mapping, Measured, Options, Refusal, Replay, Script, Survey, Writes};
+use sqlhop_replay::live::{Error, Measured, Options, Replay, Request, Writes};
 
 pub use args::Args;
 use progress::Progress;
@@ -36,44 +36,20 @@ pub fn run(args: &Args, inputs: &Inputs) -> anyhow::Result<ExitCode> {
     }
     if let Some(path) = &args.capture {
         // Now, and not after `--before-each` has run.
-        output::refuse_input(path, &inputs.files)?;
+        let given =
+            inputs.files.iter().chain(&args.before_each).cloned().chain(inputs.link.files());
+        output::refuse_input(path, &given.collect::<Vec<_>>())?;
         if path.is_file() && !args.force {
             bail!("{} exists; choose another name, or add --force", path.display());
         }
     }
-    let (replay, mapping) = guard(args, inputs, &settings)?;
-    let writes = args.allow_writes && replay.survey().writes > 0;
-    if writes && runs > 1 && args.before_each.is_none() && !args.self_cleaning {
-        return Err(exit::usage(format!(
-            "each of the {runs} runs would write on top of the last; give --before-each FILE.sql \
-             to reset the data, or --self-cleaning if the capture cleans up after itself"
-        )));
-    }
-    let script = args.before_each.as_deref().map(|path| script(path, &mapping)).transpose()?;
+    let replay = prepare(args, inputs, &settings, runs)?;
     let forecasts = inputs.forecast()?;
     let mut unbatched = unbatched(inputs)?.into_iter();
 
     let settings = args.server.connection()?.unwrap_or(settings);
     let server = Server::new(&settings).map_err(|error| exit::usage(error.to_string()))?;
-    let databases: Vec<&str> =
-        replay.survey().databases.iter().map(|d| mapping.target(d)).collect();
-    let home = match (settings.database.as_deref(), &databases[..]) {
-        (Some(named), _) => named,
-        (None, [first, rest @ ..]) if script.is_none() || rest.iter().all(|d| d == first) => first,
-        (None, []) if script.is_none() => "",
-        _ => {
-            return Err(exit::usage(
-                "the capture uses several databases, so --before-each needs to know where to \
-                 start; map each with --map-database, and add Database= to the connection string",
-            ));
-        }
-    };
-    if script.is_some() && mapping.moves(home) {
-        return Err(exit::usage(format!(
-            "--before-each would run in {home}, which the mapping keeps the replay out of; \
-             change Database= in the connection string"
-        )));
-    }
+    let (databases, home) = (replay.databases(), replay.home());
     let first = connect(&server, home)?;
     let path_rtt = first.path_rtt();
     let mut summary = Summary::new(inputs, &server, first.granted(), &databases, path_rtt);
@@ -93,9 +69,11 @@ pub fn run(args: &Args, inputs: &Inputs) -> anyhow::Result<ExitCode> {
     // Round by round, so that a server that drifts does not favour one RTT.
     'runs: for _ in 0..args.runs {
         for row in &mut summary.rows {
-            let reset = script.as_ref().map_or(Ok(()), |script| {
+            let reset = replay.script().map_or(Ok(()), |script| {
                 progress.resetting();
-                reset(script, connect(&server, home)?, args, &progress)
+                let ran = script
+                    .run(&mut connect(&server, home)?, args.timeout, || !progress.interrupted());
+                ran.map_err(|error| wording::failed_reset(error, args.script_name()))
             });
             if progress.interrupted() {
                 break 'runs;
@@ -113,7 +91,7 @@ pub fn run(args: &Args, inputs: &Inputs) -> anyhow::Result<ExitCode> {
     summary.interrupted = progress.finish();
 
     if failure.is_none() || summary.rows.iter().any(|row| !row.runs.is_empty()) {
-        summary.explain(replay.survey(), &mapping, args.allow_writes);
+        summary.explain(&replay);
         if inputs.json {
             text::print_json(&summary.json())?;
         } else {
@@ -129,71 +107,44 @@ pub fn run(args: &Args, inputs: &Inputs) -> anyhow::Result<ExitCode> {
     }
 }
 
-/// Reads the whole capture, and refuses it if it could do damage. Nothing has been dialled yet.
-fn guard(
+/// Nothing has been dialled yet.
+fn prepare(
     args: &Args,
     inputs: &Inputs,
     settings: &ConnectionString,
-) -> anyhow::Result<(Replay, Mapping)> {
-    let mut reader = input::open(&inputs.files)?;
-    if reader.headers().iter().any(|header| header.redacted) {
-        bail!(
-            "a redacted capture has lost its values, so it cannot be sent to a server; replay \
-             the original, or leave out --server to simulate this one"
-        );
-    }
-    let mut options = Options {
+    runs: u64,
+) -> anyhow::Result<Replay> {
+    let script = args
+        .before_each
+        .as_deref()
+        .map(|path| text_file::read(path, MAX_SCRIPT_BYTES))
+        .transpose()?;
+    let options = Options {
         plan: inputs.plan_options()?,
         writes: match (args.allow_writes, args.read_only) {
             (_, true) => Writes::Skip,
             (true, _) => Writes::Allow,
             _ => Writes::Refuse,
         },
-        mapping: Mapping::default(),
         packet_size: inputs.packet_size,
         timeout: args.timeout.as_nanos().try_into().unwrap_or(Nanos::MAX),
+        ..Options::default()
     };
-    let mut survey = Survey::of(&mut reader, &options)?;
+    let request = Request {
+        files: &inputs.files,
+        database: settings.database.as_deref(),
+        map_database: args.map_database.clone(),
+        runs,
+        before_each: script.as_deref(),
+        self_cleaning: args.self_cleaning,
+    };
+    let mut reader = input::open(&inputs.files)?;
+    let replay = Replay::prepare(&mut reader, options, request);
     input::warn(&reader);
-    let named = settings.database.as_deref().filter(|name| !name.is_empty());
-    options.mapping = Mapping::new(&survey.databases, args.map_database.clone(), named)
-        .map_err(|error| exit::usage(error.to_string()))?;
-    if options.mapping.in_force() {
-        survey = Survey::of(input::open(&inputs.files)?, &options)?;
-    }
-    let mapping = options.mapping.clone();
-    let replay =
-        Replay::new(options, survey).map_err(|why| refuse(&why, &settings.server, &mapping))?;
-    Ok((replay, mapping))
-}
-
-fn refuse(refusal: &Refusal, server: &str, mapping: &Mapping) -> anyhow::Error {
-    let requests = |count| text::counted(count, "request");
-    match refusal {
-        Refusal::Writes { count, first } => exit::usage(format!(
-            "{} may write to {server} (the first: {}); add --allow-writes if its data may be \
-             changed, or --read-only to send only the reads",
-            requests(*count),
-            text::fit(first, 60)
-        )),
-        Refusal::Escapes { count, database, first } => exit::usage(format!(
-            "{} would leave the mapped databases on {server} (the first names {database}: {}); \
-             restore a copy under the recorded names on another server{}",
-            requests(*count),
-            text::fit(first, 60),
-            match mapping.moves(database) {
-                true => String::new(),
-                false => format!(", or allow it with --map-database {database}={database}"),
-            }
-        )),
-        Refusal::Nothing(Some(reason)) => anyhow::anyhow!(
-            "no request of this capture can be sent (most: {reason}); record it again through \
-             `sqlhop proxy` with --tls inspect, from before the application connects"
-        ),
-        Refusal::Nothing(None) => anyhow::anyhow!(
-            "there is no request to send; check the capture and the filters with `sqlhop report`"
-        ),
-    }
+    replay.map_err(|error| match error {
+        Error::Refused(why) => wording::refusal(&why, &settings.server, args.script_name()),
+        error => error.into(),
+    })
 }
 
 /// The predicted times without batching, if there is any.
@@ -206,40 +157,11 @@ fn unbatched(inputs: &Inputs) -> anyhow::Result<Vec<f64>> {
     Ok(plain.forecast()?.iter().map(|run| run.predicted_s).collect())
 }
 
-fn script(path: &Path, mapping: &Mapping) -> anyhow::Result<Script> {
-    let script = Script::parse(&text_file::read(path, MAX_SCRIPT_BYTES)?, mapping);
-    script.map_err(|error| exit::usage(format!("{}: {error}", path.display())))
-}
-
 fn connect(server: &Arc<Server>, database: &str) -> anyhow::Result<Blocking> {
     Blocking::connect(server, default_login(database), false).map_err(|error| match error {
         ClientError::Dial(error) => anyhow::anyhow!("{error}"),
         error => anyhow::anyhow!("cannot log in to {}: {error}", server.address),
     })
-}
-
-fn reset(
-    script: &Script,
-    mut to: Blocking,
-    args: &Args,
-    progress: &Progress,
-) -> anyhow::Result<()> {
-    let name = args.before_each.as_deref().unwrap_or(Path::new("")).display();
-    for (line, sql) in script.batches() {
-        let started = Instant::now();
-        let patient = || !progress.interrupted() && started.elapsed() < args.timeout;
-        match to.batch(sql, patient) {
-            Ok(_) => {}
-            Err(ClientError::TimedOut) => {
-                bail!("the batch at line {line} of {name} timed out; raise --timeout if it is slow")
-            }
-            Err(error) => bail!("the batch at line {line} of {name} failed with {error}"),
-        }
-    }
-    if to.batch("SELECT 1 WHERE @@TRANCOUNT > 0", || !progress.interrupted())? > 0 {
-        bail!("{name} leaves a transaction open, which undoes it; add a COMMIT");
-    }
-    Ok(())
 }
 
 fn measure(

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sqlhop_capture::record::{LinkSettings, Nanos, seconds};
 use sqlhop_net::client::{Granted, Server};
 use sqlhop_replay::forecast::Run;
-use sqlhop_replay::live::{Mapping, Measured, Skip, Survey};
+use sqlhop_replay::live::{Measured, Replay, Skip, Writes};
 
 use crate::report::Inputs;
 use crate::text;
@@ -104,7 +104,9 @@ impl Summary {
     }
 
     /// Adds the doubts about the measurement, each with its remedy.
-    pub fn explain(&mut self, survey: &Survey, mapping: &Mapping, writes_sent: bool) {
+    pub fn explain(&mut self, replay: &Replay) {
+        let (survey, mapping) = (replay.survey(), &replay.options().mapping);
+        let writes_sent = replay.options().writes == Writes::Allow;
         self.cuts = survey.cuts.iter().map(|(cut, count)| (cut.to_string(), *count)).collect();
         let time = |nanos| text::duration(seconds(nanos));
         let mut warnings = Vec::new();
@@ -140,6 +142,33 @@ impl Summary {
                 "the predicted time includes the skipped requests, and the measured time does not"
                     .into(),
             );
+        }
+        if writes_sent && self.runs().any(|run| !run.tally.skipped.keys().all(asked_for)) {
+            warnings.push(
+                "with requests skipped, the tables may not hold what the application left".into(),
+            );
+        }
+        if self.runs().any(|run| run.tally.skipped.contains_key(&Skip::SessionUnknown)) {
+            warnings.push(
+                "a session's settings, such as implicit transactions, were made before the replayed \
+                 part and could not be restored; record and replay from before the application connects"
+                    .into(),
+            );
+        }
+        if writes_sent && survey.unlinked_keys() > 0 {
+            warnings.push(format!(
+                "{} returned what may be a generated key, and this capture does not say where the \
+                 application sent it back, so rows may now belong to another parent; record or \
+                 import the traffic with this version of sqlhop",
+                text::counted(survey.unlinked_keys(), "request")
+            ));
+        }
+        if let Some(count @ 1..) = self.runs().map(|run| run.tally.keys_in_doubt).max() {
+            warnings.push(format!(
+                "{} went out as recorded that may be a generated key, or may equal one by chance, \
+                 and this server generated another; check that rows belong to the right parent",
+                text::counted(count, "value")
+            ));
         }
         if mapping.in_force() && writes_sent && survey.unseen > 0 {
             warnings.push(format!(
@@ -195,6 +224,7 @@ impl Summary {
         value["diverged"] = json!(tally.diverged);
         value["skipped"] = json!(tally.skipped_total());
         value["merged"] = json!(tally.merged);
+        value["keys_replaced"] = json!(tally.keys_replaced);
         value["late_s"] = json!(seconds(run.late()));
         value["skips"] = (tally.skipped.iter())
             .map(|(why, count)| json!({"reason": why, "text": why.to_string(), "count": count}))

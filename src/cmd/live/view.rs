@@ -1,14 +1,13 @@
 //! The summary for a terminal.
 
-use comfy_table::{CellAlignment, Table, presets};
 use sqlhop_capture::record::seconds;
 use sqlhop_replay::forecast::Run;
 use sqlhop_replay::live::Measured;
 
 use super::summary::{Row, Summary};
+use crate::page::{self, WIDTH};
 use crate::text::{self, count, duration};
 
-const WIDTH: usize = 100;
 const DIVERGENCES_SHOWN: usize = 10;
 
 pub fn render(summary: &Summary) -> String {
@@ -60,30 +59,29 @@ fn table(rows: &[Row]) -> String {
     let repeated = rows.iter().any(|row| row.runs.len() > 1);
     let batched = rows.iter().any(|row| row.unbatched_s.is_some());
     let range = |low, high| format!("{} - {}", duration(low), duration(high));
-    let mut table = Table::new();
-    table.load_preset(presets::NOTHING);
+    let (mut headings, mut cells) = (Vec::new(), Vec::new());
     for row in rows {
         let (forecast, spread) = (&row.forecast, row.spread());
         let (median, tally) = (spread.map(|spread| spread[1]), row.worst().map(|run| &run.tally));
         let off = |measured: f64| format!("{:+.1}%", (forecast.predicted_s / measured - 1.0) * 1e2);
         let columns = [
-            (true, "RTT", Some(added(row))),
-            (batched, "predicted unbatched", row.unbatched_s.map(duration)),
-            (true, "predicted", Some(duration(forecast.predicted_s))),
+            (true, ">RTT", Some(added(row))),
+            (batched, ">predicted unbatched", row.unbatched_s.map(duration)),
+            (true, ">predicted", Some(duration(forecast.predicted_s))),
             // There is no room for every column.
-            (!(batched && repeated), "range", Some(range(forecast.low_s, forecast.high_s))),
-            (true, if repeated { "median" } else { "measured" }, median.map(duration)),
-            (repeated, "spread", spread.map(|spread| range(spread[0], spread[2]))),
-            (true, "off by", median.filter(|&median| median > 0.0).map(off)),
-            (true, "sent", tally.map(|tally| count(tally.sent))),
-            (true, "diverged", tally.map(|tally| count(tally.diverged))),
+            (!(batched && repeated), ">range", Some(range(forecast.low_s, forecast.high_s))),
+            (true, if repeated { ">median" } else { ">measured" }, median.map(duration)),
+            (repeated, ">spread", spread.map(|spread| range(spread[0], spread[2]))),
+            (true, ">off by", median.filter(|&median| median > 0.0).map(off)),
+            (true, ">sent", tally.map(|tally| count(tally.sent))),
+            (true, ">diverged", tally.map(|tally| count(tally.diverged))),
         ];
-        let shown = columns.iter().filter(|column| column.0);
-        table.set_header(shown.clone().map(|column| column.1));
-        table.add_row(shown.map(|column| column.2.as_deref().unwrap_or("-")));
+        let shown = columns.into_iter().filter(|column| column.0);
+        let row: Vec<String>;
+        (headings, row) = shown.map(|column| (column.1, column.2.unwrap_or("-".into()))).unzip();
+        cells.push(row);
     }
-    table.column_iter_mut().for_each(|column| column.set_cell_alignment(CellAlignment::Right));
-    table.trim_fmt()
+    page::table(WIDTH, &headings, cells).join("\n")
 }
 
 fn account(summary: &Summary, run: &Measured) -> Vec<String> {
@@ -104,6 +102,9 @@ fn account(summary: &Summary, run: &Measured) -> Vec<String> {
     }
     if tally.merged > 0 {
         lines.push(item(tally.merged, "went out in batches"));
+    }
+    if tally.keys_replaced > 0 {
+        lines.push(item(tally.keys_replaced, "generated keys went out with this server's value"));
     }
     let mut list = |title: &str, items: Vec<String>| {
         if !items.is_empty() {

@@ -19,6 +19,7 @@ const MAX_REQUEST: u64 = 64 << 20;
 #[derive(Clone, Debug, Default)]
 pub(super) struct Verdict {
     pub skip: Option<Skip>,
+    /// It may change more than its session and that session's own temporary tables.
     pub writes: bool,
     /// It runs a procedure or dynamic SQL.
     pub unseen: bool,
@@ -37,6 +38,8 @@ pub(super) struct Guard {
     handles: HashMap<Handle, Known>,
     /// The last statement that an RPC carried, since loops repeat it.
     last: Option<(String, Access)>,
+    /// The streams whose last request was an `INSERT BULK` into a `#temp` table.
+    temporary_bulk: Vec<u16>,
 }
 
 /// The statement behind a recorded handle.
@@ -66,6 +69,9 @@ impl Guard {
             }
             (_, RequestKind::Attention) => Ok(Access::Read),
             _ if body.len() == 0 && recorded.kind != RequestKind::Bulk => Err(Skip::Truncated),
+            (_, RequestKind::Bulk) if self.temporary_bulk.contains(&recorded.stream) => {
+                Ok(Access::TempWrite)
+            }
             (_, RequestKind::Bulk) => Ok(Access::Write),
             _ if body.len() > MAX_REQUEST => Err(Skip::Truncated),
             (_, RequestKind::Batch) => {
@@ -83,7 +89,11 @@ impl Guard {
             },
             _ => Err(Skip::Undecoded),
         };
-        verdict.writes = access.is_ok_and(|access| access != Access::Read);
+        self.temporary_bulk.retain(|&stream| stream != recorded.stream);
+        if verdict.opens_bulk && access == Ok(Access::TempWrite) {
+            self.temporary_bulk.push(recorded.stream);
+        }
+        verdict.writes = access.is_ok_and(|access| access > Access::TempWrite);
         verdict.skip = access.err().or(match () {
             () if verdict.writes && options.writes != Writes::Allow => Some(Skip::MayWrite),
             () => verdict.escape.as_ref().map(|_| Skip::EscapesMapping),
@@ -213,7 +223,8 @@ impl Guard {
         let text = call.text().filter(|_| in_place);
         // The server pastes the declaration between brackets, in front of the statement.
         let declared = param(layout.declaration).and_then(|param| param.text());
-        let Some(text) = text.filter(|_| declared.as_deref().is_none_or(stays_in_brackets)) else {
+        let Some(text) = text.filter(|_| declared.as_deref().is_none_or(sql::stays_in_brackets))
+        else {
             let texts = call.params.iter().filter_map(|param| param.text());
             texts.for_each(|text| check_names(&text, mapping, verdict));
             return Ok(Access::Unknown);
@@ -247,16 +258,6 @@ fn check_names(text: &str, mapping: &Mapping, verdict: &mut Verdict) {
         let outside = sql::databases_named(text).into_iter().find(|name| !mapping.allows(name));
         verdict.escape = outside.map(Into::into);
     }
-}
-
-fn stays_in_brackets(declaration: &str) -> bool {
-    let mut lexer = Lexer::new(declaration);
-    let depth = lexer.try_fold(0u32, |depth, token| match token.text {
-        "(" => Some(depth + 1),
-        ")" => depth.checked_sub(1),
-        _ => Some(depth),
-    });
-    depth == Some(0) && !lexer.is_unterminated() && !declaration.contains("--")
 }
 
 /// The databases that follow a `USE`.

@@ -12,6 +12,7 @@ const READS: &[&str] = &[
     "BEGIN TRAN; SELECT 1; IF @@TRANCOUNT > 0 COMMIT",
     "EXEC sp_executesql N'EXEC(''SELECT 1'')'",
     "exec [sys].sp_datatype_info_100 12",
+    "SELECT * INTO #u FROM t; UPDATE #u SET a = 1; DROP TABLE #u",
     "SELECT deleted_at, update_count FROM inserts",
 ];
 
@@ -35,7 +36,11 @@ const WRITES: &[&str] = &[
     "SELECT '/*' DELETE t --*/",
     "SELECT [']; DELETE t --']",
     "SELECT * INTO u FROM t",
-    "SELECT * INTO #u FROM t",
+    "SELECT * INTO ##u FROM t",
+    "INSERT #t EXEC wipe",
+    "DELETE #t OUTPUT deleted.a INTO t",
+    "DELETE #t FROM t AS #t",
+    "SET NOCOUNT ON DELETE no",
     "SELECT NEXT /* */ VALUE FOR s",
     "WITH c AS (SELECT * FROM t) DELETE FROM c",
     "WITH c AS (SELECT 1 AS n) UPDATE t SET a = 1",

@@ -1,0 +1,72 @@
+//! All that is checked before a server is dialled.
+
+use std::path::PathBuf;
+
+use sqlhop_capture::file::Reader;
+
+use super::feed::Feed;
+use super::{Error, Mapping, Options, Refusal, Replay, Script, Writes};
+
+/// What a user asks for, besides the [`Options`] of each run.
+#[derive(Clone, Debug, Default)]
+pub struct Request<'a> {
+    /// The capture, which is read again for each run.
+    pub files: &'a [PathBuf],
+    /// The connection string's database.
+    pub database: Option<&'a str>,
+    /// Recorded databases, and the ones to replay them in.
+    pub map_database: Vec<(String, String)>,
+    /// In all, over every link.
+    pub runs: u64,
+    /// The text of a script that resets the data before each run.
+    pub before_each: Option<&'a str>,
+    /// The capture leaves the data as it found it.
+    pub self_cleaning: bool,
+}
+
+impl Replay {
+    /// Reads the whole capture through `reader`, and refuses it if it could do damage. The mapping
+    /// in `options` is replaced by the one that `request` asks for.
+    pub fn prepare(
+        reader: &mut Reader,
+        mut options: Options,
+        request: Request<'_>,
+    ) -> Result<Self, Error> {
+        if reader.headers().iter().any(|header| header.redacted) {
+            return Err(Refusal::Redacted.into());
+        }
+        options.mapping = Mapping::default();
+        let mut survey = Feed::survey(reader, &options).map_err(Error::Spool)?;
+        let named = request.database.filter(|name| !name.is_empty());
+        options.mapping = Mapping::new(&survey.databases, request.map_database, named)
+            .map_err(Refusal::Mapping)?;
+        if options.mapping.in_force() {
+            survey = Feed::survey(Reader::open(request.files)?, &options).map_err(Error::Spool)?;
+        }
+        survey.check(&options)?;
+
+        let resets = request.before_each.is_some() || request.self_cleaning;
+        if options.writes == Writes::Allow && survey.writes > 0 && request.runs > 1 && !resets {
+            return Err(Refusal::NoReset { runs: request.runs }.into());
+        }
+        let script = request.before_each.map(|text| Script::parse(text, &options.mapping));
+        let script = script.transpose().map_err(Refusal::Script)?;
+        let mut replay = Self { options, survey, script, home: String::new() };
+        replay.home = replay.choose_home(request.database)?.into();
+        Ok(replay)
+    }
+
+    fn choose_home<'a>(&'a self, named: Option<&'a str>) -> Result<&'a str, Refusal> {
+        let scripted = self.script.is_some();
+        let home = match (named, &self.databases()[..]) {
+            (Some(named), _) => named,
+            (None, [first, rest @ ..]) if !scripted || rest.iter().all(|d| d == first) => first,
+            (None, []) if !scripted => "",
+            _ => return Err(Refusal::ScriptHomeUnknown),
+        };
+        if scripted && self.options.mapping.moves(home) {
+            return Err(Refusal::ScriptHomeMapped(home.into()));
+        }
+        Ok(home)
+    }
+}
