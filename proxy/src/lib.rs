@@ -2,11 +2,16 @@
 //!
 //! This crate is internal to sqlhop: its items change without notice.
 
+mod config;
 pub mod control;
+mod lock;
 mod relay;
 mod service;
 mod session;
+mod shared;
 mod warning;
 
-pub use service::{Config, Handle, Proxy, StartError, Stats, Stopped, TlsMode};
+pub use config::{Config, TlsMode};
+pub use service::{Handle, Proxy, StartError, Stopped};
+pub use shared::Stats;
 use warning::Warning;

@@ -67,6 +67,23 @@ impl fmt::Debug for Login7 {
     }
 }
 
+/// For a log: how the login is made, and nothing of who makes it.
+impl fmt::Display for Login7 {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self.flags & flags::INTEGRATED_SECURITY {
+            _ if self.has_feature(feature::FEDERATED_AUTH) => "federated",
+            0 => "SQL",
+            _ => "Windows",
+        };
+        let features: Vec<u8> = self.features.iter().map(|feature| feature.0).collect();
+        write!(
+            f,
+            "{kind} authentication, TDS {:08X}, library {:?}, packets of {}, features {features:?}",
+            self.version.0, self.library, self.packet_size
+        )
+    }
+}
+
 impl Login7 {
     pub fn parse(payload: &[u8]) -> Result<Self, Error> {
         let word = |at| Cursor::starting(payload, at).u32();

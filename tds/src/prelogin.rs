@@ -1,5 +1,7 @@
 //! PRELOGIN (2.2.6.5), and the encryption that its two messages agree on.
 
+use std::fmt;
+
 use crate::Error;
 use crate::cursor::Cursor;
 
@@ -92,6 +94,23 @@ impl Prelogin {
     }
 }
 
+/// For a log: what is asked or granted, without names and ids.
+impl fmt::Display for Prelogin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(&[major, minor, high, low, ..]) = self.get(option::VERSION) {
+            write!(f, "version {major}.{minor}.{}, ", u16::from_be_bytes([high, low]))?;
+        }
+        let encryption = match self.encryption() {
+            encrypt::OFF => "off",
+            encrypt::ON => "on",
+            encrypt::REQUIRED => "required",
+            _ => "not supported",
+        };
+        write!(f, "encryption {encryption}, MARS {}", if self.mars() { "on" } else { "off" })
+    }
+}
+
+/// How much of a connection is encrypted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Negotiated {
     Plain,

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
+use sqlhop_stand_in::{Encryption, Options, StandIn};
 use sqlhop_tds::token::Routing;
 
 use super::inserts::{Way, insert};
 use super::*;
-use sqlhop_stand_in::{Encryption, Options, StandIn};
 
 fn target(server: &StandIn, more: &str) -> Target {
     Target::new(format!("{};{more}", server.connection_string()).parse().unwrap(), Stop::new())

@@ -10,6 +10,8 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use sqlhop_capture::record::Nanos;
+use tracing::debug;
+use tracing::field::display;
 
 pub const DEFAULT_PORT: u16 = 1433;
 /// The most that DNS allows.
@@ -88,7 +90,10 @@ impl Address {
         found: &[SocketAddr],
         timeout: Duration,
     ) -> Result<mio::net::TcpStream, DialError> {
-        dial::first(found, timeout).map_err(|cause| self.unreachable(cause))
+        debug!(addresses = ?found, "dialling {self}");
+        let stream = dial::first(found, timeout).map_err(|cause| self.unreachable(cause))?;
+        debug!(address = stream.peer_addr().ok().map(display), "connected");
+        Ok(stream)
     }
 
     /// The round trip to the server: the least of a few TCP handshakes. It blocks.

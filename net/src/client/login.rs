@@ -171,6 +171,7 @@ impl Granted {
                 accepted = true;
             }
             Token::Error(error) if refusal.is_none() => {
+                tracing::debug!(error.number, error.state, "login refused");
                 let message = error.text.to_string();
                 refusal = Some(ClientError::Refused { number: error.number, message });
             }

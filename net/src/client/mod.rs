@@ -16,6 +16,7 @@ use sqlhop_tds::login7::Login7;
 use sqlhop_tds::packet::{self, PacketType};
 use sqlhop_tds::prelogin::{self, Negotiated, Prelogin, encrypt, option};
 use sqlhop_tds::smp;
+use tracing::debug;
 
 pub use blocking::Blocking;
 pub use error::ClientError;
@@ -81,6 +82,7 @@ impl Client {
             .with(option::INSTANCE, &[0])
             .with(option::THREAD_ID, &[0; 4])
             .with(option::MARS, &[client.route.mars.into()]);
+        debug!("pre-login to the server: {prelogin}");
         client.queue(PacketType::PRELOGIN, &prelogin.encode());
         Ok(client)
     }
@@ -136,6 +138,9 @@ impl Client {
             };
             let (before, handshaking) = (wire.len(), tls.is_handshaking());
             tls.receive(&mut wire, plain)?;
+            if handshaking && !tls.is_handshaking() {
+                debug!("TLS with the server: {}", tls.agreed());
+            }
             handshake += if handshaking { before - wire.len() } else { 0 };
         }
         Ok(handshake)
@@ -165,6 +170,7 @@ impl Client {
             return self.log_in(&Prelogin::parse(&payload)?).map(|()| None);
         }
         if let Some(routing) = self.granted.read(&payload, &self.route.login)? {
+            debug!(to = ?routing.server, routing.port, "redirected");
             return self.route.follow(routing).map(Some);
         }
         if self.encryption == Encryption::LoginOnly {
@@ -172,6 +178,7 @@ impl Client {
         }
         self.streams = Streams::new(self.granted.packet_size, self.granted.mars);
         self.streams.ack_every = acknowledges_every(&self.route.login.library);
+        debug!(server = ?self.granted.program, "login accepted");
         self.stage = Stage::Ready;
         Ok(None)
     }
@@ -181,6 +188,7 @@ impl Client {
     }
 
     fn log_in(&mut self, answer: &Prelogin) -> Result<(), ClientError> {
+        debug!("pre-login from the server: {answer}");
         if self.encryption != Encryption::Strict {
             match prelogin::negotiated(self.asked_encryption(), answer.encryption()) {
                 Negotiated::Plain => self.encryption = Encryption::None,
@@ -191,6 +199,7 @@ impl Client {
         }
         self.granted.mars = self.route.mars && answer.mars();
         let login: Login7 = self.server.sign(&self.route, self.encryption);
+        debug!(encryption = ?self.encryption, "login to the server: {login}");
         let payload = login.encode()?;
         // Under login-only encryption, a second packet would have to go in clear.
         if payload.len() > packet::DEFAULT_SIZE - packet::HEADER_LEN {

@@ -7,16 +7,9 @@ use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, Connection, Error, ServerConfig, ServerConnection};
 use sqlhop_tds::packet::{self, Header, PacketType};
 
-const RECORD_HEADER_LEN: usize = 5;
+use super::{Fingerprint, Framing};
 
-/// How the handshake travels. Records after it are always bare.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Framing {
-    /// TDS 7.x: inside PRELOGIN packets.
-    Prelogin,
-    /// TDS 8.0 (`Encrypt=strict`): ordinary TLS.
-    Strict,
-}
+const RECORD_HEADER_LEN: usize = 5;
 
 /// Whether a first byte opens a TLS record. No TDS packet type is in that range.
 pub fn is_record(first: u8) -> bool {
@@ -91,6 +84,15 @@ impl Channel {
 
     pub fn is_tls_1_2(&self) -> bool {
         self.tls.protocol_version() == Some(rustls::ProtocolVersion::TLSv1_2)
+    }
+
+    /// For a log: the version and the cipher suite, and the certificate that the peer showed.
+    pub fn agreed(&self) -> String {
+        let version = self.tls.protocol_version().and_then(|version| version.as_str());
+        let suite = self.tls.negotiated_cipher_suite().and_then(|suite| suite.suite().as_str());
+        let shown = self.tls.peer_certificates().and_then(<[_]>::first);
+        let shown = shown.map(|first| format!("certificate {}", Fingerprint::of(first)));
+        [version, suite, shown.as_deref()].into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
     /// Whether the peer sent its closing alert.

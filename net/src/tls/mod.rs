@@ -1,6 +1,7 @@
 //! TLS as TDS uses it: the channel, the proxy's certificate, and how a server's is checked.
 
 mod channel;
+mod framing;
 mod identity;
 mod store;
 #[cfg(test)]
@@ -14,9 +15,9 @@ use std::sync::Arc;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::{DEFAULT_VERSIONS, SupportedProtocolVersion};
 
-pub use channel::{Channel, Framing, is_record};
+pub use channel::{Channel, is_record};
+pub use framing::Framing;
 pub use identity::Identity;
 pub use store::Store;
 pub use trust::{Fingerprint, Trust, Untrusted, is_too_old};
@@ -50,24 +51,6 @@ pub enum TlsError {
 
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())
-}
-
-impl Framing {
-    /// TLS 1.3 sends its last flight after the handshake is over, which PRELOGIN cannot carry.
-    fn versions(self) -> &'static [&'static SupportedProtocolVersion] {
-        static ONLY_1_2: &[&SupportedProtocolVersion] = &[&rustls::version::TLS12];
-        match self {
-            Self::Prelogin => ONLY_1_2,
-            Self::Strict => DEFAULT_VERSIONS,
-        }
-    }
-
-    fn alpn(self) -> Vec<Vec<u8>> {
-        match self {
-            Self::Prelogin => Vec::new(),
-            Self::Strict => vec![b"tds/8.0".to_vec()],
-        }
-    }
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, TlsError> {

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use sqlhop_capture::file::Summary;
 use sqlhop_capture::record::{LinkSettings, Nanos, seconds};
-
-use crate::Handle;
 use sqlhop_link::units::{self, UnitError};
 use sqlhop_link::{AskedLink, Baseline, Delay, Limit};
+
+use crate::Handle;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {

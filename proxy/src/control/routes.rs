@@ -12,11 +12,11 @@ use axum::{Json, Router};
 use serde::de::DeserializeOwned;
 use sqlhop_capture::file::{Options, WriteError};
 use sqlhop_capture::record::LinkSettings;
+use sqlhop_link::Baseline;
 
 use super::api::{Capture, CaptureRequest, Failure, Link, LinkRequest, MarkRequest, Status};
 use super::{guard, metrics};
 use crate::Handle;
-use sqlhop_link::Baseline;
 
 const MAX_BODY: usize = 16 << 10;
 /// Of a mark or a capture, in bytes.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use sqlhop_capture::record::{Direction, LinkSettings, Nanos, Record};
-
-use super::worker::Mailbox;
-use crate::service::{Shared, lock};
 use sqlhop_link::{self as link, Link, Piece};
+
+use crate::lock::lock;
+use crate::shared::{Mailbox, Shared};
 
 /// The most that one connection reads before the others have their turn.
 const READ_SIZE: usize = 256 << 10;

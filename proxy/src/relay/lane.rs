@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 
 use sqlhop_capture::record::Nanos;
-
 use sqlhop_link::Piece;
 
 /// What a chunk is counted as beyond its bytes, so that a flood of tiny ones is bounded too.

@@ -10,4 +10,4 @@ mod side;
 mod tap;
 mod worker;
 
-pub(crate) use worker::{Accepted, Job, Mailbox, Worker};
+pub(crate) use worker::Worker;

@@ -6,7 +6,6 @@ use std::net::Shutdown;
 use mio::event::Event;
 use mio::net::TcpStream;
 use sqlhop_capture::record::Nanos;
-
 use sqlhop_net::platform;
 
 /// Left to itself the kernel lets a local sender get megabytes ahead, and those have left the

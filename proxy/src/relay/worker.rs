@@ -2,61 +2,23 @@
 
 use std::cmp::Reverse;
 use std::io;
-use std::net::SocketAddr;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use mio::net::TcpStream;
 use mio::{Events, Interest, Token, Waker};
 use sqlhop_capture::record::Nanos;
+use sqlhop_net::address::DialError;
+use sqlhop_net::platform::Poller;
 
 use super::connection::{CLIENT, Connection, Next, SERVER};
 use super::context::{Buffers, Context};
 use crate::Warning;
-use crate::service::{Permit, Shared, lock};
-use crate::session::Target;
-use sqlhop_net::address::DialError;
-use sqlhop_net::platform::Poller;
+use crate::lock::lock;
+use crate::shared::{Accepted, Job, Mailbox, Shared};
 
 const MAIL: Token = Token(usize::MAX - 1);
 const SWEEP: Nanos = 100_000_000;
-
-pub(crate) struct Accepted {
-    pub socket: TcpStream,
-    pub client: SocketAddr,
-    pub at: Nanos,
-    pub id: u64,
-    pub target: Arc<Target>,
-    /// Why the client is to be turned away.
-    pub refusal: Option<Warning>,
-    pub permit: Permit,
-}
-
-pub(crate) enum Job {
-    Accepted(Box<Accepted>),
-    /// The socket, and how long it took to connect.
-    Dialled {
-        slot: usize,
-        id: u64,
-        result: Result<(TcpStream, Nanos), DialError>,
-    },
-    Stop,
-}
-
-#[derive(Clone)]
-pub(crate) struct Mailbox {
-    jobs: mpsc::Sender<Job>,
-    waker: Arc<Waker>,
-}
-
-impl Mailbox {
-    /// A job for a worker that has stopped is dropped, which closes its socket.
-    pub fn post(&self, job: Job) {
-        if self.jobs.send(job).is_ok() {
-            let _ = self.waker.wake();
-        }
-    }
-}
 
 pub(crate) struct Worker {
     index: usize,
@@ -81,8 +43,7 @@ impl Worker {
     pub fn new(index: usize, shared: Arc<Shared>) -> io::Result<(Self, Mailbox)> {
         let poller = Poller::new()?;
         let (sender, jobs) = mpsc::channel();
-        let mailbox =
-            Mailbox { jobs: sender, waker: Arc::new(Waker::new(poller.registry(), MAIL)?) };
+        let mailbox = Mailbox::new(sender, Waker::new(poller.registry(), MAIL)?);
         let worker = Self {
             index,
             poller,
@@ -238,7 +199,8 @@ impl Worker {
             Ok((socket, took))
         });
         // The client may have left, and another have taken its slot.
-        match (self.slots[slot].connection.as_mut().filter(|c| c.id == id), result) {
+        let connection = self.slots[slot].connection.as_mut().filter(|c| c.id == id);
+        match (connection, result) {
             (Some(connection), Ok((socket, took))) => {
                 connection.connected(socket, took, &mut self.cx)
             }

@@ -9,27 +9,21 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use socket2::{Domain, Socket, Type};
-use tokio::runtime::Runtime;
-use tokio::sync::{mpsc, oneshot};
-
-use super::{Permit, Shared, lock};
-use crate::Warning;
-use crate::relay::{Accepted, Job, Mailbox};
-use crate::session::Target;
 use sqlhop_net::address::DialError;
 use sqlhop_net::platform;
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc;
+use tracing::{debug, debug_span};
 
-const BACKLOG: i32 = 4096;
+use crate::Warning;
+use crate::lock::lock;
+use crate::session::Target;
+use crate::shared::{Accepted, Errand, Job, Mailbox, Permit, Shared};
+
 /// Past the limit, this many connections at a time are told why. The rest are just closed.
 const MAX_REFUSING: usize = 64;
 const PAUSE: Duration = Duration::from_millis(50);
 const TIMEKEEPING: Duration = Duration::from_secs(1);
-
-pub(super) enum Errand {
-    Dial { target: Arc<Target>, reply: Mailbox, slot: usize, id: u64 },
-    Listen { listener: TcpListener, target: Target, retired: oneshot::Receiver<()> },
-    Stop,
-}
 
 pub(super) struct Front {
     runtime: Runtime,
@@ -41,20 +35,6 @@ struct Door {
     workers: Vec<Mailbox>,
     /// A descriptor to give up when there are none, so that a client can be told so.
     spare: Mutex<Option<UdpSocket>>,
-}
-
-pub(super) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    // On Windows this option would let two programs share the port.
-    socket.set_reuse_address(cfg!(unix))?;
-    if address.is_ipv6() {
-        // `[::]` then takes IPv4 too, on every system that can.
-        let _ = socket.set_only_v6(false);
-    }
-    socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
-    socket.set_nonblocking(true)?;
-    Ok(socket.into())
 }
 
 impl Front {
@@ -83,9 +63,12 @@ impl Front {
         runtime.block_on(async {
             loop {
                 match errands.recv().await {
-                    Some(Errand::Dial { target, reply, slot, id }) => {
-                        let dial =
-                            move || Job::Dialled { slot, id, result: dial(&target, timeout) };
+                    Some(Errand::Dial { target, reply, slot, id, span }) => {
+                        let dial = move || Job::Dialled {
+                            slot,
+                            id,
+                            result: span.in_scope(|| dial(&target, timeout)),
+                        };
                         tokio::task::spawn_blocking(move || reply.post(dial()));
                     }
                     Some(Errand::Listen { listener, target, retired }) => {
@@ -165,9 +148,10 @@ impl Door {
 
     fn admit(&self, socket: std::net::TcpStream, client: SocketAddr, target: &Arc<Target>) {
         let shared = &self.shared;
-        let (at, open, limit) = (shared.now(), shared.open.load(Relaxed), shared.max_connections);
+        let (at, open, limit) =
+            (shared.now(), shared.open.all.load(Relaxed), shared.max_connections);
         let refusal = if self.regain_spare() {
-            (shared.served.load(Relaxed) >= limit).then_some(Warning::ConnectionLimit(limit))
+            (shared.open.served.load(Relaxed) >= limit).then_some(Warning::ConnectionLimit(limit))
         } else {
             Some(Warning::OutOfFiles)
         };
@@ -181,8 +165,10 @@ impl Door {
         let socket = mio::net::TcpStream::from_std(socket);
         platform::tune(&socket);
         let client = SocketAddr::new(client.ip().to_canonical(), client.port());
-        let (target, permit) = (target.clone(), Permit::new(shared, refusal.is_none()));
-        let accepted = Accepted { socket, client, at, id, target, refusal, permit };
+        let (target, permit) = (target.clone(), Permit::new(&shared.open, refusal.is_none()));
+        let span = debug_span!("connection", id);
+        debug!(parent: &span, %client, "accepted");
+        let accepted = Accepted { socket, client, at, id, target, refusal, permit, span };
         self.workers[id as usize % self.workers.len()].post(Job::Accepted(Box::new(accepted)));
     }
 }

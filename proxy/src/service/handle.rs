@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use sqlhop_capture::file::{Options, Recorder, Summary, WriteError};
 use sqlhop_capture::record::{LinkChange, LinkSettings, Mark, Nanos, Record};
 
-use super::{Shared, Stats, lock};
+use crate::lock::lock;
+use crate::shared::{Shared, Stats};
 
 #[derive(Clone)]
 pub struct Handle(pub(super) Arc<Shared>);
@@ -79,7 +80,7 @@ impl Handle {
     /// Says whether that came within `timeout`.
     pub fn wait_idle(&self, timeout: Duration) -> bool {
         let started = Instant::now();
-        while self.0.open.load(Ordering::Acquire) > 0 {
+        while self.0.open.all.load(Ordering::Acquire) > 0 {
             if started.elapsed() > timeout {
                 return false;
             }

@@ -1,12 +1,7 @@
 //! A running proxy: its listeners, its workers, and the handle that steers them.
 
-mod config;
 mod front;
 mod handle;
-mod log;
-mod routes;
-mod shared;
-mod stats;
 
 use std::io;
 use std::net::SocketAddr;
@@ -15,13 +10,12 @@ use std::thread::{self, JoinHandle};
 
 use sqlhop_capture::file::{Summary, WriteError};
 
-pub use config::{Config, TlsMode};
 pub use handle::Handle;
-pub(crate) use shared::{Permit, Shared, lock};
-pub use stats::Stats;
 
 use crate::Warning;
-use crate::relay::{Job, Mailbox, Worker};
+use crate::config::{Config, TlsMode};
+use crate::relay::Worker;
+use crate::shared::{Job, Log, Mailbox, Shared, Stats, bind};
 use sqlhop_net::platform;
 use sqlhop_net::tls::TlsError;
 
@@ -64,13 +58,13 @@ impl Proxy {
     pub fn start(mut config: Config) -> Result<Self, StartError> {
         platform::raise_file_limit();
         let listen = |cause| StartError::Listen { address: config.listen, cause };
-        let listener = front::bind(config.listen).map_err(listen)?;
+        let listener = bind(config.listen).map_err(listen)?;
         let address = listener.local_addr().map_err(listen)?;
         if config.is_own_upstream(address) {
             return Err(StartError::OwnUpstream(address));
         }
         let (log, log_thread) =
-            log::Log::start(config.on_warning.clone()).map_err(StartError::System)?;
+            Log::start(config.on_warning.clone()).map_err(StartError::System)?;
         let (errands, errands_in) = tokio::sync::mpsc::unbounded_channel();
         let shared = Arc::new(Shared::new(&config, address, log, errands)?);
         let handle = Handle(shared.clone());

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use rustls::{ClientConfig, Error, ServerConfig};
 use sqlhop_capture::record::Encryption;
-
 use sqlhop_net::tls::{Channel, Framing, Identity, TlsError, Trust};
 
 pub(crate) struct Keys {

@@ -1,8 +1,7 @@
 //! One side of a login: bytes in, whole messages out.
 
-use sqlhop_tds::packet::{self, Header, PacketType};
-
 use sqlhop_net::tls::{Channel, is_record};
+use sqlhop_tds::packet::{self, Header, PacketType};
 
 /// The largest login message, and the most that a peer may send ahead of its turn. LOGIN7 itself
 /// is bounded at half of this.

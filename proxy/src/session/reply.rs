@@ -17,7 +17,8 @@ const ERROR_CLASS: u8 = 14;
 #[derive(Default)]
 pub(super) struct Reply {
     pub accepted: bool,
-    pub failed: bool,
+    /// The first error's number and state.
+    pub error: Option<(i32, u8)>,
     /// The server asks for another step of SSPI or of federated authentication.
     pub challenge: bool,
     pub federated: bool,
@@ -31,7 +32,7 @@ impl Reply {
         let mut reply = Self::default();
         let decoded = Decoder::new(Dialect::of(version)).feed(payload, |token| match token {
             Token::LoginAck(_) => reply.accepted = true,
-            Token::Error(_) => reply.failed = true,
+            Token::Error(error) => reply.error = reply.error.or(Some((error.number, error.state))),
             Token::Other(id::SSPI) => reply.challenge = true,
             Token::Other(id::FEDAUTHINFO) => (reply.challenge, reply.federated) = (true, true),
             Token::EnvChange(EnvChange::Routing(routing), place) => {

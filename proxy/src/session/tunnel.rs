@@ -1,7 +1,6 @@
 //! Two TLS connections, back to back.
 
 use sqlhop_capture::record::Direction;
-
 use sqlhop_net::tls::Channel;
 
 pub(crate) struct Tunnel {

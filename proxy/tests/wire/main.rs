@@ -10,11 +10,12 @@ mod relay;
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
-use peers::{End, Mode, PATIENCE};
 use sqlhop_capture::file::{Options, Reader};
 use sqlhop_capture::record::{Closed, Exchange, LinkSettings, Login, Record};
 use sqlhop_net::tls::{Identity, Trust};
 use sqlhop_proxy::{Config, Proxy, TlsMode};
+
+use peers::{End, Mode, PATIENCE};
 
 const MS: u64 = 1_000_000;
 

@@ -1,7 +1,5 @@
 //! Carries out what a login asks for: dialling, writing, redirecting and giving up.
 
-use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use mio::net::TcpStream;
@@ -13,7 +11,7 @@ use crate::Warning;
 use crate::relay::context::Context;
 use crate::relay::lane::{Cargo, Chunk};
 use crate::relay::side::Side;
-use crate::session::{Effects, Login, Target, Waiting};
+use crate::session::{Effects, Login, Waiting};
 
 /// How many login time-outs a step may take. A paused Azure database takes a minute to wake.
 fn patience(waiting: Waiting) -> u64 {
@@ -21,25 +19,6 @@ fn patience(waiting: Waiting) -> u64 {
         Waiting::Client => 1,
         Waiting::Server => 12,
         Waiting::Person => 60,
-    }
-}
-
-pub(super) struct LoggingIn {
-    login: Login,
-    /// The login's progress, and since when it has stood there.
-    step: (u32, Nanos),
-    /// When the client's latest bytes arrived, and when they had crossed the link.
-    arrived: Nanos,
-    crossed: Nanos,
-    dialled: bool,
-    /// The proxy is answering in the server's place.
-    alone: bool,
-}
-
-impl LoggingIn {
-    pub fn new(target: Arc<Target>, client: SocketAddr, at: Nanos, cx: &Context) -> Self {
-        let login = Login::new(cx.shared.keys.clone(), target, client);
-        Self { login, step: (0, at), arrived: at, crossed: at, dialled: false, alone: false }
     }
 }
 
@@ -60,6 +39,7 @@ impl Connection {
     }
 
     pub fn turn_away(&mut self, warning: Warning, cx: &mut Context) {
+        let _inside = self.span.clone().entered();
         self.measure_path(cx);
         self.with_login(cx.now(), cx, |login, effects| login.turn_away(warning, effects));
     }
@@ -116,7 +96,8 @@ impl Connection {
         let Some(mut state) = self.login.take() else { return };
         let shared = cx.shared.clone();
         let local = || self.sides[CLIENT].socket.as_ref()?.local_addr().ok();
-        let reroute = |routing: &_| shared.reroute(routing, &self.target, local());
+        let reroute =
+            |routing: &_| shared.routes.reroute(routing, &self.target, local(), shared.now());
         let mut effects = Effects::new(&reroute);
         step(&mut state.login, &mut effects);
         let Effects { to_server, to_client, seen, warnings, dial, drop_server, close, .. } =

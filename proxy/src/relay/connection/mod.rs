@@ -1,6 +1,7 @@
 //! A client's socket, its server's, and the two lanes between them.
 
 mod deliver;
+mod logging_in;
 mod login;
 mod receive;
 
@@ -11,16 +12,16 @@ use std::sync::atomic::Ordering;
 use mio::event::Event;
 use sqlhop_capture::record::Direction::{ToClient, ToServer};
 use sqlhop_capture::record::{CloseCause, ConnId, Direction, Nanos, Opened, Path};
+use sqlhop_link as link;
+use tracing::{Span, debug};
 
 use super::context::{Buffers, Context};
 use super::lane::Lane;
 use super::side::Side;
 use super::tap::Tap;
-use super::worker::Accepted;
-use crate::service::Permit;
 use crate::session::{Target, Tunnel};
-use login::LoggingIn;
-use sqlhop_link as link;
+use crate::shared::{Accepted, Permit};
+use logging_in::LoggingIn;
 
 pub(super) const CLIENT: usize = 0;
 pub(super) const SERVER: usize = 1;
@@ -55,6 +56,7 @@ pub(super) struct Connection {
     /// The lanes' size, as last added to the proxy's total.
     counted: usize,
     _permit: Permit,
+    span: Span,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,9 +75,20 @@ fn ends(sides: &mut [Side; 2], to: Direction) -> (&mut Side, &mut Side) {
     }
 }
 
+fn in_words(cause: CloseCause) -> &'static str {
+    match cause {
+        CloseCause::Client => "the client closed it",
+        CloseCause::ClientReset => "the client reset it",
+        CloseCause::Server => "the server closed it",
+        CloseCause::ServerReset => "the server reset it",
+        CloseCause::Proxy => "the proxy gave it up, for the reason above",
+        _ => "the proxy is stopping",
+    }
+}
+
 impl Connection {
     pub fn new(accepted: Accepted, slot: usize, cx: &mut Context) -> Self {
-        let Accepted { socket, client, at, id, target, refusal, permit } = accepted;
+        let Accepted { socket, client, at, id, target, refusal, permit, span } = accepted;
         let side = Side::new(socket);
         let path = Path { client_rtt: side.path_rtt(), server_rtt: None };
         let opened = Opened {
@@ -104,6 +117,7 @@ impl Connection {
             lingering_since: None,
             counted: 0,
             _permit: permit,
+            span,
         };
         if let Some(warning) = refusal {
             connection.turn_away(warning, cx);
@@ -117,6 +131,7 @@ impl Connection {
 
     /// Delivers what is due, and reads once from each side.
     pub fn drive(&mut self, cx: &mut Context, buffers: &mut Buffers) -> Next {
+        let _inside = self.span.clone().entered();
         for to in [ToServer, ToClient] {
             self.deliver(to, cx, buffers);
             if self.may_read(to, cx) {
@@ -147,6 +162,7 @@ impl Connection {
 
     /// Checks the limits that need no precision.
     pub fn sweep(&mut self, cx: &mut Context) -> Next {
+        let _inside = self.span.clone().entered();
         let lingered = self.lingering_since.is_some() && self.may_close(cx);
         if lingered || self.login_expired(cx) { Next::Close } else { Next::Wait }
     }
@@ -184,6 +200,7 @@ impl Connection {
         self.measure_path(cx);
         let now = cx.now();
         let (cause, at) = self.ending.unwrap_or((CloseCause::RecordingEnded, now));
+        debug!(parent: &self.span, requests = self.tap.requests(), "closed: {}", in_words(cause));
         if let Some(since) = self.lanes[ToClient as usize].blocked_since {
             self.tap.blocked(now.saturating_sub(since), cx);
         }

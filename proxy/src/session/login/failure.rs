@@ -1,14 +1,14 @@
 //! The ways in which a login fails, and what each one is likely to mean.
 
 use sqlhop_capture::record::{Direction, Encryption};
+use sqlhop_net::address::DEFAULT_PORT;
+use sqlhop_net::tls::{Untrusted, is_too_old};
 use sqlhop_tds::packet::PacketType;
 
 use super::{Login, Stage};
 use crate::Warning;
 use crate::session::peer::{Fault, Message, Peer};
 use crate::session::{Effects, reply};
-use sqlhop_net::address::DEFAULT_PORT;
-use sqlhop_net::tls::{Untrusted, is_too_old};
 
 impl Login {
     /// Gives up on the server. The client is told why in a TDS error, which takes inspection.

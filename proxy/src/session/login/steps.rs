@@ -2,16 +2,17 @@
 
 use sqlhop_capture::record::Direction::{ToClient, ToServer};
 use sqlhop_capture::record::Encryption;
+use sqlhop_net::tls::is_record;
 use sqlhop_tds::login7::{self, Login7};
 use sqlhop_tds::packet::PacketType;
 use sqlhop_tds::prelogin::{self, Negotiated, Prelogin, encrypt, option};
+use tracing::debug;
 
 use super::{Login, Stage};
 use crate::Warning;
 use crate::session::peer::Message;
 use crate::session::reply::{self, Reply};
 use crate::session::{Effects, Seen};
-use sqlhop_net::tls::is_record;
 
 /// How a ClientHello begins: a handshake record, of major version 3.
 const HELLO: [u8; 2] = [0x16, 0x03];
@@ -59,6 +60,7 @@ impl Login {
     }
 
     fn settle(&mut self, encryption: Encryption, effects: &mut Effects) {
+        debug!(?encryption, inspected = self.keys.is_some(), "encryption is settled");
         self.encryption = encryption;
         effects.seen.push(Seen::Encryption(encryption));
         if self.is_full() && self.keys.is_none() {
@@ -72,6 +74,7 @@ impl Login {
             self.close(Warning::NotTds(self.from), effects);
             return None;
         };
+        debug!("pre-login from the client: {prelogin}");
         self.asked = prelogin.encryption();
         let option = prelogin.get(option::ENCRYPTION).and_then(<[u8]>::first);
         if option.is_some_and(|o| o & encrypt::CLIENT_CERTIFICATE != 0) && self.keys.is_some() {
@@ -93,7 +96,13 @@ impl Login {
             self.refuse(Warning::ServerNotTds(self.target.address.clone()), effects);
             return Some(());
         };
-        let granted = Prelogin::parse(&message.payload).map(|prelogin| prelogin.encryption());
+        let answer = Prelogin::parse(&message.payload);
+        match &answer {
+            _ if self.refusal.is_some() => debug!("the proxy answers, to tell the client why"),
+            Ok(prelogin) => debug!("pre-login from the server: {prelogin}"),
+            Err(error) => debug!("the server's pre-login cannot be read: {error}"),
+        }
+        let granted = answer.map(|prelogin| prelogin.encryption());
         self.pass_to_client(message.packets, effects);
         let (encryption, next) = match granted.map(|g| prelogin::negotiated(self.asked, g)) {
             _ if self.encryption == Encryption::Strict => {
@@ -134,6 +143,7 @@ impl Login {
         } else if let Some(tls) = &mut self.server.tls {
             tls.flush(&mut effects.to_server);
             (!tls.is_handshaking()).then_some(())?;
+            debug!("TLS with the server: {}", tls.agreed());
         }
         match self.keys.as_ref()?.accept(self.encryption, self.server.tls.as_ref()) {
             Ok(tls) => self.client.tls = Some(tls),
@@ -155,6 +165,7 @@ impl Login {
         }
         effects.seen.push(Seen::Handshake(ToClient, effects.to_client.len() - before));
         over.then_some(())?;
+        debug!("TLS with the client: {}", self.client.tls.as_ref()?.agreed());
         let strict = self.encryption == Encryption::Strict;
         self.enter(if strict { Stage::ClientPrelogin } else { Stage::Login7 });
         Some(())
@@ -163,6 +174,7 @@ impl Login {
     fn login7(&mut self, effects: &mut Effects) -> Option<()> {
         let message = self.client_message(PacketType::LOGIN7, effects)?;
         if let Ok(login) = Login7::parse(&message.payload) {
+            debug!("login from the client: {login}");
             self.version = login.version;
             self.windows = login.flags & login7::flags::INTEGRATED_SECURITY != 0;
         }
@@ -209,12 +221,18 @@ impl Login {
 
     fn answer(&mut self, message: Message, effects: &mut Effects) {
         let reply = Reply::read(&message.payload, self.version);
+        match reply.error {
+            _ if reply.accepted => debug!("login accepted"),
+            Some((number, state)) => debug!(number, state, "login refused"),
+            None if reply.challenge => debug!(reply.federated, "login challenged"),
+            None => debug!(reply.undecoded, "login answered"),
+        }
         if let Some(partner) = &reply.mirror {
             effects.warnings.push(Warning::MirrorPartner(sqlhop_capture::printable(partner)));
         }
         self.windows |= reply.challenge && !reply.federated;
         self.federated |= reply.federated;
-        if self.windows && reply.failed && !reply.accepted {
+        if self.windows && reply.error.is_some() && !reply.accepted {
             effects.warnings.push(self.windows_failure());
         }
         let packets = match reply.routing {
@@ -235,7 +253,7 @@ impl Login {
             self.finish(effects);
         } else {
             // A client that leaves after a refusal has nothing more to be told.
-            self.windows &= !reply.failed;
+            self.windows &= reply.error.is_none();
             self.enter(Stage::Reply { clients_turn: true });
         }
     }

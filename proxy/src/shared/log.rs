@@ -10,15 +10,15 @@ use std::thread::{self, JoinHandle};
 use sqlhop_capture::printable;
 use sqlhop_capture::record::Nanos;
 
-use super::lock;
 use crate::Warning;
+use crate::lock::lock;
 
 /// A kind of warning is repeated at most this often.
 const QUIET: Nanos = 60_000_000_000;
 /// Warnings are dropped when this many wait, as they do when nobody reads stderr.
 const BACKLOG: usize = 64;
 
-pub(super) struct Log(Mutex<State>);
+pub(crate) struct Log(Mutex<State>);
 
 struct State {
     lines: Option<SyncSender<String>>,

@@ -1,12 +1,7 @@
 //! What a proxy has done, and how well it has kept time.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use hdrhistogram::Histogram;
 use sqlhop_capture::record::{Nanos, Record, Timekeeping};
-
-use super::{Shared, lock};
-use crate::Warning;
 
 /// Lateness is no fault until it adds up to this, nor while its mean is under the floor.
 const MIN_JUDGED: Nanos = 50_000_000;
@@ -46,10 +41,10 @@ impl Stats {
 /// One worker's counts.
 #[derive(Default)]
 pub(crate) struct Tally {
-    requests: u64,
-    errors: u64,
-    bytes: [u64; 2],
-    lateness: Lateness,
+    pub(super) requests: u64,
+    pub(super) errors: u64,
+    pub(super) bytes: [u64; 2],
+    pub(super) lateness: Lateness,
 }
 
 impl Tally {
@@ -81,7 +76,7 @@ impl Lateness {
         self.spread.as_mut().map(|spread| spread.record(late));
     }
 
-    fn absorb(&mut self, other: Self) {
+    pub fn absorb(&mut self, other: Self) {
         self.asked = self.asked.saturating_add(other.asked);
         self.late = self.late.saturating_add(other.late);
         match (&mut self.spread, other.spread) {
@@ -90,7 +85,7 @@ impl Lateness {
         }
     }
 
-    fn at(&self, at: Nanos) -> Timekeeping {
+    pub fn at(&self, at: Nanos) -> Timekeeping {
         let of = |figure: fn(&Histogram<u64>) -> u64| self.spread.as_ref().map_or(0, figure);
         Timekeeping {
             at,
@@ -104,51 +99,10 @@ impl Lateness {
 }
 
 /// The mean lateness of a round trip, if it is over a tenth of the delay that was asked.
-fn too_late(kept: &Timekeeping) -> Option<Nanos> {
+pub(super) fn too_late(kept: &Timekeeping) -> Option<Nanos> {
     let mean = kept.late.checked_div(kept.deliveries)?;
     let late = kept.late >= MIN_JUDGED && mean > LATE_FLOOR && kept.late > kept.asked / 10;
     late.then_some(mean.saturating_mul(2))
-}
-
-impl Shared {
-    /// Records how well time was kept since this was last called.
-    pub(super) fn record_timekeeping(&self) {
-        let mut recent = Lateness::default();
-        for tally in &self.tallies {
-            let taken = std::mem::take(&mut lock(tally).lateness);
-            recent.absorb(taken);
-        }
-        let kept = recent.at(self.now());
-        if kept.deliveries == 0 {
-            return;
-        }
-        let mut total = lock(&self.lateness);
-        total.absorb(recent);
-        // A second says little of sparse traffic, and the total hides a bad spell in a long run.
-        if let Some(late) = too_late(&kept).or_else(|| too_late(&total.at(kept.at))) {
-            self.warn(Warning::Late { late_us: late / 1000 });
-        }
-        self.recorder.submit(&mut vec![Record::Timekeeping(kept)]);
-    }
-
-    pub(super) fn stats(&self) -> Stats {
-        let mut stats = Stats {
-            open: self.open.load(Relaxed) as u64,
-            connections: self.accepted.load(Relaxed),
-            refused: self.refused.load(Relaxed),
-            queued_bytes: self.queued.load(Relaxed) as u64,
-            path_rtt: Some(self.path_rtt.load(Relaxed)).filter(|&rtt| rtt != Nanos::MAX),
-            timekeeping: lock(&self.lateness).at(self.now()),
-            ..Stats::default()
-        };
-        for tally in self.tallies.iter().map(lock) {
-            stats.requests += tally.requests;
-            stats.errors += tally.errors;
-            stats.bytes_to_server += tally.bytes[0];
-            stats.bytes_to_client += tally.bytes[1];
-        }
-        stats
-    }
 }
 
 #[cfg(test)]

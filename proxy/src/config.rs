@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use sqlhop_capture::file::Options;
 use sqlhop_capture::record::LinkSettings;
-
-use crate::session::Target;
 use sqlhop_net::address::{Address, DEFAULT_PORT};
 use sqlhop_net::tls::{Identity, Trust};
+
+use crate::session::Target;
 
 /// More workers than this would mostly add threads that wait for their own deadlines.
 const MAX_DEFAULT_THREADS: NonZeroUsize = NonZeroUsize::new(8).unwrap();
@@ -64,12 +64,12 @@ impl Config {
         }
     }
 
-    pub(super) fn target(&self) -> Target {
+    pub(crate) fn target(&self) -> Target {
         Target { address: self.upstream.clone(), name: self.server_name.clone(), hops: 0 }
     }
 
     /// Such a proxy would dial itself until it ran out of connections.
-    pub(super) fn is_own_upstream(&self, listening: SocketAddr) -> bool {
+    pub(crate) fn is_own_upstream(&self, listening: SocketAddr) -> bool {
         let Address { host, instance, port } = &self.upstream;
         let port = port.or(instance.is_none().then_some(DEFAULT_PORT));
         let local = host.eq_ignore_ascii_case("localhost").then_some(Ipv4Addr::LOCALHOST.into());

@@ -10,20 +10,26 @@ use std::ops::RangeInclusive;
 use std::sync::Mutex;
 
 use sqlhop_capture::record::Nanos;
-use sqlhop_tds::token::Routing;
-use tokio::sync::oneshot;
-
-use super::front::{self, Errand};
-use super::{Config, Shared, lock};
-use crate::Warning;
-use crate::session::Target;
-use crate::warning::MAX_HOPS;
 use sqlhop_net::address::Address;
+use sqlhop_tds::token::Routing;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::oneshot;
+use tracing::debug;
+
+use super::listen;
+use super::mail::Errand;
+use crate::config::Config;
+use crate::lock::lock;
+use crate::session::Target;
+use crate::warning::{MAX_HOPS, Warning};
 
 /// Past this many targets, the one that was least recently redirected to loses its port.
 const MAX_ROUTES: usize = 64;
 
-pub(super) struct Routes {
+pub(crate) struct Routes {
+    /// The proxy's main port.
+    main: SocketAddr,
+    errands: UnboundedSender<Errand>,
     advertise: Option<String>,
     ports: RangeInclusive<u16>,
     open: Mutex<HashMap<Target, Route>>,
@@ -37,24 +43,24 @@ struct Route {
 }
 
 impl Routes {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, main: SocketAddr, errands: UnboundedSender<Errand>) -> Self {
         let ports = config.redirect_ports.clone().unwrap_or(0..=0);
-        Self { advertise: config.advertise.clone(), ports, open: Mutex::default() }
+        Self { main, errands, advertise: config.advertise.clone(), ports, open: Mutex::default() }
     }
 
-    fn bind(&self, main: SocketAddr) -> io::Result<TcpListener> {
-        let free = self.ports.clone().map(|port| front::bind(SocketAddr::new(main.ip(), port)));
+    fn bind(&self) -> io::Result<TcpListener> {
+        let free =
+            self.ports.clone().map(|port| listen::bind(SocketAddr::new(self.main.ip(), port)));
         free.into_iter().find_map(Result::ok).ok_or_else(|| io::Error::other("no port is free"))
     }
-}
 
-impl Shared {
     /// What to tell a client, which reached the proxy at `local`, in place of `routing`.
     pub fn reroute(
         &self,
         routing: &Routing,
         from: &Target,
         local: Option<SocketAddr>,
+        now: Nanos,
     ) -> Result<Routing, Warning> {
         if from.hops >= MAX_HOPS {
             return Err(Warning::TooManyHops);
@@ -68,19 +74,20 @@ impl Shared {
         let host = host.parse::<Address>().map_err(|error| failed(error.to_string()))?.host;
         let address = Address { host, instance, port: Some(routing.port) };
         let target = Target { address, name: None, hops: from.hops + 1 };
-        let port = self.port_for(target).map_err(|error| failed(error.to_string()))?;
-        let dialled = || local.unwrap_or(self.address).ip().to_canonical().to_string();
-        let server = self.routes.advertise.clone().unwrap_or_else(dialled);
+        let port = self.port_for(target, now).map_err(|error| failed(error.to_string()))?;
+        let dialled = || local.unwrap_or(self.main).ip().to_canonical().to_string();
+        let server = self.advertise.clone().unwrap_or_else(dialled);
+        debug!(to = ?routing.server, routing.port, "redirected, by way of the proxy's port {port}");
         Ok(Routing { server, port, database: routing.database.clone() })
     }
 
-    fn port_for(&self, target: Target) -> io::Result<u16> {
-        let mut open = lock(&self.routes.open);
+    fn port_for(&self, target: Target, now: Nanos) -> io::Result<u16> {
+        let mut open = lock(&self.open);
         if let Some(route) = open.get_mut(&target) {
-            route.used = self.now();
+            route.used = now;
             return Ok(route.port);
         }
-        let listener = self.routes.bind(self.address);
+        let listener = self.bind();
         // With the range used up, the port that this frees serves the client's next attempt.
         if open.len() >= MAX_ROUTES || listener.is_err() {
             let oldest = open.values().map(|route| route.used).min();
@@ -89,7 +96,7 @@ impl Shared {
         let listener = listener?;
         let port = listener.local_addr()?.port();
         let (_alive, retired) = oneshot::channel();
-        open.insert(target.clone(), Route { port, used: self.now(), _alive });
+        open.insert(target.clone(), Route { port, used: now, _alive });
         let _ = self.errands.send(Errand::Listen { listener, target, retired });
         Ok(port)
     }
