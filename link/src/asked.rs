@@ -33,10 +33,12 @@ impl Delay {
 pub struct Limit(pub Option<u64>);
 
 impl Limit {
+    /// In bits a second, from `100mbit` or `unlimited`.
     pub fn bandwidth(text: &str) -> Result<Self, UnitError> {
         Self::parse(text, units::bandwidth)
     }
 
+    /// In bytes, from `180kB` or `unlimited`.
     pub fn window(text: &str) -> Result<Self, UnitError> {
         Self::parse(text, units::window)
     }

@@ -15,6 +15,7 @@ const KEYS: &str = "rtt, added_rtt, jitter, bandwidth, window, slow_start, commi
     added_commit_latency, baseline_rtt, baseline_commit_latency, server_speed, seed, name, \
     description and source";
 
+/// A named link: a preset, or a hop file.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Hop {
     pub name: String,
@@ -38,6 +39,7 @@ pub enum HopError {
     Invalid { name: String, fault: Fault },
 }
 
+/// What is wrong inside a hop file.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Fault {
     #[error("line {line} is not TOML ({message}); write lines such as `rtt = \"5ms\"`")]
@@ -78,6 +80,7 @@ impl Hop {
         Self::read(path)
     }
 
+    /// From a hop file.
     pub fn read(path: &Path) -> Result<Self, HopError> {
         let name = path.display().to_string();
         let text = text_file::read(path, MAX_HOP_FILE).map_err(|error| match error {

@@ -13,6 +13,7 @@ pub const MAX_DELAY: Nanos = 60_000_000_000;
 /// The bounds of a TDS packet (MS-TDS 2.2.3).
 const PACKET_SIZES: std::ops::RangeInclusive<u64> = 512..=32_767;
 
+/// Why a typed figure was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum UnitError {
     #[error("it needs a unit, as in {0}")]

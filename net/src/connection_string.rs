@@ -41,10 +41,12 @@ const IGNORED: &[&str] = &[
 pub struct Secret(String);
 
 impl Secret {
+    /// Takes the text as it is.
     pub fn new(password: impl Into<String>) -> Self {
         Self(password.into())
     }
 
+    /// For the wire alone.
     pub fn expose(&self) -> &str {
         &self.0
     }
@@ -56,6 +58,7 @@ impl std::fmt::Debug for Secret {
     }
 }
 
+/// The `Encrypt` keyword.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Encrypt {
     /// The login only, unless the server insists on more.
@@ -67,6 +70,7 @@ pub enum Encrypt {
     Strict,
 }
 
+/// What a connection string says. `None` is a keyword that it leaves out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ConnectionString {
     /// As typed: `tcp:host,1433`, `host\instance`, `.`.

@@ -31,7 +31,7 @@ pub struct Findings {
     pub speed: ServerSpeed,
     pub commit: Option<Commit>,
     pub machine: Machine,
-    pub doubts: Vec<Doubt>,
+    pub warnings: Vec<Warning>,
 }
 
 /// Seconds, on one of the server's threads.
@@ -46,7 +46,7 @@ pub struct ServerSpeed {
 
 /// A reason not to take a figure at its word.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Doubt {
+pub enum Warning {
     #[error("{part} could not be measured: {cause}")]
     Unmeasured { part: &'static str, cause: String },
     #[error(
@@ -101,20 +101,24 @@ pub enum Doubt {
 }
 
 impl Findings {
-    pub(super) fn add_doubts(&mut self) {
+    pub(super) fn add_warnings(&mut self) {
         let periods = || self.rtt.periods.iter().copied();
         let (low, high) = (periods().fold(f64::INFINITY, f64::min), periods().fold(0.0, f64::max));
         let clock = self.speed.clock_read.zip(self.speed.iteration);
         let checks = [
-            (self.watched.is_some() && high > low * DISAGREEMENT, Doubt::Drift),
+            (self.watched.is_some() && high > low * DISAGREEMENT, Warning::Drift),
             (
                 self.commit.is_some_and(|c| c.margin > (0.1 * c.latency).max(1e-4)),
-                Doubt::NoisyCommit,
+                Warning::NoisyCommit,
             ),
-            (clock.is_some_and(|(read, turn)| read > SLOW_CLOCK.max(turn)), Doubt::SlowServerClock),
-            (self.machine.clock_read > SLOW_CLOCK / 2.0, Doubt::SlowOwnClock),
+            (
+                clock.is_some_and(|(read, turn)| read > SLOW_CLOCK.max(turn)),
+                Warning::SlowServerClock,
+            ),
+            (self.machine.clock_read > SLOW_CLOCK / 2.0, Warning::SlowOwnClock),
         ];
-        self.doubts.extend(checks.into_iter().filter_map(|(holds, doubt)| holds.then_some(doubt)));
+        self.warnings
+            .extend(checks.into_iter().filter_map(|(holds, warning)| holds.then_some(warning)));
     }
 
     /// Whether `hop` was saved by a probe, and so can be today's side of [`Self::hop`].
@@ -126,9 +130,11 @@ impl Findings {
     ///
     /// A link cannot add less than nothing. Where this server is nearer or commits sooner than
     /// today's, the hop holds the total and today's figure as its baseline, which says the same.
-    pub fn hop(&self, today: Option<&Hop>) -> (Hop, Vec<Doubt>) {
-        let flushes =
-            !self.doubts.iter().any(|d| matches!(d, Doubt::Tempdb | Doubt::DelayedDurability));
+    pub fn hop(&self, today: Option<&Hop>) -> (Hop, Vec<Warning>) {
+        let flushes = !self
+            .warnings
+            .iter()
+            .any(|d| matches!(d, Warning::Tempdb | Warning::DelayedDurability));
         let commit = self.commit.filter(|_| flushes).map(|commit| commit.latency);
         let figures = [
             (RTT, Some(self.rtt.p50 * 1e3)),
@@ -157,13 +163,13 @@ impl Findings {
             Some(before? / now?).filter(|ratio| ratio.is_normal())
         };
 
-        let mut doubts = Vec::new();
+        let mut warnings = Vec::new();
         if today.is_some() && both(COMMIT).0.is_some() != both(COMMIT).1.is_some() {
-            doubts.push(Doubt::OneCommit);
+            warnings.push(Warning::OneCommit);
         }
         let ratios = ratio(ITERATION).zip(ratio(JOIN_ROW));
         if let Some((a, b)) = ratios.filter(|(a, b)| (a / b).max(b / a) > DISAGREEMENT) {
-            doubts.push(Doubt::UnevenSpeed(a, b));
+            warnings.push(Warning::UnevenSpeed(a, b));
         }
         let ((rtt, baseline_rtt), (commit_latency, baseline_commit_latency)) =
             (delay(RTT), delay(COMMIT));
@@ -182,7 +188,7 @@ impl Findings {
             server_speed: ratios.map(|(a, b)| rounded((a * b).sqrt())),
             ..AskedLink::default()
         };
-        (Hop { link, measured, ..Hop::default() }, doubts)
+        (Hop { link, measured, ..Hop::default() }, warnings)
     }
 }
 
@@ -214,26 +220,26 @@ mod tests {
         assert_eq!(today.link.rtt, Some(Delay::Total(400_000)));
         assert_eq!(today.link.server_speed, None);
 
-        let (target, doubts) = findings(0.012, 0.006, 2e-6, 2e-7).hop(Some(&today));
+        let (target, warnings) = findings(0.012, 0.006, 2e-6, 2e-7).hop(Some(&today));
         assert_eq!(target.link.rtt, Some(Delay::Added(11_600_000)));
         assert_eq!(target.link.commit_latency, Some(Delay::Added(5_500_000)));
-        assert_eq!((target.link.server_speed, doubts), (Some(0.5), vec![]));
+        assert_eq!((target.link.server_speed, warnings), (Some(0.5), vec![]));
     }
 
     #[test]
     fn a_better_target_keeps_its_gain() {
         let (today, _) = findings(0.005, 0.004, 1e-6, 4e-7).hop(None);
-        let (target, doubts) = findings(0.001, 0.002, 1e-6, 1e-7).hop(Some(&today));
+        let (target, warnings) = findings(0.001, 0.002, 1e-6, 1e-7).hop(Some(&today));
         assert_eq!(target.link.rtt, Some(Delay::Total(1_000_000)));
         assert_eq!(target.link.baseline_rtt, Some(5_000_000));
         assert_eq!(target.link.baseline_commit_latency, Some(4_000_000));
-        assert_eq!(doubts, [Doubt::UnevenSpeed(1.0, 4.0)]);
+        assert_eq!(warnings, [Warning::UnevenSpeed(1.0, 4.0)]);
     }
 
     #[test]
     fn a_commit_that_skipped_the_log_is_not_saved() {
-        for doubt in [Doubt::Tempdb, Doubt::DelayedDurability] {
-            let found = Findings { doubts: vec![doubt], ..findings(0.005, 0.0001, 1e-6, 1e-7) };
+        for warning in [Warning::Tempdb, Warning::DelayedDurability] {
+            let found = Findings { warnings: vec![warning], ..findings(0.005, 0.0001, 1e-6, 1e-7) };
             let (hop, _) = found.hop(None);
             assert!(hop.link.commit_latency.is_none() && !hop.measured.contains_key(COMMIT));
         }

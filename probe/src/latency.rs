@@ -7,6 +7,7 @@ const BUCKETS: usize = 8;
 /// jitter apart: 2 − √2.
 const QUARTILES_PER_JITTER: f64 = 2.0 - std::f64::consts::SQRT_2;
 
+/// The spread of some samples, in seconds.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Latency {
     pub samples: usize,

@@ -9,7 +9,7 @@ mod machine;
 mod measure;
 mod throughput;
 
-pub use findings::{Doubt, Findings, ServerSpeed};
+pub use findings::{Findings, ServerSpeed, Warning};
 pub use latency::{Commit, Latency};
 pub use machine::Machine;
 pub use measure::{Options, run};

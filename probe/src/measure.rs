@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::latency::median;
 use super::throughput::best_of_few;
-use super::{Commit, Doubt, Findings, Latency, Machine, PARALLEL, ServerSpeed, Throughput};
+use super::{Commit, Findings, Latency, Machine, PARALLEL, ServerSpeed, Throughput, Warning};
 use crate::driver::{DIGITS, WIDE_ROW, wide_rows_sql};
 use crate::driver::{Error, Session, Table, Target, in_parallel};
 
@@ -24,6 +24,7 @@ const JOIN_ROWS: u32 = 1_000_000;
 /// Reading rows took this share of the machine's processors, so they were the limit.
 const SATURATED: f64 = 0.75;
 
+/// What a probe may do beyond its quick, read-only stages.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     pub allow_writes: bool,
@@ -34,7 +35,7 @@ pub struct Options {
 /// `stage` is told what is being measured. A stop during [`Options::duration`] keeps the samples.
 pub fn run(target: &Target, options: Options, stage: &dyn Fn(&str)) -> Result<Findings, Error> {
     stage("logging in");
-    let mut doubts = Vec::new();
+    let mut warnings = Vec::new();
     let mut session = target.connect()?;
     let mut found = Findings {
         version: session.version()?,
@@ -52,11 +53,11 @@ pub fn run(target: &Target, options: Options, stage: &dyn Fn(&str)) -> Result<Fi
     let mut pool = (0..PARALLEL).map(|_| target.connect()).collect::<Result<Vec<_>, _>>()?;
     found.login = Latency::of(&pool.iter().map(|s| s.login_time.as_secs_f64()).collect::<Vec<_>>());
     found.throughput =
-        optional("payload sizes", throughput(&mut pool, rtt, &mut doubts), &mut doubts)?;
+        optional("payload sizes", throughput(&mut pool, rtt, &mut warnings), &mut warnings)?;
     drop(pool);
 
     stage("the server's speed");
-    found.speed = server_speed(&mut session, rtt, &mut doubts)?;
+    found.speed = server_speed(&mut session, rtt, &mut warnings)?;
 
     stage("this machine");
     found.machine = Machine::measure()?;
@@ -64,8 +65,8 @@ pub fn run(target: &Target, options: Options, stage: &dyn Fn(&str)) -> Result<Fi
     let mut commits = None;
     if options.allow_writes {
         stage("commits");
-        commits = optional("commit latency", Commits::start(target), &mut doubts)?;
-        doubts.extend(commits.as_ref().and_then(|_| hidden_flush(&mut session, &found.database)));
+        commits = optional("commit latency", Commits::start(target), &mut warnings)?;
+        warnings.extend(commits.as_ref().and_then(|_| hidden_flush(&mut session, &found.database)));
     }
 
     if !options.duration.is_zero() {
@@ -74,7 +75,7 @@ pub fn run(target: &Target, options: Options, stage: &dyn Fn(&str)) -> Result<Fi
         let start = Instant::now();
         match watch(target, &mut session, &mut trips, commits.as_mut(), start + options.duration) {
             Ok(()) | Err(Error::Stopped) => {}
-            Err(error) => doubts.push(Doubt::EndedEarly(error.to_string())),
+            Err(error) => warnings.push(Warning::EndedEarly(error.to_string())),
         }
         found.watched = Some(start.elapsed().as_secs_f64());
         if trips.len() < 2 * BURST {
@@ -83,8 +84,8 @@ pub fn run(target: &Target, options: Options, stage: &dyn Fn(&str)) -> Result<Fi
     }
     found.rtt = Latency::of(&trips);
     found.commit = commits.map(|c| Commit::of(&c.committed, &c.uncommitted));
-    found.doubts = doubts;
-    found.add_doubts();
+    found.warnings = warnings;
+    found.add_warnings();
     Ok(found)
 }
 
@@ -92,11 +93,11 @@ pub fn run(target: &Target, options: Options, stage: &dyn Fn(&str)) -> Result<Fi
 fn optional<T>(
     part: &'static str,
     result: Result<T, Error>,
-    doubts: &mut Vec<Doubt>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Option<T>, Error> {
     match result {
         Err(error @ (Error::Server { .. } | Error::WrongAnswer { .. })) => {
-            doubts.push(Doubt::Unmeasured { part, cause: error.to_string() });
+            warnings.push(Warning::Unmeasured { part, cause: error.to_string() });
             Ok(None)
         }
         other => other.map(Some),
@@ -138,7 +139,7 @@ fn watch(
 fn throughput(
     pool: &mut [Session],
     rtt: f64,
-    doubts: &mut Vec<Doubt>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Throughput, Error> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from).min(pool.len());
     let busy =
@@ -153,7 +154,7 @@ fn throughput(
         Ok::<_, Error>(seconds)
     })?;
     if load > SATURATED && found.capacity.bandwidth.take().is_some() {
-        doubts.push(Doubt::BusyClient);
+        warnings.push(Warning::BusyClient);
     }
     Ok(found)
 }
@@ -175,11 +176,14 @@ fn fetch(sessions: &mut [Session], bytes: u64) -> Result<f64, Error> {
 fn server_speed(
     session: &mut Session,
     rtt: f64,
-    doubts: &mut Vec<Doubt>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<ServerSpeed, Error> {
-    let plain = optional("the T-SQL loop", iteration(session, rtt, "SET @t = @u"), doubts)?;
-    let timed =
-        optional("the server's clock", iteration(session, rtt, "SET @t = SYSDATETIME()"), doubts)?;
+    let plain = optional("the T-SQL loop", iteration(session, rtt, "SET @t = @u"), warnings)?;
+    let timed = optional(
+        "the server's clock",
+        iteration(session, rtt, "SET @t = SYSDATETIME()"),
+        warnings,
+    )?;
     // The filter uses every input, so that no optimiser can count the rows without making them.
     let join = format!(
         "{DIGITS} SELECT COUNT(*) FROM d a CROSS JOIN d b CROSS JOIN d c CROSS JOIN d e \
@@ -187,7 +191,7 @@ fn server_speed(
          OPTION (MAXDOP 1)"
     );
     let join = best_of_few(|| session.batch(&join).map(|answer| answer.time.as_secs_f64() - rtt));
-    let join = optional("the join", join, doubts)?.filter(|&seconds| seconds > 0.0);
+    let join = optional("the join", join, warnings)?.filter(|&seconds| seconds > 0.0);
     Ok(ServerSpeed {
         iteration: plain,
         clock_read: timed.zip(plain).map(|(timed, plain)| (timed - plain).max(0.0)),
@@ -213,16 +217,16 @@ fn iteration(session: &mut Session, rtt: f64, statement: &str) -> Result<f64, Er
 }
 
 /// Why commits in this database would not wait for the log, if they would not.
-fn hidden_flush(session: &mut Session, database: &str) -> Option<Doubt> {
+fn hidden_flush(session: &mut Session, database: &str) -> Option<Warning> {
     if database.eq_ignore_ascii_case("tempdb") {
-        return Some(Doubt::Tempdb);
+        return Some(Warning::Tempdb);
     }
     let sql = "SELECT delayed_durability_desc FROM sys.databases WHERE name = DB_NAME()";
     match session.column::<String>(sql).ok().and_then(|mut rows| rows.pop()).as_deref() {
-        Some("FORCED") => Some(Doubt::DelayedDurability),
-        Some("ALLOWED") => Some(Doubt::DelayedDurabilityAllowed),
+        Some("FORCED") => Some(Warning::DelayedDurability),
+        Some("ALLOWED") => Some(Warning::DelayedDurabilityAllowed),
         Some(_) => None,
-        None => Some(Doubt::DurabilityUnknown),
+        None => Some(Warning::DurabilityUnknown),
     }
 }
 

@@ -17,6 +17,7 @@ const FULL_GAIN: f64 = 0.85 * PARALLEL as f64;
 /// TCP's initial window. A smaller "window" is a busy processor on a short path.
 const LEAST_WINDOW: f64 = 14_600.0;
 
+/// One timed read.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Transfer {
     /// Over all of its connections.
@@ -24,6 +25,7 @@ pub struct Transfer {
     pub seconds: f64,
 }
 
+/// Reads of growing size, and the limits that they show.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Throughput {
     pub one: Vec<Transfer>,

@@ -16,6 +16,7 @@ use crate::session::Target;
 /// More workers than this would mostly add threads that wait for their own deadlines.
 const MAX_DEFAULT_THREADS: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 
+/// What [`crate::Proxy::start`] takes.
 pub struct Config {
     pub listen: SocketAddr,
     pub upstream: Address,
@@ -37,12 +38,14 @@ pub struct Config {
     pub on_warning: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
+/// Whether the proxy ends TLS on each leg, or relays it unread.
 pub enum TlsMode {
     Inspect { identity: Identity, trust: Trust },
     Passthrough,
 }
 
 impl Config {
+    /// The default of `max_connections`.
     pub const MAX_CONNECTIONS: usize = 10_000;
 
     /// On a free loopback port, with no link and no capture.

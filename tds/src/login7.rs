@@ -33,6 +33,7 @@ const SSPI_LONG: usize = 90;
 const FIXED_NARROW: usize = 86;
 const FIXED_WIDE: usize = 94;
 
+/// A login's fields. Neither `Debug` nor `Display` shows a credential.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Login7 {
     pub version: Version,
@@ -85,6 +86,7 @@ impl fmt::Display for Login7 {
 }
 
 impl Login7 {
+    /// From a whole message's payload.
     pub fn parse(payload: &[u8]) -> Result<Self, Error> {
         let word = |at| Cursor::starting(payload, at).u32();
         let text = |slot| field(payload, slot, 2).map(|bytes| Utf16(bytes).to_string());
@@ -161,6 +163,7 @@ impl Login7 {
         set_length(out)
     }
 
+    /// Whether FeatureExt asks for this [`feature`].
     pub fn has_feature(&self, id: u8) -> bool {
         self.features.iter().any(|f| f.0 == id)
     }

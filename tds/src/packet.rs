@@ -2,23 +2,35 @@
 
 use crate::Error;
 
+/// The bytes before each packet's payload.
 pub const HEADER_LEN: usize = 8;
 /// The size in force until the login response grants another.
 pub const DEFAULT_SIZE: usize = 4096;
 
+/// The kind of message that a packet is part of (2.2.3.1.1).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PacketType(pub u8);
 
 impl PacketType {
+    /// An SQL batch.
     pub const BATCH: Self = Self(0x01);
+    /// One or more procedure calls.
     pub const RPC: Self = Self(0x03);
+    /// All that a server sends.
     pub const RESPONSE: Self = Self(0x04);
+    /// Cancels the running request.
     pub const ATTENTION: Self = Self(0x06);
+    /// The rows of a bulk load.
     pub const BULK: Self = Self(0x07);
+    /// An access token, after the server has said where to get one.
     pub const FEDAUTH_TOKEN: Self = Self(0x08);
+    /// A transaction-manager request.
     pub const TRANSACTION: Self = Self(0x0E);
+    /// The login itself.
     pub const LOGIN7: Self = Self(0x10);
+    /// A later step of Windows authentication.
     pub const SSPI: Self = Self(0x11);
+    /// The first message, and the TLS handshake that follows it.
     pub const PRELOGIN: Self = Self(0x12);
 
     /// Whether a client sends it to log in. Such a message may hold credentials.
@@ -40,6 +52,7 @@ pub mod status {
     pub const RESET_KEEP_TRANSACTION: u8 = 0x10;
 }
 
+/// A packet's header (2.2.3.1). Its length counts the header too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Header {
     pub kind: PacketType,
@@ -51,6 +64,7 @@ pub struct Header {
 }
 
 impl Header {
+    /// From the start of `bytes`.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let &[kind, status, l0, l1, s0, s1, id, _] =
             bytes.first_chunk().ok_or(Error::Short { needed: HEADER_LEN })?;
@@ -61,15 +75,18 @@ impl Header {
         Ok(Self { kind: PacketType(kind), status, length, spid: u16::from_be_bytes([s0, s1]), id })
     }
 
+    /// As on the wire.
     pub fn encode(&self) -> [u8; HEADER_LEN] {
         let ([l0, l1], [s0, s1]) = (self.length.to_be_bytes(), self.spid.to_be_bytes());
         [self.kind.0, self.status, l0, l1, s0, s1, self.id, 0]
     }
 
+    /// The bytes that follow the header.
     pub fn payload_len(&self) -> usize {
         usize::from(self.length).saturating_sub(HEADER_LEN)
     }
 
+    /// Whether it ends its message.
     pub fn is_last(&self) -> bool {
         self.status & status::END_OF_MESSAGE != 0
     }

@@ -9,6 +9,7 @@ use crate::cursor::Cursor;
 const MAX_OPTIONS: usize = 255;
 const TERMINATOR: u8 = 0xFF;
 
+/// Ids of the options.
 pub mod option {
     pub const VERSION: u8 = 0x00;
     pub const ENCRYPTION: u8 = 0x01;
@@ -35,6 +36,7 @@ pub mod encrypt {
 pub struct Prelogin(pub Vec<(u8, Vec<u8>)>);
 
 impl Prelogin {
+    /// From a whole message's payload.
     pub fn parse(payload: &[u8]) -> Result<Self, Error> {
         let mut c = Cursor::new(payload);
         let mut options = Vec::new();
@@ -56,6 +58,7 @@ impl Prelogin {
         }
     }
 
+    /// A payload, without packet headers.
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
         let mut offset = self.0.len() * 5 + 1;
@@ -70,6 +73,7 @@ impl Prelogin {
         out
     }
 
+    /// The data of one [`option`].
     pub fn get(&self, id: u8) -> Option<&[u8]> {
         self.0.iter().find(|o| o.0 == id).map(|o| o.1.as_slice())
     }
@@ -89,6 +93,7 @@ impl Prelogin {
         byte.map_or(encrypt::NOT_SUPPORTED, |b| b & 0x03)
     }
 
+    /// Whether MARS is asked for, or granted.
     pub fn mars(&self) -> bool {
         self.get(option::MARS) == Some(&[1])
     }

@@ -3,6 +3,7 @@
 use crate::Error;
 use crate::cursor::Cursor;
 
+/// The bytes before each SMP packet's payload.
 pub const HEADER_LEN: usize = 16;
 /// The first byte of every SMP packet.
 pub const SMID: u8 = 0x53;
@@ -17,6 +18,7 @@ pub mod flags {
     pub const DATA: u8 = 0x08;
 }
 
+/// An SMP packet's header ([MC-SMP] 2.2.1).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Header {
     pub flags: u8,
@@ -29,6 +31,7 @@ pub struct Header {
 }
 
 impl Header {
+    /// From the start of `bytes`.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let mut c = Cursor::new(bytes);
         let smid = c.u8()?;
@@ -50,6 +53,7 @@ impl Header {
         Ok(header)
     }
 
+    /// As on the wire.
     pub fn encode(&self) -> [u8; HEADER_LEN] {
         let mut out = [0; HEADER_LEN];
         out[..2].copy_from_slice(&[SMID, self.flags]);
@@ -60,6 +64,7 @@ impl Header {
         out
     }
 
+    /// The bytes that follow the header.
     pub fn payload_len(&self) -> usize {
         (self.length as usize).saturating_sub(HEADER_LEN)
     }

@@ -7,10 +7,12 @@ use std::fmt::{self, Write};
 pub struct Utf16<'a>(pub &'a [u8]);
 
 impl Utf16<'_> {
+    /// Whether it has no text.
     pub fn is_empty(self) -> bool {
         self.0.is_empty()
     }
 
+    /// An unpaired surrogate becomes U+FFFD.
     pub fn chars(self) -> impl Iterator<Item = char> {
         let units = self.0.as_chunks::<2>().0.iter().map(|pair| u16::from_le_bytes(*pair));
         char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER))
@@ -25,6 +27,7 @@ impl Utf16<'_> {
         String::from_utf8(ascii).unwrap_or_default()
     }
 
+    /// Decodes it onto the end of `out`.
     pub fn append_to(self, out: &mut String) {
         if out.is_empty() { *out = self.decode() } else { out.push_str(&self.decode()) }
     }

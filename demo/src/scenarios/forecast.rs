@@ -8,7 +8,7 @@ use super::{MILLISECOND, link};
 use crate::DemoError;
 use crate::bench::{Bench, Job};
 use crate::outcome::{Cell, Outcome, delay, percent, times};
-use crate::workloads::inserts::{ROWS_A_STATEMENT, Way, insert};
+use crate::workloads::inserts::{Method, ROWS_A_STATEMENT, insert};
 use crate::workloads::{Table, Target};
 
 const ROWS: u32 = 1000;
@@ -27,10 +27,10 @@ pub fn run(bench: &mut Bench, rtts: &[Nanos]) -> Result<Outcome, DemoError> {
     let row_by_row = |name: String, rtt| Job::new(name, link(rtt)).steps(ROWS.into());
 
     // A first run pays for cold caches on both sides, which the later ones would not.
-    measure(bench, row_by_row("warming up".into(), 0), Way::RowByRow)?;
+    measure(bench, row_by_row("warming up".into(), 0), Method::RowByRow)?;
     let capture = bench.capture("demo")?;
     let recording = row_by_row("recording 1,000 single-row inserts".into(), 0).capture(&capture);
-    let recorded = measure(bench, recording, Way::RowByRow)?;
+    let recorded = measure(bench, recording, Method::RowByRow)?;
     let forecasts =
         bench.forecast(&capture, &rtts.iter().map(|&rtt| link(rtt)).collect::<Vec<_>>())?;
     let said = rtts
@@ -45,7 +45,7 @@ pub fn run(bench: &mut Bench, rtts: &[Nanos]) -> Result<Outcome, DemoError> {
 
     let multi_row = |bench: &mut Bench, rtt| {
         let name = format!("the same rows as multi-row inserts at +{}", delay(rtt));
-        measure(bench, Job::new(name, link(rtt)), Way::MultiRow)
+        measure(bench, Job::new(name, link(rtt)), Method::MultiRow)
     };
     let first = multi_row(bench, 0)?;
     let mut rows = vec![vec![
@@ -61,7 +61,7 @@ pub fn run(bench: &mut Bench, rtts: &[Nanos]) -> Result<Outcome, DemoError> {
     let mut last = (0, recorded, first);
     for (&rtt, forecast) in rtts.iter().zip(&forecasts) {
         let name = format!("really running the job at +{}", delay(rtt));
-        let measured = measure(bench, row_by_row(name, rtt), Way::RowByRow)?;
+        let measured = measure(bench, row_by_row(name, rtt), Method::RowByRow)?;
         let batched = multi_row(bench, rtt)?;
         let error = forecast.predicted_s / measured - 1.0;
         rows.push(vec![

@@ -10,18 +10,18 @@ use crate::DemoError;
 use crate::bench::{Bench, Job};
 use crate::outcome::{Cell, Outcome, delay, effect};
 use crate::workloads::Table;
-use crate::workloads::inserts::{ROWS_A_STATEMENT, Way, insert};
+use crate::workloads::inserts::{Method, ROWS_A_STATEMENT, insert};
 
 const ROWS: u32 = 1000;
 const RTT: Nanos = 500 * MICROSECOND;
 const SLOW_LOG: Nanos = 5 * MILLISECOND;
 /// Each way, its name and its commits.
-const WAYS: [(Way, &str, u32); 5] = [
-    (Way::RowByRow, "a round trip each", ROWS),
-    (Way::MultiRow, "multi-row", ROWS / ROWS_A_STATEMENT),
-    (Way::ServerLoop, "server-side loop", ROWS),
-    (Way::ServerLoopInTransaction, "loop in one transaction", 1),
-    (Way::BulkLoad, "bulk load", 1),
+const METHODS: [(Method, &str, u32); 5] = [
+    (Method::RowByRow, "a round trip each", ROWS),
+    (Method::MultiRow, "multi-row", ROWS / ROWS_A_STATEMENT),
+    (Method::ServerLoop, "server-side loop", ROWS),
+    (Method::ServerLoopInTransaction, "loop in one transaction", 1),
+    (Method::BulkLoad, "bulk load", 1),
 ];
 
 /// Runs each way with each log.
@@ -35,15 +35,15 @@ pub fn run(bench: &mut Bench) -> Result<Outcome, DemoError> {
         Ok(run.value.as_secs_f64())
     };
     let mut rows = Vec::new();
-    let mut times = [(0.0, 0.0); WAYS.len()];
-    for (time, (way, name, commits)) in times.iter_mut().zip(WAYS) {
+    let mut times = [(0.0, 0.0); METHODS.len()];
+    for (time, (way, name, commits)) in times.iter_mut().zip(METHODS) {
         bench.set_log_flush(Duration::ZERO);
         let fast = measure(bench, format!("{name}, fast log"), link(RTT), way)?;
         // Only the stand-in's log can really be slowed. For another server the proxy holds each
         // commit that it sees, and it sees none inside a loop.
         let really_slow = bench.set_log_flush(Duration::from_nanos(SLOW_LOG));
         let calculated =
-            !really_slow && matches!(way, Way::ServerLoop | Way::ServerLoopInTransaction);
+            !really_slow && matches!(way, Method::ServerLoop | Method::ServerLoopInTransaction);
         let slow = if calculated {
             fast + f64::from(commits) * seconds(SLOW_LOG)
         } else {

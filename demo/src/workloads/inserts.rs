@@ -6,13 +6,13 @@ use tiberius::{IntoRow, ToSql};
 
 use super::{Error, Session, Table};
 
-/// The rows in one statement of [`Way::MultiRow`].
+/// The rows in one statement of [`Method::MultiRow`].
 pub const ROWS_A_STATEMENT: u32 = 100;
 /// This many rows share a `parent`.
 pub const ROWS_A_PARENT: u32 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum Method {
     /// A round trip and a commit for each row.
     RowByRow,
     MultiRow,
@@ -27,17 +27,17 @@ pub fn insert(
     session: &mut Session,
     table: &Table,
     rows: u32,
-    way: Way,
+    way: Method,
 ) -> Result<Duration, Error> {
     let start = Instant::now();
     match way {
-        Way::RowByRow => (0..rows).try_for_each(|id| one(session, table, id).map(drop))?,
-        Way::MultiRow => (0..rows).step_by(ROWS_A_STATEMENT as usize).try_for_each(|first| {
+        Method::RowByRow => (0..rows).try_for_each(|id| one(session, table, id).map(drop))?,
+        Method::MultiRow => (0..rows).step_by(ROWS_A_STATEMENT as usize).try_for_each(|first| {
             values(session, table, first..rows.min(first + ROWS_A_STATEMENT)).map(drop)
         })?,
-        Way::ServerLoop | Way::ServerLoopInTransaction => {
+        Method::ServerLoop | Method::ServerLoopInTransaction => {
             let (begin, commit) = match way {
-                Way::ServerLoop => ("", ""),
+                Method::ServerLoop => ("", ""),
                 _ => ("BEGIN TRANSACTION; ", " COMMIT TRANSACTION;"),
             };
             let sql = format!(
@@ -47,7 +47,7 @@ pub fn insert(
             );
             session.call(&sql, &[])?;
         }
-        Way::BulkLoad => bulk_load(session, table, rows, "a row")?,
+        Method::BulkLoad => bulk_load(session, table, rows, "a row")?,
     }
     Ok(start.elapsed())
 }

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 pub use sqlhop_probe::driver::WIDE_ROW;
 pub(super) use sqlhop_probe::driver::wide_rows_sql;
 
-use super::inserts::{self, ROWS_A_PARENT, Way};
+use super::inserts::{self, Method, ROWS_A_PARENT};
 use super::{Error, Session, Table, Target};
 
 /// A new table that holds the ids from 0 up to `rows`, with an index on `parent`.
 pub fn filled(target: &Target, purpose: &str, rows: u32) -> Result<Table, Error> {
     let table = Table::create(target, purpose)?;
     let mut session = target.connect()?;
-    inserts::insert(&mut session, &table, rows, Way::BulkLoad)?;
+    inserts::insert(&mut session, &table, rows, Method::BulkLoad)?;
     session.batch(&format!("CREATE INDEX {table}_parent ON {table} (parent)"))?;
     Ok(table)
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::inserts::{self, Way};
+use super::inserts::{self, Method};
 use super::reads::{self, lookup, lookups, wide_rows};
 use super::{Error, Table, Target, in_parallel, mars};
 
@@ -16,6 +16,7 @@ const LONG_NAME: &str = match std::str::from_utf8(&[b'x'; 1000]) {
     Err(_) => "",
 };
 
+/// A kind of workload that the forecast must get right.
 pub struct Shape {
     pub name: &'static str,
     pub about: &'static str,
@@ -40,12 +41,14 @@ pub enum Extra {
     CommitLatency(Duration),
 }
 
+/// What the shapes read and fill.
 pub struct Tables {
     items: Table,
     pub empty: Table,
 }
 
 impl Tables {
+    /// They are removed when this is dropped.
     pub fn create(target: &Target) -> Result<Self, Error> {
         let items = reads::filled(target, "items", ITEMS)?;
         Ok(Self { items, empty: Table::create(target, "rows")? })
@@ -68,6 +71,7 @@ const fn shape(
     }
 }
 
+/// In the order in which they are run.
 pub const SHAPES: &[Shape] = &[
     shape("single", "200 lookups on one connection", single),
     shape("pooled", "one thread makes 200 lookups, taking turns on 4 connections", pooled),
@@ -155,7 +159,8 @@ fn users(target: &Target, tables: &Tables) -> Result<(), Error> {
 }
 
 fn autocommit(target: &Target, tables: &Tables) -> Result<(), Error> {
-    inserts::insert(&mut target.connect()?, &tables.empty, AUTOCOMMIT_ROWS, Way::RowByRow).map(drop)
+    inserts::insert(&mut target.connect()?, &tables.empty, AUTOCOMMIT_ROWS, Method::RowByRow)
+        .map(drop)
 }
 
 fn slow_client(target: &Target, tables: &Tables) -> Result<(), Error> {

@@ -8,12 +8,14 @@ const LINES: u32 = 50_000;
 pub const REQUESTS: u32 = VISITS * 6;
 const VISITS: u32 = 100;
 
+/// Its tables, which are removed when it is dropped.
 pub struct Shop {
     products: Table,
     lines: Table,
 }
 
 impl Shop {
+    /// Creates and fills the tables.
     pub fn open(target: &Target) -> Result<Self, Error> {
         let products = reads::filled(target, "products", 3 * VISITS)?;
         Ok(Self { products, lines: reads::filled(target, "lines", LINES)? })

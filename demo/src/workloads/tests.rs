@@ -3,7 +3,7 @@ use std::time::Duration;
 use sqlhop_stand_in::{Encryption, Options, StandIn};
 use sqlhop_tds::token::Routing;
 
-use super::inserts::{Way, insert};
+use super::inserts::{Method, insert};
 use super::*;
 
 fn target(server: &StandIn, more: &str) -> Target {
@@ -17,11 +17,11 @@ fn every_way_inserts_the_same_rows_with_its_own_number_of_commits() {
     let table = Table::create(&target, "test").unwrap();
     let mut contents = Vec::new();
     for (way, commits) in [
-        (Way::RowByRow, 250),
-        (Way::MultiRow, 3),
-        (Way::ServerLoop, 250),
-        (Way::ServerLoopInTransaction, 1),
-        (Way::BulkLoad, 1),
+        (Method::RowByRow, 250),
+        (Method::MultiRow, 3),
+        (Method::ServerLoop, 250),
+        (Method::ServerLoopInTransaction, 1),
+        (Method::BulkLoad, 1),
     ] {
         let before = server.counters().commits;
         insert(&mut target.connect().unwrap(), &table, 250, way).unwrap();

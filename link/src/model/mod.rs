@@ -78,10 +78,12 @@ impl Connection {
 }
 
 impl Link {
+    /// A link with nothing in flight.
     pub fn new(settings: LinkSettings) -> Self {
         Self { settings, wires: Default::default() }
     }
 
+    /// As last set.
     pub fn settings(&self) -> &LinkSettings {
         &self.settings
     }

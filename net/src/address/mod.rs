@@ -13,6 +13,7 @@ use sqlhop_capture::record::Nanos;
 use tracing::debug;
 use tracing::field::display;
 
+/// A default instance's.
 pub const DEFAULT_PORT: u16 = 1433;
 /// The most that DNS allows.
 const MAX_HOST: usize = 253;
@@ -27,6 +28,7 @@ pub struct Address {
     pub port: Option<u16>,
 }
 
+/// Why a typed address was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum AddressError {
     #[error("that is not a host name; write HOST, HOST,PORT or HOST\\INSTANCE")]
@@ -41,6 +43,7 @@ pub enum AddressError {
     Listen,
 }
 
+/// Why no socket could be had.
 #[derive(Debug, thiserror::Error)]
 pub enum DialError {
     #[error("cannot resolve {host} ({cause}); check the name")]
@@ -85,6 +88,7 @@ impl Address {
         Ok(stream)
     }
 
+    /// As [`Self::connect`], to addresses from [`Self::resolve`]. The socket does not block.
     pub fn connect_among(
         &self,
         found: &[SocketAddr],

@@ -17,6 +17,7 @@ use crate::platform;
 /// How often a wait asks whether to go on.
 const PATIENCE_TICK: Duration = Duration::from_millis(100);
 
+/// A [`Client`] with a socket.
 pub struct Blocking {
     socket: TcpStream,
     client: Client,
@@ -48,6 +49,7 @@ impl Blocking {
         }
     }
 
+    /// What the server agreed to at login.
     pub fn granted(&self) -> &Granted {
         &self.client.granted
     }

@@ -7,6 +7,7 @@ use sqlhop_capture::{after_colon, printable};
 use crate::address::{AddressError, DialError};
 use crate::tls::{self, TlsError, Untrusted};
 
+/// Each message names its remedy.
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
     #[error("the connection string's Server is not usable: {0}")]

@@ -44,6 +44,7 @@ pub struct Server {
 }
 
 impl Server {
+    /// Reads any certificate that the string names. Nothing is dialled yet.
     pub fn new(settings: &ConnectionString) -> Result<Arc<Self>, ClientError> {
         let (Some(user), Some(password)) = (&settings.user, &settings.password) else {
             return Err(ClientError::NeedsSqlLogin);

@@ -61,6 +61,7 @@ pub struct Client {
 }
 
 impl Client {
+    /// Ready to speak, once a socket to the route's address is open.
     pub fn new(server: Arc<Server>, route: Route) -> Result<Self, ClientError> {
         let mut client = Self {
             server,
@@ -87,6 +88,7 @@ impl Client {
         Ok(client)
     }
 
+    /// Unknown until the server has answered PRELOGIN.
     pub fn encryption(&self) -> Encryption {
         self.encryption
     }
@@ -101,6 +103,7 @@ impl Client {
         &mut self.streams
     }
 
+    /// The next bytes for the server, if there are any.
     pub fn transmit(&mut self) -> Option<Flight> {
         if self.stage == Stage::Ready {
             return Some(self.streams.take()).filter(|out| !out.is_empty()).map(Flight::Plain);
@@ -118,6 +121,7 @@ impl Client {
         self.queued.pop_front().map(Flight::Plain)
     }
 
+    /// Appends `plain` to `wire`, a record for each packet if TLS is on.
     pub fn encrypt(&mut self, plain: &[u8], wire: &mut Vec<u8>) {
         let Some(tls) = &mut self.tls else { return wire.extend_from_slice(plain) };
         let frame = self.granted.packet_size.max(packet::HEADER_LEN)

@@ -79,6 +79,7 @@ impl Streams {
         stream.payload.clear();
     }
 
+    /// Adds to the message that [`Self::begin`] started.
     pub fn write(&mut self, sid: u16, mut payload: &[u8]) {
         let room = self.packet_size - packet::HEADER_LEN;
         while let Some(stream) = self.streams.get_mut(&sid) {
@@ -93,6 +94,7 @@ impl Streams {
         }
     }
 
+    /// Sends the message's last packet.
     pub fn end(&mut self, sid: u16) {
         self.cut(sid, status::END_OF_MESSAGE);
     }

@@ -21,6 +21,7 @@ const TIME_SLICE: Duration = Duration::from_micros(700);
 const CROWDED_FOR: u32 = 100;
 const MAX_CROWDED: Duration = Duration::from_secs(1);
 
+/// A poll with a precise timer.
 pub struct Poller {
     poll: Poll,
     alarm: Alarm,
@@ -48,6 +49,7 @@ impl Poller {
         })
     }
 
+    /// Where sockets are registered.
     pub fn registry(&self) -> &Registry {
         self.poll.registry()
     }

@@ -27,8 +27,10 @@ impl Alarm {
     }
 }
 
+/// Only Linux has a way to ask.
 pub fn prefer_punctuality(_: bool) {}
 
+/// Only Linux notes when bytes arrive.
 pub fn stamp_arrivals(_: &TcpStream) {}
 
 /// Reads. How long ago the bytes arrived is not known here, and is given as 0.

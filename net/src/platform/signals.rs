@@ -7,6 +7,7 @@ use tokio::signal::unix::{self, SignalKind};
 #[cfg(windows)]
 use tokio::signal::windows;
 
+/// A request to stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
     /// Ctrl-C, which a terminal sends to child processes too.
@@ -18,6 +19,7 @@ pub enum Signal {
 #[cfg(unix)]
 pub struct Signals(unix::Signal, unix::Signal, Option<unix::Signal>);
 
+/// From its making on, these events no longer end the process.
 #[cfg(windows)]
 pub struct Signals(windows::CtrlC, windows::CtrlBreak, windows::CtrlClose, windows::CtrlShutdown);
 
@@ -38,6 +40,7 @@ impl Signals {
         Ok(Self(unix::signal(SignalKind::interrupt())?, terminate, hangup))
     }
 
+    /// Waits for one.
     pub async fn next(&mut self) -> Signal {
         let Self(interrupt, terminate, hangup) = self;
         tokio::select! {
@@ -56,6 +59,7 @@ impl Signals {
         Ok(Self(windows::ctrl_c()?, windows::ctrl_break()?, close, shutdown))
     }
 
+    /// Waits for one.
     pub async fn next(&mut self) -> Signal {
         tokio::select! {
             _ = self.0.recv() => Signal::Interrupt,

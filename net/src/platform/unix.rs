@@ -19,10 +19,12 @@ pub fn raise_file_limit() {
     }
 }
 
+/// Whether the process or the system has no descriptor left.
 pub fn is_out_of_files(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
 }
 
+/// This machine's.
 pub fn host_name() -> Option<String> {
     let mut name = [0u8; 256];
     // SAFETY: the call writes no more than the length that it is given.

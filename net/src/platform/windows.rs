@@ -43,10 +43,12 @@ pub fn path_rtt(stream: &TcpStream) -> Option<Nanos> {
 /// Windows has no such limit to raise.
 pub fn raise_file_limit() {}
 
+/// Whether the system has no socket left to give.
 pub fn is_out_of_files(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(WSAEMFILE | WSAENOBUFS))
 }
 
+/// This machine's.
 pub fn host_name() -> Option<String> {
     std::env::var("COMPUTERNAME").ok()
 }
@@ -61,6 +63,7 @@ pub fn terminate(child: &mut tokio::process::Child) {
     let _ = child.start_kill();
 }
 
+/// A child's status as a shell would give it.
 pub fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or(1)
 }

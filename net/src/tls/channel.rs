@@ -55,6 +55,7 @@ fn take<'a>(input: &mut &'a [u8], most: usize) -> &'a [u8] {
 }
 
 impl Channel {
+    /// `host` goes in SNI, and is what the certificate is checked against.
     pub fn client(config: Arc<ClientConfig>, host: &str, framing: Framing) -> Result<Self, Error> {
         // A name that TLS cannot carry still works where the certificate is pinned or trusted.
         let name = ServerName::try_from(host.to_owned())
@@ -62,6 +63,7 @@ impl Channel {
         Ok(Self::new(ClientConnection::new(config, name)?.into(), framing))
     }
 
+    /// For a connection that was accepted.
     pub fn server(config: Arc<ServerConfig>, framing: Framing) -> Result<Self, Error> {
         Ok(Self::new(ServerConnection::new(config)?.into(), framing))
     }
@@ -73,6 +75,7 @@ impl Channel {
         Self { tls, wrap_out: wrapped, wrapped, packet, record, peer_closed: false }
     }
 
+    /// True until the packet that carries the handshake's end has been read to its own.
     pub fn is_handshaking(&self) -> bool {
         self.tls.is_handshaking() || self.packet.is_open()
     }
@@ -82,6 +85,7 @@ impl Channel {
         self.record.is_open()
     }
 
+    /// Whether that version was agreed.
     pub fn is_tls_1_2(&self) -> bool {
         self.tls.protocol_version() == Some(rustls::ProtocolVersion::TLSv1_2)
     }

@@ -15,6 +15,7 @@ use super::{Fingerprint, Framing, TlsError, provider, read, read_certificates};
 const LOCAL_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 const DAY: Duration = Duration::from_secs(86_400);
 
+/// A certificate chain and its private key.
 #[derive(Clone)]
 pub struct Identity {
     pub(super) key: Arc<CertifiedKey>,
@@ -43,15 +44,18 @@ impl Identity {
         Ok(Self { key: Arc::new(key) })
     }
 
+    /// The first of the chain.
     pub fn certificate_der(&self) -> &[u8] {
         self.key.cert.first().map_or(&[], |certificate| certificate)
     }
 
+    /// The same, as text.
     pub fn certificate_pem(&self) -> String {
         let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
         pem::encode_config(&pem::Pem::new("CERTIFICATE", self.certificate_der()), config)
     }
 
+    /// What a client would pin.
     pub fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of(self.certificate_der())
     }
@@ -65,6 +69,7 @@ impl Identity {
         }
     }
 
+    /// For [`super::Channel::server`].
     pub fn server_config(&self, framing: Framing) -> Result<Arc<ServerConfig>, TlsError> {
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(framing.versions())

@@ -25,6 +25,7 @@ pub use trust::{Fingerprint, Trust, Untrusted, is_too_old};
 /// Room for a bundle of every public root, several times over.
 const MAX_FILE: u64 = 4 << 20;
 
+/// Why a certificate or a key cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
     #[error("cannot read {} ({cause}); check the path", path.display())]

@@ -24,10 +24,12 @@ impl Store {
         Self::in_folder(&home.map_or_else(usual, PathBuf::from))
     }
 
+    /// Nothing is read or made until it is needed.
     pub fn in_folder(folder: &Path) -> Self {
         Self { path: folder.join("identity.pem") }
     }
 
+    /// Of the file.
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -15,6 +15,7 @@ use rustls::{
 
 use super::{Framing, TlsError, provider, read_certificates};
 
+/// Which certificates a server may show.
 #[derive(Clone, Debug, Default)]
 pub enum Trust {
     /// The operating system's roots, and the host's name.
@@ -41,6 +42,7 @@ pub struct Untrusted {
 }
 
 impl Trust {
+    /// From a PEM or DER file.
     pub fn ca_file(path: &Path) -> Result<Self, TlsError> {
         read_certificates(path).map(Self::Ca)
     }
@@ -60,6 +62,7 @@ impl Trust {
         }
     }
 
+    /// For [`super::Channel::client`].
     pub fn client_config(&self, framing: Framing) -> Result<Arc<ClientConfig>, TlsError> {
         static SYSTEM: LazyLock<Option<Arc<WebPkiServerVerifier>>> =
             LazyLock::new(|| chain_verifier(rustls_native_certs::load_native_certs().certs));
@@ -89,6 +92,7 @@ fn chain_verifier(roots: Vec<CertificateDer<'static>>) -> Option<Arc<WebPkiServe
 }
 
 impl Fingerprint {
+    /// From a certificate in DER.
     pub fn of(certificate: &[u8]) -> Self {
         let mut hash = [0; 32];
         let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, certificate);

@@ -5,6 +5,7 @@ use tiberius::error::Error as DriverError;
 /// SQL Server's "Login failed for user".
 const LOGIN_FAILED: u32 = 18456;
 
+/// Why a job on a server failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("interrupted")]

@@ -15,6 +15,7 @@ pub struct Table {
 }
 
 impl Table {
+    /// Named `sqlhop_PURPOSE_` and a random suffix.
     pub fn create(target: &Target, purpose: &str) -> Result<Self, Error> {
         let owner = target.unstoppable();
         let mut session = owner.connect()?;

@@ -8,6 +8,7 @@ use sqlhop_link::{AskedLink, Baseline, Delay, Limit};
 
 use crate::Handle;
 
+/// A running proxy's counts, link and capture.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {
     pub schema: u32,
@@ -22,6 +23,7 @@ pub struct Status {
     pub capture: Option<Capture>,
 }
 
+/// The link as it is now.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Link {
     pub rtt_ms: f64,
@@ -33,6 +35,7 @@ pub struct Link {
     pub seed: u64,
 }
 
+/// A capture that is running, or has just ended.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Capture {
     pub path: String,
@@ -57,6 +60,7 @@ pub struct LinkRequest {
     pub seed: Option<u64>,
 }
 
+/// Starts a capture.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CaptureRequest {
@@ -66,6 +70,7 @@ pub struct CaptureRequest {
     pub redact: bool,
 }
 
+/// Names this moment in the capture.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MarkRequest {

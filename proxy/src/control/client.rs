@@ -14,6 +14,7 @@ use super::api::{Capture, CaptureRequest, Failure, Link, LinkRequest, MarkReques
 
 const MAX_REPLY: usize = 1 << 20;
 
+/// Why a request to a proxy failed.
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
     #[error(
@@ -24,6 +25,7 @@ pub enum ClientError {
     Refused(String),
 }
 
+/// Calls a running proxy's control API, and blocks for the answer.
 pub struct Client {
     pub address: SocketAddr,
     pub token: Option<String>,
@@ -32,22 +34,27 @@ pub struct Client {
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 impl Client {
+    /// What it has done so far.
     pub fn status(&self) -> Result<Status, ClientError> {
         self.call(Method::GET, "/status", None::<&()>)
     }
 
+    /// Returns the link as it then is.
     pub fn change_link(&self, request: &LinkRequest) -> Result<Link, ClientError> {
         self.call(Method::PATCH, "/link", Some(request))
     }
 
+    /// Fails if one is running.
     pub fn start_capture(&self, request: &CaptureRequest) -> Result<Capture, ClientError> {
         self.call(Method::POST, "/capture", Some(request))
     }
 
+    /// Returns once the file is complete.
     pub fn stop_capture(&self) -> Result<Capture, ClientError> {
         self.call(Method::DELETE, "/capture", None::<&()>)
     }
 
+    /// Notes a name in the capture.
     pub fn mark(&self, request: &MarkRequest) -> Result<MarkRequest, ClientError> {
         self.call(Method::POST, "/marks", Some(request))
     }

@@ -49,6 +49,7 @@ pub struct Control {
 }
 
 impl Listener {
+    /// Any address but loopback needs a token.
     pub fn bind(address: SocketAddr, token: Option<String>) -> Result<Self, ControlError> {
         let token = token.filter(|token| !token.is_empty());
         if token.is_none() && !address.ip().is_loopback() {
@@ -62,6 +63,7 @@ impl Listener {
         bind().map_err(|error| ControlError::Listen { address, error })
     }
 
+    /// With the port that was given, if any free one was asked for.
     pub fn address(&self) -> SocketAddr {
         self.address
     }

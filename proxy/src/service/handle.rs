@@ -11,10 +11,12 @@ use sqlhop_capture::record::{LinkChange, LinkSettings, Mark, Nanos, Record};
 use crate::lock::lock;
 use crate::shared::{Shared, Stats};
 
+/// It may outlive its proxy.
 #[derive(Clone)]
 pub struct Handle(pub(super) Arc<Shared>);
 
 impl Handle {
+    /// Where the proxy listens.
     pub fn address(&self) -> SocketAddr {
         self.0.address
     }
@@ -24,6 +26,7 @@ impl Handle {
         self.0.now()
     }
 
+    /// As it is now.
     pub fn link(&self) -> LinkSettings {
         *lock(&self.0.link).settings()
     }
@@ -33,6 +36,7 @@ impl Handle {
         self.0.link_version.load(Ordering::Acquire).saturating_sub(1)
     }
 
+    /// As [`Self::change_link`], whatever it was.
     pub fn set_link(&self, settings: LinkSettings) {
         self.change_link(|_| settings);
     }
@@ -49,6 +53,7 @@ impl Handle {
         settings
     }
 
+    /// For the state of the running capture.
     pub fn recorder(&self) -> &Recorder {
         &self.0.recorder
     }
@@ -68,10 +73,12 @@ impl Handle {
         self.0.recorder.stop()
     }
 
+    /// Notes a name in the capture, at this moment.
     pub fn mark(&self, name: &str) {
         self.0.recorder.submit(&mut vec![Record::Mark(Mark { at: self.now(), name: name.into() })]);
     }
 
+    /// The totals so far.
     pub fn stats(&self) -> Stats {
         self.0.stats()
     }

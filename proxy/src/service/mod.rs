@@ -19,6 +19,7 @@ use crate::shared::{Job, Log, Mailbox, Shared, Stats, bind};
 use sqlhop_net::platform;
 use sqlhop_net::tls::TlsError;
 
+/// Why a proxy did not start.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("cannot listen on {address} ({cause}); {}", listen_remedy(.cause))]
@@ -48,6 +49,7 @@ pub struct Proxy {
     log: Option<JoinHandle<()>>,
 }
 
+/// What a proxy leaves.
 pub struct Stopped {
     pub stats: Stats,
     /// How the capture ended, if one was being written.
@@ -55,6 +57,7 @@ pub struct Stopped {
 }
 
 impl Proxy {
+    /// Returns once it is listening.
     pub fn start(mut config: Config) -> Result<Self, StartError> {
         platform::raise_file_limit();
         let listen = |cause| StartError::Listen { address: config.listen, cause };
@@ -90,10 +93,12 @@ impl Proxy {
         Ok(proxy)
     }
 
+    /// For reading and steering it.
     pub fn handle(&self) -> &Handle {
         &self.handle
     }
 
+    /// Where it listens.
     pub fn address(&self) -> SocketAddr {
         self.handle.address()
     }

@@ -73,8 +73,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     drop(progress);
     let mut found = found?;
 
-    let (mut hop, doubts) = found.hop(today.as_ref());
-    found.doubts.extend(doubts);
+    let (mut hop, warnings) = found.hop(today.as_ref());
+    found.warnings.extend(warnings);
     hop.description = format!("{server} ({})", found.version);
     hop.source = format!("sqlhop probe, {:.0}", jiff::Timestamp::now());
     if let Some(today) = &today {

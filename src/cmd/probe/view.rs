@@ -43,7 +43,7 @@ impl View<'_> {
             payloads(&mut page, throughput);
         }
         page.gap();
-        found.doubts.iter().for_each(|doubt| page.paragraph("warning: ", &doubt.to_string()));
+        found.warnings.iter().for_each(|warning| page.paragraph("warning: ", &warning.to_string()));
         page.gap();
         page.line(0, if self.compared { "As a hop, less today's server" } else { "As a hop" });
         let link = Hop { link: self.hop.link.clone(), ..Hop::default() };
@@ -190,7 +190,7 @@ impl View<'_> {
                 "sleep_late": percentiles(&found.machine.sleep_late),
             },
             "hop": hops::to_json(self.hop),
-            "warnings": found.doubts.iter().map(ToString::to_string).collect::<Value>(),
+            "warnings": found.warnings.iter().map(ToString::to_string).collect::<Value>(),
         })
     }
 }

@@ -4,6 +4,7 @@ use super::Headers;
 use crate::cursor::Cursor;
 use crate::{Dialect, Error, Utf16};
 
+/// An SQL batch (2.2.6.7).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Batch<'a> {
     pub headers: Headers,
@@ -13,6 +14,7 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
+    /// From a whole message's payload.
     pub fn parse(payload: &'a [u8], dialect: Dialect) -> Result<Self, Error> {
         let headers = Headers::parse(payload, dialect)?;
         let mut c = Cursor::starting(payload, headers.len);

@@ -17,6 +17,7 @@ pub struct Headers {
 }
 
 impl Headers {
+    /// From the start of a request. Before TDS 7.2 there are none, and they take no bytes.
     pub fn parse(payload: &[u8], dialect: Dialect) -> Result<Self, Error> {
         if !dialect.version.is_wide() {
             return Ok(Self::default());

@@ -1,5 +1,6 @@
 //! The procedures that have ids (2.2.6.6), and what their parameters are.
 
+/// A system procedure that may be called by its number (2.2.6.6).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Proc {
     Cursor = 1,
@@ -55,6 +56,7 @@ const NAMES: [(Proc, &str); 15] = [
 ];
 
 impl Proc {
+    /// By its ProcID.
     pub fn from_id(id: u16) -> Option<Self> {
         NAMES.get(usize::from(id).checked_sub(1)?).map(|entry| entry.0)
     }
@@ -74,10 +76,12 @@ impl Proc {
         parts.next().is_none_or(system).then_some(last)
     }
 
+    /// As in `sp_executesql`.
     pub fn name(self) -> &'static str {
         NAMES[self as usize - 1].1
     }
 
+    /// Where its statement and its handles stand among its parameters.
     pub fn layout(self) -> Layout {
         let none = Layout::default();
         let prepares = Layout {

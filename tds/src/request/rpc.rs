@@ -26,12 +26,14 @@ pub struct Rpc<'a> {
     error: Option<Error>,
 }
 
+/// How a call names its procedure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target<'a> {
     Id(u16),
     Name(Utf16<'a>),
 }
 
+/// One call of an RPC message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RpcCall<'a> {
     /// In the payload, without the separator.
@@ -45,6 +47,7 @@ pub struct RpcCall<'a> {
     pub no_execute: bool,
 }
 
+/// One parameter of a call.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Param<'a> {
     /// In the payload, from its name to its end.
@@ -60,6 +63,7 @@ pub struct Param<'a> {
 }
 
 impl<'a> Rpc<'a> {
+    /// Reads the headers. The calls are read as they are iterated over.
     pub fn parse(payload: &'a [u8], dialect: Dialect) -> Result<Self, Error> {
         let headers = Headers::parse(payload, dialect)?;
         Ok(Self { headers, cursor: Cursor::starting(payload, headers.len), dialect, error: None })
@@ -70,6 +74,7 @@ impl<'a> Rpc<'a> {
         if dialect.version.is_wide() { 0xFF } else { 0x80 }
     }
 
+    /// Why the calls ended before the payload did, if they did.
     pub fn error(&self) -> Option<Error> {
         self.error
     }
@@ -173,10 +178,12 @@ impl<'a> Param<'a> {
         Ok(Self { range: start..c.at(), value_range, name, status, info, value, table })
     }
 
+    /// Whether it is passed by reference.
     pub fn is_output(&self) -> bool {
         self.status & OUTPUT != 0
     }
 
+    /// Its value, if it is of an integer type and not NULL.
     pub fn integer(&self) -> Option<i64> {
         self.value.integer().filter(|_| self.info.is_integer())
     }

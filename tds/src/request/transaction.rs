@@ -4,6 +4,7 @@ use super::Headers;
 use crate::cursor::Cursor;
 use crate::{Dialect, Error, Utf16};
 
+/// What a transaction-manager request asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TransactionOp {
     Begin,
@@ -14,6 +15,7 @@ pub enum TransactionOp {
     Distributed(u16),
 }
 
+/// A transaction-manager request (2.2.6.9).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transaction<'a> {
     pub headers: Headers,
@@ -25,6 +27,7 @@ pub struct Transaction<'a> {
 }
 
 impl<'a> Transaction<'a> {
+    /// From a whole message's payload.
     pub fn parse(payload: &'a [u8], dialect: Dialect) -> Result<Self, Error> {
         let headers = Headers::parse(payload, dialect)?;
         let mut c = Cursor::starting(payload, headers.len);
