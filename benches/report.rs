@@ -1,16 +1,18 @@
-//! How fast `sqlhop report` reads a capture, and in how much memory.
+//! How fast a capture is forecast, and `sqlhop report`'s time and memory on a large one.
 //!
-//! `cargo bench --bench report [-- EXCHANGES [FOLDER]]` writes a capture of each shape and times
-//! the command on it. Captures in FOLDER are kept, and used again.
+//! `cargo bench --bench report -- forecast` runs in this process, and `-- command` runs the command.
+//! `SQLHOP_BENCH_EXCHANGES` sets the size of the captures.
 
-use std::path::{Path, PathBuf};
+use std::cell::LazyCell;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use sqlhop_capture::file::{Options, Writer};
+use criterion::{Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
+use sqlhop_capture::file::{Options, Reader, Writer};
 use sqlhop_capture::record::*;
-
-const RUNS: usize = 3;
+use sqlhop_link::{AskedLink, Delay};
+use sqlhop_replay::forecast::{self, Depth, Question};
 
 /// A name, connections, whether they overlap, and the statement of the `n`th exchange.
 type Shape = (&'static str, u64, bool, fn(u64) -> u64);
@@ -24,26 +26,57 @@ const SHAPES: [Shape; 4] = [
     ("every statement differs", 4, true, |n| n + (1 << 16)),
 ];
 
-fn main() -> anyhow::Result<()> {
-    let args: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with("--")).collect();
-    let exchanges: u64 = args.first().map_or(Ok(10_000_000), |n| n.parse())?;
-    let scratch = tempfile::tempdir()?;
-    let folder = args.get(1).map_or(scratch.path().into(), PathBuf::from);
-    println!("| {exchanges} exchanges | million a second | peak memory |\n|---|---|---|");
-    for (i, shape) in SHAPES.into_iter().enumerate() {
-        let path = folder.join(format!("report-{i}-{exchanges}.hop"));
-        if !path.exists() {
-            write(&path, shape, exchanges)?;
-        }
-        let mut runs = (0..RUNS).map(|_| report(&path)).collect::<anyhow::Result<Vec<_>>>()?;
-        runs.sort();
-        let rate = exchanges as f64 / runs[RUNS / 2].0.as_secs_f64() / 1e6;
-        let peak = runs.iter().filter_map(|run| run.1).max();
-        let peak = peak.map_or("not measured".into(), |kb| format!("{} MB", kb * 1024 / 1_000_000));
-        println!("| {} | {rate:.2} | {peak} |", shape.0);
+/// Times `run` on a capture of each shape. It gives its time, and its peak memory if it knows it.
+fn each_shape(
+    c: &mut Criterion,
+    group: &str,
+    exchanges: u64,
+    run: fn(&Path) -> (Duration, Option<u64>),
+) {
+    let exchanges =
+        std::env::var("SQLHOP_BENCH_EXCHANGES").map_or(exchanges, |n| n.parse().unwrap());
+    let mut group = c.benchmark_group(group);
+    group.throughput(Throughput::Elements(exchanges)).sampling_mode(SamplingMode::Flat);
+    for shape in SHAPES {
+        // A shape that the filter leaves out is never written.
+        let capture = LazyCell::new(|| {
+            let folder = tempfile::tempdir().unwrap();
+            write(&folder.path().join("a.hop"), shape, exchanges).unwrap();
+            folder
+        });
+        let mut peak = None;
+        group.bench_function(shape.0, |b| {
+            b.iter_custom(|runs| {
+                let runs = (0..runs).map(|_| run(&capture.path().join("a.hop")));
+                runs.inspect(|run| peak = peak.max(run.1)).map(|run| run.0).sum()
+            });
+        });
+        peak.inspect(|kb| println!("peak memory: {} MB", kb * 1024 / 1_000_000));
     }
-    Ok(())
 }
+
+fn forecast(c: &mut Criterion) {
+    each_shape(c, "forecast", 500_000, |path| {
+        let link = AskedLink { rtt: Some(Delay::Added(12_000_000)), ..AskedLink::default() };
+        let question =
+            Question { links: vec![link], depth: Depth::Diagnosis, ..Question::default() };
+        let started = Instant::now();
+        let mut reader = Reader::open(&[path.into()]).unwrap().without_requests();
+        assert_eq!(forecast::forecast(&mut reader, &question).runs.len(), 1);
+        (started.elapsed(), None)
+    });
+}
+
+fn command(c: &mut Criterion) {
+    each_shape(c, "command", 10_000_000, |path| report(path).unwrap());
+}
+
+criterion_group! {
+    name = benches;
+    config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(1));
+    targets = forecast, command
+}
+criterion_main!(benches);
 
 fn write(
     path: &Path,

@@ -24,3 +24,13 @@ use_conda_forge() {
     fi
     PATH=$prefix/bin:$PATH
 }
+
+# Installs those of the Debian packages that are missing. Where it cannot, it names them and goes on.
+use_apt() {
+    local as_root=(env DEBIAN_FRONTEND=noninteractive)
+    ! dpkg --status "$@" >/dev/null 2>&1 || return 0
+    ((EUID == 0)) || as_root=(sudo --non-interactive "${as_root[@]}")
+    { "${as_root[@]}" apt-get update -qq &&
+        "${as_root[@]}" apt-get install -qq --yes --no-install-recommends "$@"; } >&2 ||
+        echo "${0##*/}: could not install $*" >&2
+}

@@ -37,7 +37,10 @@ jobs:
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy
       - uses: Swatinem/rust-cache@v2
       - run: cargo clippy --locked --workspace --all-targets -- -D warnings
-      - run: cargo test --locked --workspace
+      - name: Test, with every outside tool on Linux
+        run: |
+          if [[ $RUNNER_OS == Linux ]]; then source scripts/test-tools.sh; else unset CI; fi
+          cargo test --locked --workspace
       - run: scripts/archive
       - name: Run the archive's demo from another folder
         run: |

@@ -4,6 +4,8 @@
 mod hops;
 mod probe;
 mod scenarios;
+#[path = "../support/wait.rs"]
+mod wait;
 
 use std::path::Path;
 use std::process::{Command, Stdio};

@@ -111,10 +111,10 @@ fn ctrl_c_removes_the_tables() {
         "--allow-writes",
     ];
     let mut child = command(folder.path(), &args).stderr(Stdio::null()).spawn().unwrap();
-    while server.contents().len() < 2 {
+    wait::eventually("both tables exist", || {
         assert!(child.try_wait().unwrap().is_none());
-        std::thread::sleep(Duration::from_millis(20));
-    }
+        server.contents().len() == 2
+    });
     press_ctrl_c(&child);
     assert_eq!(child.wait().unwrap().code(), Some(1));
     assert!(server.contents().is_empty());

@@ -77,7 +77,7 @@ fn duckdb_gets_the_reports_totals_with_the_documented_query() {
     const RUN: &str = "import duckdb, json, sys; r = duckdb.sql(sys.argv[1]); \
                        print(json.dumps(dict(zip(r.columns, r.fetchall()[0]))))";
     let Some(python) = std::env::var_os("SQLHOP_DUCKDB_PYTHON") else {
-        return support::skipped("DuckDB is not at hand; tests/export/run installs it");
+        return support::missing_tool("SQLHOP_DUCKDB_PYTHON names no Python with DuckDB");
     };
     let folder = real_captures();
     let query = DOCS.split("```sql").nth(1).unwrap().split("```").next().unwrap();

@@ -27,11 +27,9 @@ fn forecasts_meet_what_kernel_tcp_took() {
             (predicted(0) / truth["saved_span_s"].as_f64().unwrap() - 1.0).abs() < 0.01,
             "{name}"
         );
-        // That server's logins took an uneven time.
-        let tolerances =
-            if name.contains("connect_per_request") { [0.25, 0.15] } else { [0.15, 0.10] };
-        for ((run, rtt), tolerance) in [(1, "10"), (2, "40")].into_iter().zip(tolerances) {
-            let measured = truth["added_rtt_ms"][rtt]["span_s"].as_f64().unwrap();
+        for (run, rtt) in [(1, "10"), (2, "40")] {
+            let figure = |key: &str| truth["added_rtt_ms"][rtt][key].as_f64().unwrap();
+            let (measured, tolerance) = (figure("span_s"), figure("tolerance"));
             let error = predicted(run) / measured - 1.0;
             assert!(error.abs() <= tolerance, "{name} at {rtt} ms: {error}");
         }

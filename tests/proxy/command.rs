@@ -46,6 +46,36 @@ fn a_hop_is_a_total_and_the_real_path_is_taken_off_it() {
     assert!(!place.log().contains("the real path takes 0 s"), "{}", place.log());
 }
 
+#[test]
+fn the_debug_log_follows_one_connection_and_holds_no_secret() {
+    let place = Place::new();
+    let proxy = place.start("");
+    let (mut client, mut server) = proxy.connect(Mode::Full);
+    client.exchange(&mut server, "SELECT 'a private value'", &done(0));
+    drop(client);
+    server.expect_close();
+    drop(server);
+    eventually("the close is logged", || place.log().contains("closed:"));
+
+    let log = place.log();
+    let mut lines = log.lines().filter(|line| line.contains("connection{id=1}"));
+    for step in [
+        "accepted",
+        "pre-login from the client",
+        "dialling",
+        "connected",
+        "pre-login from the server",
+        "TLS with the server: TLSv1_2",
+        "TLS with the client",
+        "login from the client: SQL authentication",
+        "login accepted",
+        "closed: the client closed it",
+    ] {
+        assert!(lines.any(|line| line.contains(step)), "{step}: {log}");
+    }
+    assert!(!log.contains(PASSWORD) && !log.contains("private"), "{log}");
+}
+
 #[cfg(unix)]
 mod job {
     use std::io::{BufRead, BufReader, Write};

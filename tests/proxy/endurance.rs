@@ -122,6 +122,7 @@ fn with_no_descriptors_left_it_refuses_clearly_rests_and_recovers() {
 
     crowd.extend((0..20).map(|_| End::dial(proxy.address)));
     let before = proxy.processor_time();
+    // Not a wait for something: the processor time of this second is what is measured.
     std::thread::sleep(Duration::from_secs(1));
     assert!(proxy.processor_time() - before < 20, "it is spinning");
     client.exchange(&mut server, "SELECT 1", &done(0));

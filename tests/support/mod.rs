@@ -3,6 +3,7 @@
 
 pub mod folder;
 pub mod scripted;
+pub mod wait;
 
 use std::path::{Path, PathBuf};
 
@@ -14,6 +15,13 @@ pub fn shared(relative: &str) -> Option<PathBuf> {
         return None;
     }
     Some(path)
+}
+
+/// Skips for want of a tool. CI installs every tool, so there that is a failure.
+#[track_caller]
+pub fn missing_tool(why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "{why}; scripts/test-tools.sh installs it");
+    skipped(why);
 }
 
 /// Written directly, because the harness hides what a passing test prints.

@@ -1,4 +1,5 @@
-use std::time::Duration;
+#[path = "../../../tests/support/wait.rs"]
+mod wait;
 
 use sqlhop_stand_in::{Encryption, Options, StandIn};
 use sqlhop_tds::token::Routing;
@@ -42,9 +43,7 @@ fn a_stop_ends_a_waiting_request_and_the_table_is_still_removed() {
     let requests = server.counters().requests();
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| session.batch("WAITFOR DELAY '00:10:00'"));
-        while server.counters().requests() == requests {
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        wait::eventually("the request arrives", || server.counters().requests() > requests);
         target.stop.cancel();
         assert!(matches!(waiting.join().unwrap(), Err(Error::Stopped)));
     });

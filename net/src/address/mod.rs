@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 
 use sqlhop_capture::record::Nanos;
 use tracing::debug;
-use tracing::field::display;
 
 /// A default instance's.
 pub const DEFAULT_PORT: u16 = 1433;

@@ -180,6 +180,7 @@ fn a_client_that_stops_reading_holds_the_server_back_and_is_charged_for_it() {
             assert!(written < 500 << 20, "there is no back-pressure");
         }
         assert!(queued() < if ms == 0 { 1 << 20 } else { 64 << 20 }, "{}", queued());
+        // The stall is the input: the capture must show at least this much of it.
         std::thread::sleep(STALL);
         server.socket.set_write_timeout(None).unwrap();
         let rest =

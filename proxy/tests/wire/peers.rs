@@ -5,7 +5,7 @@
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use sqlhop_net::tls::{Channel, Framing, Identity, Trust};
 use sqlhop_tds::login7::Login7;
@@ -14,8 +14,11 @@ use sqlhop_tds::prelogin::{Prelogin, encrypt, option};
 use sqlhop_tds::token::{self, Decoder, Done, EnvChange, Routing, Token, id};
 use sqlhop_tds::{Dialect, Version};
 
-/// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+#[path = "../../../tests/support/wait.rs"]
+mod wait;
+
+pub use wait::{PATIENCE, eventually};
+
 pub const PASSWORD: &str = "Corr3ct-h0rse";
 pub static SERVER: LazyLock<Identity> = LazyLock::new(|| Identity::generate(&[]).unwrap());
 
@@ -213,14 +216,6 @@ pub fn connect(proxy: SocketAddr, listener: &TcpListener, mode: Mode) -> (End, E
         server.answer_login(mode, &accepted(None));
         server
     })
-}
-
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let started = Instant::now();
-    while !holds() {
-        assert!(started.elapsed() < PATIENCE, "never: {what}");
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }
 
 fn encryption(mode: Mode) -> u8 {
