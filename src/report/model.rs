@@ -5,7 +5,7 @@
 use serde::Serialize;
 use sqlhop_capture::patterns;
 use sqlhop_capture::record::{Text, seconds};
-use sqlhop_replay::advice::{DriverTrips, Fix, Loop};
+use sqlhop_replay::advice::{DriverTrips, Fix, Loop, Written};
 use sqlhop_replay::forecast::{
     ActionKind, Application, Bucket, Coverage, ErrorCount, Forecast, KnockOn, Run, Timeline,
 };
@@ -50,6 +50,9 @@ pub struct Report {
     pub beside_database_s: Option<f64>,
     pub loops: Vec<Loop>,
     pub driver_trips: Vec<DriverTrips>,
+    /// Those of them that only begin, end, check or set up a transaction.
+    pub transaction_trips: u64,
+    pub frameworks: Vec<Written>,
     pub applications: Vec<Verdict>,
     pub actions: u64,
     pub chattiest_actions: Vec<ActionKind>,
@@ -233,7 +236,11 @@ impl Report {
             fixes_exact: forecast.diagnosis.exact,
             beside_database_s: forecast.diagnosis.beside_s,
             loops: forecast.diagnosis.loops,
+            transaction_trips: (forecast.diagnosis.driver_trips.iter())
+                .filter_map(|trips| trips.of_transaction.then_some(trips.round_trips))
+                .sum(),
             driver_trips: forecast.diagnosis.driver_trips,
+            frameworks: forecast.diagnosis.frameworks,
             applications: forecast.applications.into_iter().map(judged).collect(),
             actions: forecast.actions,
             chattiest_actions: forecast.chattiest,

@@ -1,6 +1,6 @@
 //! Sentences that the terminal and the page share. They hold users' text as it came.
 
-use sqlhop_replay::advice::{Bound, Certainty, Fix, Loop, LoopKind};
+use sqlhop_replay::advice::{Bound, Branch, Certainty, DriverTrips, Fix, Loop, LoopKind, Written};
 use sqlhop_replay::forecast::{Held, KnockOn, Slow, TIMEOUT_S};
 
 use super::figures::millis;
@@ -8,6 +8,8 @@ use super::model::Report;
 use crate::text::{self, count, counted, duration};
 
 const MARKS: usize = 20;
+/// A part that is smaller than this share of its whole is not worth a sentence.
+const NOTABLE: f64 = 0.05;
 
 pub fn application_name(name: &str) -> &str {
     if name.is_empty() { "(name not seen)" } else { name }
@@ -22,6 +24,100 @@ pub fn saves(fix: &Fix) -> String {
     }
 }
 
+/// What stands under a fix besides its code, each with its label.
+pub fn fix_details(fix: &Fix) -> Vec<(&'static str, String)> {
+    let why = (fix.saves_s > fix.adds_s && fix.saves_today_s > fix.saves_s * NOTABLE).then(|| {
+        format!(
+            "It saves more than the hop adds, because about {} of it is what each request costs \
+             with no hop, on the path, the client and the server. That is won today too.",
+            duration(fix.saves_today_s)
+        )
+    });
+    let others = fix.alternatives.iter().map(|other| {
+        let caution = other.risks.first().map_or(String::new(), |risk| format!(" {risk}"));
+        ("Or", format!("{}{caution}", other.how))
+    });
+    let address = fix.source.trim_start_matches("https://");
+    let unrun = if fix.ran { "" } else { " (from the manual; not run by sqlhop's own checks)" };
+    (fix.requires.iter().map(|line| ("Needs", line.clone())))
+        .chain(fix.risks.iter().map(|line| ("Risk", line.clone())))
+        .chain(why.map(|why| ("Saving", why)))
+        .chain(others)
+        .chain([("Source", format!("{}{unrun}", address.replace('#', " #")))])
+        .collect()
+}
+
+/// Whose fix it is, and where in their code.
+pub fn fix_place(report: &Report, fix: &Fix) -> Option<String> {
+    let application =
+        (report.applications.len() > 1).then(|| text::fit(application_name(&fix.application), 40));
+    let places: Vec<String> =
+        application.into_iter().chain(fix.tag.as_ref().map(ToString::to_string)).collect();
+    (!places.is_empty()).then(|| places.join(": "))
+}
+
+/// What each application with a fix looks like, and how to tag its statements.
+pub fn frameworks(report: &Report) -> Vec<String> {
+    let has_fix =
+        |each: &&Written| report.fixes.iter().any(|fix| fix.application == each.application);
+    let sentence = |each: &Written| {
+        let subject = match report.frameworks.len() {
+            1 => "It".into(),
+            _ => text::fit(application_name(&each.application), 40),
+        };
+        let looks = match each.framework.name() {
+            name if each.told => format!("The advice is for {name}, as --framework says."),
+            "" => format!("{subject} shows no driver or framework; --framework names one."),
+            name => format!("{subject} looks like {name}; --framework overrules that."),
+        };
+        let tags =
+            each.how_to_tag.iter().map(|how| format!(" To see where in the code a loop is: {how}"));
+        looks + &tags.collect::<String>()
+    };
+    report.frameworks.iter().filter(has_fix).map(sentence).collect()
+}
+
+/// Whether its statements' shares are worth showing.
+pub fn is_tree(each: &Loop) -> bool {
+    each.levels.iter().any(|branch| branch.depth > 0 || branch.iterations != each.iterations)
+}
+
+/// A statement's part in its loop, as a line of a tree.
+pub fn branch(branch: &Branch) -> String {
+    let (times, trips) = (count(branch.iterations), counted(branch.round_trips, "trip"));
+    format!("{times} x {}: {trips} ({:.0}%)", branch.name, branch.share * 100.0)
+}
+
+pub fn overhead_name(report: &Report, trips: &DriverTrips) -> String {
+    match report.applications.len() {
+        ..2 => trips.what.into(),
+        _ => format!("{}: {}", text::fit(application_name(&trips.application), 40), trips.what),
+    }
+}
+
+/// What follows the table of overhead: its sum, and each remedy once.
+pub fn overhead_notes(report: &Report) -> Vec<String> {
+    let is_notable = |trips: u64| trips as f64 >= report.round_trips as f64 * NOTABLE;
+    let (all, control) = (count(report.round_trips), count(report.transaction_trips));
+    let sum = format!("{control} of the {all} round trips only control transactions.");
+    let mut notes: Vec<String> =
+        is_notable(report.transaction_trips).then_some(sum).into_iter().collect();
+    for (at, each) in report.driver_trips.iter().enumerate() {
+        let alike =
+            || report.driver_trips.iter().enumerate().filter(|(_, other)| other.how == each.how);
+        if let (Some(how), Some(needs)) = (&each.how, each.needs)
+            && alike().next().is_some_and(|(first, _)| first == at)
+            && is_notable(alike().map(|(_, other)| other.round_trips).sum())
+        {
+            let mut kinds: Vec<&str> = alike().map(|(_, other)| other.what).collect();
+            kinds.sort_unstable();
+            kinds.dedup();
+            notes.push(format!("For {} ({}): {how}", kinds.join(", "), needs.name()));
+        }
+    }
+    notes
+}
+
 /// What follows the list of fixes.
 pub fn fix_notes(report: &Report) -> Vec<String> {
     let shared = (!report.fixes_exact)
@@ -32,7 +128,7 @@ pub fn fix_notes(report: &Report) -> Vec<String> {
             if report.fixes.is_empty() { "Moving" } else { "Or, with no other change, moving" };
         format!("{lead} the application next to the database leaves {}.", duration(beside))
     });
-    shared.into_iter().chain(moved).collect()
+    frameworks(report).into_iter().chain(shared).chain(moved).collect()
 }
 
 pub fn loop_remarks(each: &Loop) -> Vec<String> {
@@ -53,8 +149,11 @@ pub fn loop_remarks(each: &Loop) -> Vec<String> {
          code or more threads will.",
         duration(each.client_s)
     );
+    let (control, trips) = (count(each.transaction_trips), count(each.round_trips));
+    let control = format!("{control} of its {trips} round trips only control transactions.");
     let remarks = [
         (true, batches.as_str()),
+        (each.transaction_trips as f64 > each.round_trips as f64 * NOTABLE, &control),
         (each.commit_per_row, &commits),
         (
             each.connection_per_request,

@@ -8,8 +8,10 @@ use super::phrases;
 use crate::page::Page;
 use crate::text::{self, count, counted, duration};
 
+const DETAILED_FIXES: usize = 3;
 const DETAILED_LOOPS: usize = 5;
 const LISTED: usize = 5;
+const BRANCHES: usize = 8;
 
 pub fn fixes(page: &mut Page, report: &Report) {
     let row = |(fix, n): (&Fix, usize)| {
@@ -29,14 +31,34 @@ pub fn fixes(page: &mut Page, report: &Report) {
     page.table(headings, report.fixes.iter().zip(1..).map(row));
     page.gap();
     for (fix, n) in report.fixes.iter().zip(1..) {
-        match report.fixes.iter().position(|first| first.how == fix.how) {
-            Some(first) if first + 1 < n => {
-                page.paragraph(&format!("{n} "), &format!("As for {}.", first + 1))
-            }
-            _ => page.paragraph(&format!("{n} "), fix.how),
+        let first =
+            report.fixes.iter().position(|first| first.how == fix.how).map_or(n, |at| at + 1);
+        let how = if first < n { format!("As for {first}.") } else { fix.how.clone() };
+        page.paragraph(&format!("{n} "), &how);
+        if let Some(place) = phrases::fix_place(report, fix) {
+            page.paragraph("  In:     ", &place);
+        }
+        if first == n && n <= DETAILED_FIXES {
+            in_full(page, fix);
         }
     }
     phrases::fix_notes(report).iter().for_each(|note| page.paragraph("", note));
+}
+
+fn in_full(page: &mut Page, fix: &Fix) {
+    for (label, code) in [("Before:", &fix.before), ("After:", &fix.after)] {
+        if let Some(code) = code {
+            page.line(2, label);
+            code.lines().for_each(|line| page.verbatim(&format!("    {line}")));
+        }
+    }
+    let mut last = "";
+    for (label, detail) in phrases::fix_details(fix) {
+        let is_new = std::mem::replace(&mut last, label) != label;
+        let lead = format!("  {:8}", if is_new { format!("{label}:") } else { String::new() });
+        page.paragraph(&lead, &detail);
+    }
+    page.gap();
 }
 
 pub fn applications(page: &mut Page, report: &Report) {
@@ -93,10 +115,11 @@ pub fn loops(page: &mut Page, report: &Report, top: usize) {
             &format!("{} more in --json.", counted((report.loops.len() - top) as u64, "loop")),
         );
     }
-    let habits = report.driver_trips.iter();
-    let rows =
-        habits.map(|habit| [habit.what.into(), count(habit.round_trips), duration(habit.adds_s)]);
-    page.table(["Round trips that the driver adds", ">trips", ">adds"], rows);
+    let rows = report.driver_trips.iter().map(|each| {
+        [phrases::overhead_name(report, each), count(each.round_trips), duration(each.adds_s)]
+    });
+    page.table(["Round trips that do no work", ">trips", ">adds"], rows);
+    phrases::overhead_notes(report).iter().for_each(|note| page.paragraph("", note));
 }
 
 fn share(share: f64) -> String {
@@ -109,6 +132,13 @@ fn one_loop(page: &mut Page, each: &Loop) {
         0,
         &format!("Loop: {}: {iterations}, {share} of the slowdown", text::fit(&each.title, 48)),
     );
+    for tag in each
+        .parent_tag
+        .iter()
+        .chain(each.tag.iter().filter(|&tag| Some(tag) != each.parent_tag.as_ref()))
+    {
+        page.line(2, &format!("tagged {tag}"));
+    }
     if let Some(parent) = &each.parent {
         page.line(
             2,
@@ -118,9 +148,15 @@ fn one_loop(page: &mut Page, each: &Loop) {
             ),
         );
     }
-    each.statements.iter().take(LISTED).for_each(|statement| page.line(4, statement));
-    if each.statements.len() > LISTED {
-        page.line(4, &format!("and {} more", each.statements.len() - LISTED));
+    for branch in each.levels.iter().take(BRANCHES) {
+        let indent = 4 + 4 * branch.depth.min(LISTED);
+        if phrases::is_tree(each) {
+            page.line(indent - 2, &phrases::branch(branch));
+        }
+        page.line(indent, &branch.statement);
+    }
+    if each.levels.len() > BRANCHES {
+        page.line(4, &format!("and {} more", each.levels.len() - BRANCHES));
     }
     phrases::loop_remarks(each).iter().for_each(|remark| page.paragraph("  ", remark));
 }

@@ -78,12 +78,12 @@ fn every_loop_is_found_with_its_count_and_no_other() {
 #[test]
 fn the_advice_is_for_the_driver_that_was_seen() {
     for (name, remedy, needs) in [
-        ("pyodbc_executemany.pcap", "In pyodbc, set cursor.fast_executemany", "code"),
+        ("pyodbc_executemany.pcap", "fast_executemany", "code"),
         ("jdbc_prepared_loop.pcap", "Call addBatch", "code"),
         ("jdbc_cursor.pcap", "setFetchSize", "setting"),
         ("jdbc_identity_child.pcap", "value that was just read", "rewrite"),
         ("sqlalchemy_nplus1.pcap", "eager loading", "code"),
-        ("tedious_insert_loop.pcap", "newBulkLoad", "code"),
+        ("tedious_insert_loop.pcap", "TYPES.TVP", "code"),
         ("pyodbc_connect_per_request.pcap", "pooling", "setting"),
     ] {
         let fix = &report(name)["fixes"][0];

@@ -7,6 +7,7 @@ mod parts;
 mod reader;
 mod recorder;
 mod replace;
+mod retag;
 mod schema;
 mod source;
 mod standing;

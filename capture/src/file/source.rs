@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use foldhash::HashMap;
 
 use super::chunk::{self, Chunks, Decoding};
+use super::retag::Retagger;
 use super::{Loss, ReadError};
 use crate::record::{ConnId, Fidelity, Gap, GapCause, Header, LinkSettings, Nanos, Opened, Record};
 
@@ -71,11 +72,14 @@ pub(super) struct Source {
     broken: Option<GapCause>,
     connections: HashMap<ConnId, Connection>,
     link: Option<LinkSettings>,
+    retagger: Option<Retagger>,
 }
 
 impl Source {
     pub fn new(parts: Vec<Part>, how: Decoding) -> Self {
-        Self { how, parts: parts.into(), ..Self::default() }
+        let untagged = parts.iter().any(|part| !part.header.tagged && !part.header.redacted);
+        let retagger = untagged.then(Retagger::default);
+        Self { how, parts: parts.into(), retagger, ..Self::default() }
     }
 
     /// The time of the next record.
@@ -115,7 +119,8 @@ impl Source {
             return true;
         };
         let mut decoded = std::mem::take(&mut self.decoded);
-        match chunk::decode(&chunk, self.how, &mut decoded) {
+        let skip_requests = self.how.skip_requests && self.retagger.is_none();
+        match chunk::decode(&chunk, Decoding { skip_requests, ..self.how }, &mut decoded) {
             Some(contents) => reading.continued = contents.trailer.map(|trailer| trailer.continued),
             None => (skipped, ()) = (skipped + stored, decoded.clear()),
         }
@@ -131,7 +136,15 @@ impl Source {
                 _ => losses.push(Loss::Damaged { path: path.clone(), places: 1, bytes: skipped }),
             }
         }
-        for record in decoded.drain(..) {
+        for mut record in decoded.drain(..) {
+            if let Some(retagger) = &mut self.retagger {
+                retagger.note(&mut record);
+                if self.how.skip_requests
+                    && matches!(record, Record::Begin(_) | Record::Fragment(_))
+                {
+                    continue;
+                }
+            }
             match &record {
                 Record::Gap(gap) => note_gap(losses, path, gap),
                 Record::Trace(trace) if trace.lost_events > 0 || trace.cut_short => {

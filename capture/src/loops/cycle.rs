@@ -1,109 +1,140 @@
-//! What one iteration of a loop is made of.
+//! What a loop is made of, and how its statements nest.
 
+use super::shape::{Overhead, Shape, stem};
 use crate::patterns::shortened;
-use crate::record::{Access, Call, CallKind, Exchange, RequestKind, Text};
+use crate::record::{Access, Call, CallKind, Text};
+use crate::sql;
 
-/// A request that carries this many calls has been batched already.
-const BATCHED_CALLS: usize = 10;
+/// The most distinct requests in one loop, overhead included: a set of them fits a `u64`.
+pub(super) const MAX_MEMBERS: usize = 64;
+/// An inner loop turns at least this often for each turn of the one around it.
+const NESTED: f64 = 1.2;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Cycle {
-    /// A request each, beginning with a statement.
+    /// Its distinct requests in the order that they first came, beginning with a statement.
     pub members: Vec<Member>,
     /// The query that returned a row for each iteration, just before a run.
-    pub parent: Option<Text>,
+    pub parent: Option<Member>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Member {
     pub(super) symbol: u64,
+    /// A bit for each statement that has come next.
+    pub(super) next: u64,
     pub pattern: Text,
     /// For a cursor fetch, the query that opened the cursor.
     pub subject: Text,
+    pub tag: Text,
+    /// The statement that does its work, in capitals, and the table that it does it to. For a
+    /// call of a procedure they are `EXEC` and its name.
+    pub verb: &'static str,
     pub table: Text,
     pub kind: CallKind,
     pub access: Access,
+    pub overhead: Option<Overhead>,
 }
 
-/// Whether a call does the application's work, as against managing a session, a handle or a
-/// transaction.
-#[inline]
-pub fn is_statement(kind: CallKind) -> bool {
-    use CallKind::*;
-    !matches!(
-        kind,
-        Prepare
-            | Unprepare
-            | CursorClose
-            | Metadata
-            | Begin
-            | Commit
-            | Rollback
-            | Settings
-            | Attention
-    )
+/// One loop among nested ones.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Level {
+    /// 0 for the outermost. A level lies inside the nearest one before it that is less deep.
+    pub depth: usize,
+    /// Indexes of [`Cycle::members`]: its own statements, and then its overhead.
+    pub members: Vec<usize>,
+    pub iterations: u64,
 }
 
-/// The call that a request is for: drivers put their housekeeping in the same message.
-#[inline]
-pub fn main_call(request: &Exchange) -> Option<&Call> {
-    match request.calls.as_slice() {
-        [only] => Some(only),
-        calls => calls.iter().find(|call| is_statement(call.kind)).or(calls.first()),
+impl Member {
+    pub(super) fn new(call: &Call, shape: Shape) -> Self {
+        let text = if call.subject.is_empty() { &call.pattern } else { &call.subject };
+        let (verb, table) = match text.strip_prefix('<') {
+            Some(name) => ("EXEC", name.trim_end_matches('>').to_owned()),
+            None => sql::work(text),
+        };
+        let table = if table.is_empty() { call.table.to_string() } else { table };
+        Self {
+            symbol: shape.symbol,
+            next: 0,
+            pattern: shortened(&call.pattern),
+            subject: shortened(&call.subject),
+            tag: call.tag.clone(),
+            verb,
+            table: shortened(&stem(&table).unwrap_or(table).into()),
+            kind: call.kind,
+            access: call.access,
+            overhead: shape.overhead,
+        }
+    }
+
+    /// `UPDATE Orders`, a procedure's name, or else how the text starts.
+    pub fn name(&self) -> String {
+        match (self.verb, self.table.as_str()) {
+            ("EXEC", procedure) if !procedure.is_empty() => procedure.into(),
+            ("", _) | (_, "") => self.pattern.chars().take(24).collect(),
+            (verb, table) => format!("{verb} {table}"),
+        }
     }
 }
 
-/// What two requests share if they are the same step of a loop. 0 is never in a loop.
-pub(super) fn symbol(request: &Exchange) -> u64 {
-    let Some(call) = main_call(request) else { return 0 };
-    match request.kind {
-        _ if request.calls.len() >= BATCHED_CALLS || call.kind == CallKind::Unknown => 0,
-        RequestKind::Bulk | RequestKind::Encrypted | RequestKind::ResponseOnly => 0,
-        _ if call.kind == CallKind::CursorFetch => mix(call.pattern.id(), call.subject.id()),
-        _ => call.pattern.id(),
-    }
-}
-
-pub(super) fn mix(a: u64, b: u64) -> u64 {
-    let product = u128::from(a ^ 0x9E37_79B9_7F4A_7C15) * u128::from(b.rotate_left(23) | 1);
-    product as u64 ^ (product >> 64) as u64
+fn each(set: u64) -> impl Iterator<Item = usize> {
+    (0..MAX_MEMBERS).filter(move |at| set >> at & 1 == 1)
 }
 
 impl Cycle {
-    /// `None` if the iteration runs no statement.
-    pub(super) fn new(iteration: &[&Exchange]) -> Option<Self> {
-        let member = |request: &&Exchange| {
-            main_call(request).map(|call| Member {
-                symbol: symbol(request),
-                pattern: shortened(&call.pattern),
-                subject: shortened(&call.subject),
-                table: shortened(&call.table),
-                kind: call.kind,
-                access: call.access,
-            })
-        };
-        let mut members: Vec<Member> = iteration.iter().map(member).collect::<Option<_>>()?;
-        let ends = |member: &Member| matches!(member.kind, CallKind::Commit | CallKind::Rollback);
-        let after_commit = members.iter().rposition(ends).map_or(0, |at| at + 1);
-        members.rotate_left(after_commit);
-        let fetch = members.iter().position(|member| member.kind == CallKind::CursorFetch);
-        let opens = members.iter().any(|member| member.kind == CallKind::CursorOpen);
-        let first = fetch
-            .filter(|_| !opens)
-            .or_else(|| members.iter().position(|member| is_statement(member.kind)))?;
-        members.rotate_left(first);
-        Some(Self { members, parent: None })
+    pub(super) fn phase(&self, symbol: u64) -> Option<usize> {
+        self.members.iter().position(|member| member.symbol == symbol)
     }
 
-    /// `before` led up to a run of `length` requests, which may go on if it is `open`.
-    pub(super) fn note_parent(&mut self, before: &[&Exchange], length: usize, open: bool) {
-        let iterations = (length / self.members.len()) as u64;
-        let calls = before.iter().rev().take(4).filter_map(|request| main_call(request));
-        let query = calls.filter(|call| is_statement(call.kind)).take(1).find(|call| {
-            call.rows >= iterations && (open || call.rows <= iterations.saturating_mul(2))
-        });
-        if let (Some(query), None) = (query, &self.parent) {
-            self.parent = Some(shortened(&query.pattern));
+    /// Its loops, each before those inside it. `counts` says how often each member ran.
+    ///
+    /// A compiler finds loops in the same way: without the statement that heads a loop, whatever
+    /// can still lead back to itself is a loop inside it.
+    pub fn levels(&self, counts: &[u64]) -> Vec<Level> {
+        let count = |at: usize| counts.get(at).copied().unwrap_or(0);
+        let ran = || (0..self.members.len()).filter(|&at| count(at) > 0);
+        let statements = ran().filter(|&at| self.members[at].overhead.is_none());
+        let mut levels = Vec::new();
+        self.nest(statements.fold(0, |set, at| set | 1 << at), 0, &count, &mut levels);
+        // Overhead goes to the level that turns about as often as it comes, or half as often.
+        for at in ran().filter(|&at| self.members[at].overhead.is_some()) {
+            let distance = |level: &Level| {
+                let ratio = count(at) as f64 / level.iterations as f64;
+                if ratio < 1.0 { 1.0 / ratio } else { ratio.sqrt() }
+            };
+            let nearest = levels.iter_mut().min_by(|a, b| distance(a).total_cmp(&distance(b)));
+            nearest.into_iter().for_each(|level| level.members.push(at));
         }
+        levels
+    }
+
+    fn nest(&self, set: u64, depth: usize, count: &dyn Fn(usize) -> u64, levels: &mut Vec<Level>) {
+        let Some(head) = each(set).next() else { return };
+        let own = levels.len();
+        levels.push(Level { depth, members: vec![head], iterations: count(head) });
+        let mut left = set & !(1 << head);
+        while let Some(first) = each(left).next() {
+            let back = |&at: &usize| self.reached(at, left) >> first & 1 == 1;
+            let inner =
+                each(self.reached(first, left)).filter(back).fold(0, |set, at| set | 1 << at);
+            if inner != 0 && count(first) as f64 >= count(head) as f64 * NESTED {
+                self.nest(inner, depth + 1, count, levels);
+                left &= !inner;
+            } else {
+                levels[own].members.push(first);
+                left &= !(1 << first);
+            }
+        }
+    }
+
+    /// The members of `within` that `from` leads to without leaving them.
+    fn reached(&self, from: usize, within: u64) -> u64 {
+        let (mut found, mut new) = (0, self.members[from].next & within);
+        while new != 0 {
+            found |= new;
+            new = each(new).fold(0, |set, at| set | self.members[at].next) & within & !found;
+        }
+        found
     }
 }

@@ -1,23 +1,26 @@
-//! Row-by-row work: one pattern, or a cycle of patterns, repeated by one thread.
+//! Row-by-row work: a few statements that one thread repeats, in loops that may nest.
 
 mod cycle;
+mod run;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
 
 use foldhash::HashMap;
 
-pub use cycle::{Cycle, Member, is_statement, main_call};
+pub use cycle::{Cycle, Level, Member};
+pub use shape::{Overhead, Shape, Shapes, is_statement, main_call};
 
-use crate::record::Exchange;
+use crate::record::{CallKind, Exchange};
+use cycle::MAX_MEMBERS;
+use run::{MIN_RUN, Run};
 
-/// The most requests in one iteration.
-pub const MAX_PERIOD: usize = 32;
 /// Distinct loops beyond this many go unnoticed.
 pub const MAX_LOOPS: usize = 4096;
 /// A loop is worth reporting from this many iterations, over all its runs.
 pub const MIN_ITERATIONS: u64 = 10;
-/// The fewest iterations in a row that make a run.
-const MIN_RUN: usize = 4;
-/// In a loop with branches, a statement comes back within this many requests.
-const MAX_DETOUR: usize = 8;
 
 /// A request's place in a loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,18 +38,36 @@ pub struct InLoop {
 /// Finds loops in the requests of one thread after another, and knows them again.
 pub struct Finder {
     cycles: Vec<Cycle>,
-    index: HashMap<u64, u32>,
+    /// The loops that each statement is in.
+    index: HashMap<u64, Vec<u32>>,
+    shapes: Shapes,
     /// Hashes of recent values, each overwriting whatever had its slot.
     recent: Box<[u64; 256]>,
     /// Counts threads, so that one user's values are not taken for another's repeated.
     thread: u64,
+}
+
+/// The requests that are being scanned.
+struct Scan<'a> {
+    requests: &'a [&'a Exchange],
+    shapes: Vec<Shape>,
+    /// The symbol of each statement, and where it is among the requests.
     symbols: Vec<u64>,
+    positions: Vec<usize>,
+    places: &'a mut [Option<InLoop>],
+}
+
+impl Scan<'_> {
+    /// From the first of some statements to the last.
+    fn requests_of(&self, statements: &Range<usize>) -> Range<usize> {
+        self.positions[statements.start]..self.positions[statements.end - 1] + 1
+    }
 }
 
 impl Default for Finder {
     fn default() -> Self {
-        let (cycles, index, symbols) = Default::default();
-        Self { cycles, index, recent: Box::new([0; 256]), thread: 0, symbols }
+        let (cycles, index, shapes) = Default::default();
+        Self { cycles, index, shapes, recent: Box::new([0; 256]), thread: 0 }
     }
 }
 
@@ -55,8 +76,8 @@ impl Finder {
         &self.cycles
     }
 
-    /// Appends a place for each of a thread's consecutive `requests`. `before` is the place of
-    /// the request before them.
+    /// Appends a place for each of the consecutive `requests` of one action: what separate pages
+    /// or ticks do cannot be batched. `before` is the place of the request before them.
     pub fn scan(
         &mut self,
         requests: &[&Exchange],
@@ -68,191 +89,172 @@ impl Finder {
         if before.is_none() && requests.len() < MIN_RUN {
             return;
         }
-        let places = &mut places[base..];
         self.thread += 1;
-        let mut symbols = std::mem::take(&mut self.symbols);
-        symbols.clear();
-        symbols.extend(requests.iter().map(|request| cycle::symbol(request)));
-
-        let mut at =
-            before.map_or(0, |p| self.follow(p.id, p.phase as usize + 1, &symbols, places));
-        while at < symbols.len() {
-            let found =
-                period(&symbols[at..]).and_then(|period| self.name(&requests[at..at + period]));
-            let Some((id, phase)) = found else {
-                at += 1;
-                continue;
-            };
-            let length = self.follow(id, phase, &symbols[at..], &mut places[at..]);
-            if let Some(place) = &mut places[at] {
-                place.first = true;
+        let mut shapes: Vec<Shape> =
+            requests.iter().map(|request| self.shapes.of(request)).collect();
+        // A pool pings once before a statement. Many in a row are the work itself.
+        for stretch in shapes.split_mut(|shape| shape.overhead.is_none()) {
+            let is_ping = |shape: &Shape| shape.overhead == Some(Overhead::Ping);
+            if stretch.iter().filter(|shape| is_ping(shape)).count() >= MIN_RUN {
+                stretch
+                    .iter_mut()
+                    .filter(|shape| is_ping(shape))
+                    .for_each(|shape| shape.overhead = None);
             }
-            let cycle = &mut self.cycles[id as usize];
-            cycle.note_parent(&requests[..at], length, at + length == symbols.len());
-            at += length.max(1);
         }
-        self.branching(requests, &symbols, places);
-        self.repeats(requests, &symbols, places);
-        self.symbols = symbols;
-    }
+        let statements = shapes.iter().enumerate().filter(|(_, shape)| shape.overhead.is_none());
+        let (positions, symbols) = statements.map(|(at, shape)| (at, shape.symbol)).unzip();
+        let mut scan = Scan { requests, shapes, symbols, positions, places: &mut places[base..] };
 
-    /// Marks requests for as long as they keep to a cycle, and counts them.
-    fn follow(
-        &self,
-        id: u32,
-        phase: usize,
-        symbols: &[u64],
-        places: &mut [Option<InLoop>],
-    ) -> usize {
-        let members = self.cycles[id as usize].members.iter().enumerate().cycle().skip(phase);
-        let run =
-            members.zip(symbols).take_while(|((_, member), symbol)| member.symbol == **symbol);
-        run.zip(places)
-            .map(|(((phase, _), _), place)| {
-                *place = Some(InLoop { id, phase: phase as u8, first: false, repeat: false });
-            })
-            .count()
-    }
-
-    /// The loop that `iteration` is a turn of, and the phase of its first request.
-    fn name(&mut self, iteration: &[&Exchange]) -> Option<(u32, usize)> {
-        let symbols: Vec<u64> = iteration.iter().map(|request| cycle::symbol(request)).collect();
-        let n = symbols.len();
-        // A sum over neighbouring pairs is the same wherever the cycle was entered.
-        let pair = |i: usize| cycle::mix(symbols[i], symbols[(i + 1) % n]);
-        let key = (0..n).map(pair).fold(0, u64::wrapping_add);
-        let id = match self.index.get(&key) {
-            Some(&id) => id,
-            None if self.cycles.len() < MAX_LOOPS => {
-                self.cycles.push(Cycle::new(iteration)?);
-                *self.index.entry(key).or_insert(self.cycles.len() as u32 - 1)
+        let mut at = before.map_or(0, |place| self.resume(&mut scan, place.id));
+        let mut to_come: HashMap<u64, usize> = HashMap::default();
+        scan.symbols[at..].iter().for_each(|&symbol| *to_come.entry(symbol).or_default() += 1);
+        while let Some(symbol) = scan.symbols.get(at) {
+            let run =
+                (to_come[symbol] >= MIN_RUN).then(|| run::find(&scan.symbols[at..])).flatten();
+            let len = run.as_ref().map_or(1, |run| run.len);
+            run.into_iter().for_each(|run| self.start(&mut scan, at, &run));
+            for symbol in &scan.symbols[at..at + len] {
+                to_come.entry(*symbol).and_modify(|count| *count -= 1);
             }
-            None => return None,
+            at += len;
+        }
+        self.note_repeats(&mut scan);
+    }
+
+    /// Follows a loop that was under way, and returns how many statements it goes on for.
+    fn resume(&mut self, scan: &mut Scan<'_>, id: u32) -> usize {
+        let cycle = &self.cycles[id as usize];
+        let len = scan.symbols.iter().take_while(|&&symbol| cycle.phase(symbol).is_some()).count();
+        let end = len.checked_sub(1).map_or(0, |last| scan.positions[last] + 1);
+        self.mark(scan, id, 0..end);
+        len
+    }
+
+    fn start(&mut self, scan: &mut Scan<'_>, at: usize, run: &Run) {
+        let Some(id) = self.identify(&run.symbols) else { return };
+        // The statements before it may be the tail of an iteration, which passed for a loop.
+        let tail = scan.symbols[..at].iter().rev().take_while(|s| run.symbols.contains(s)).count();
+        let statements = at - tail..at + run.len;
+        let heads = || statements.clone().filter(|&at| scan.symbols[at] == run.symbols[0]);
+        let requests = scan.requests_of(&statements);
+        let mut overhead: HashMap<u64, usize> = HashMap::default();
+        for shape in scan.shapes[requests.clone()].iter().filter(|shape| shape.overhead.is_some()) {
+            *overhead.entry(shape.symbol).or_default() += 1;
+        }
+        let turns = heads().count();
+        let is_rare = |shape: &Shape| {
+            shape.overhead.is_some() && run::is_rare(overhead[&shape.symbol], turns)
         };
-        let members = &self.cycles[id as usize].members;
-        let fits = |phase: &usize| (0..n).all(|i| members[(phase + i) % n].symbol == symbols[i]);
-        (members.len() == n).then(|| (0..n).find(fits)).flatten().map(|phase| (id, phase))
+        let head = heads().next().map_or(requests.start, |at| scan.positions[at]);
+        let in_order = (head..requests.end).chain(requests.start..head);
+        self.enrol(scan, id, in_order.filter(|&at| !is_rare(&scan.shapes[at])));
+
+        // A transaction that ends now and then is no part of the loop, and ends the run.
+        let ends_run = |&at: &usize| {
+            let between = &scan.shapes[scan.positions[at - 1]..scan.positions[at]];
+            between
+                .iter()
+                .any(|s| s.overhead.is_some_and(Overhead::controls_transaction) && is_rare(s))
+        };
+        let ends: Vec<usize> = (statements.start + 1..statements.end)
+            .filter(ends_run)
+            .chain([statements.end])
+            .collect();
+        let mut start = statements.start;
+        for end in ends {
+            let piece = std::mem::replace(&mut start, end)..end;
+            if piece.len() >= MIN_RUN {
+                let first = self.mark(scan, id, scan.requests_of(&piece));
+                scan.places[first].iter_mut().for_each(|place| place.first = true);
+                self.note_parent(scan, id, piece);
+            }
+        }
     }
 
-    /// A loop with branches has no period, but each of its statements keeps coming back.
-    fn branching(
-        &mut self,
-        requests: &[&Exchange],
-        symbols: &[u64],
-        places: &mut [Option<InLoop>],
-    ) {
-        let mut chain = Vec::new();
-        for first in 0..symbols.len() {
-            if places[first].is_some() || symbols[first] == 0 {
-                continue;
-            }
-            chain.clear();
-            let mut at = Some(first);
-            while let Some(here) = at {
-                chain.push(here);
-                let reach = (here + 1 + MAX_DETOUR).min(symbols.len());
-                at = (here + 1..reach).find(|&i| symbols[i] == symbols[first]);
-                if chain.len() >= MIN_ITERATIONS as usize && at.is_some_and(|i| places[i].is_some())
-                {
-                    break;
+    /// The loop that has most of these statements and few others, or else a new one.
+    fn identify(&mut self, symbols: &[u64]) -> Option<u32> {
+        let is_alike = |&id: &u32| {
+            let members = self.cycles[id as usize].members.iter().filter(|m| m.overhead.is_none());
+            let shared = members.clone().filter(|m| symbols.contains(&m.symbol)).count();
+            2 * shared > members.count() + symbols.len() - shared
+        };
+        let mut known =
+            symbols.iter().filter_map(|symbol| self.index.get(symbol)).flatten().copied();
+        known.find(is_alike).or_else(|| {
+            (self.cycles.len() < MAX_LOOPS).then(|| {
+                self.cycles.push(Cycle::default());
+                self.cycles.len() as u32 - 1
+            })
+        })
+    }
+
+    fn enrol(&mut self, scan: &Scan<'_>, id: u32, requests: impl Iterator<Item = usize>) {
+        let cycle = &mut self.cycles[id as usize];
+        for at in requests {
+            let shape = scan.shapes[at];
+            let is_new = cycle.members.len() < MAX_MEMBERS && cycle.phase(shape.symbol).is_none();
+            if let Some(call) = main_call(scan.requests[at]).filter(|_| is_new && shape.symbol != 0)
+            {
+                cycle.members.push(Member::new(call, shape));
+                if shape.overhead.is_none() {
+                    self.index.entry(shape.symbol).or_default().push(id);
                 }
             }
-            if chain.len() < MIN_ITERATIONS as usize {
-                continue;
-            }
-            let Some((id, _)) = self.name(&requests[first..=first]) else { continue };
-            // One stray request before a true cycle is not a loop of its own.
-            chain.retain(|&i| places[i].is_none());
-            for &i in chain.iter().filter(|_| chain.len() >= MIN_RUN / 2) {
-                places[i] = Some(InLoop { id, phase: 0, first: i == first, repeat: false });
-            }
         }
     }
 
-    fn repeats(&mut self, requests: &[&Exchange], symbols: &[u64], places: &mut [Option<InLoop>]) {
-        for ((request, &symbol), place) in requests.iter().zip(symbols).zip(places) {
-            let (Some(place), Some(call)) = (place, main_call(request)) else { continue };
-            let key = cycle::mix(symbol ^ self.thread, call.values);
+    /// Places `requests` in a loop, with its overhead on either side. Returns where that starts.
+    fn mark(&mut self, scan: &mut Scan<'_>, id: u32, requests: Range<usize>) -> usize {
+        let cycle = &mut self.cycles[id as usize];
+        let is_overhead = |&at: &usize| {
+            let shape = scan.shapes[at];
+            shape.overhead.is_some()
+                && scan.places[at].is_none()
+                && cycle.phase(shape.symbol).is_some()
+        };
+        let start = requests.start - (0..requests.start).rev().take_while(is_overhead).count();
+        let end = requests.end + (requests.end..scan.shapes.len()).take_while(is_overhead).count();
+        let mut previous: Option<usize> = None;
+        for at in start..end {
+            let Some(phase) = cycle.phase(scan.shapes[at].symbol) else { continue };
+            scan.places[at] = Some(InLoop { id, phase: phase as u8, first: false, repeat: false });
+            if scan.shapes[at].overhead.is_none()
+                && let Some(previous) = previous.replace(phase)
+            {
+                cycle.members[previous].next |= 1 << phase;
+            }
+        }
+        start
+    }
+
+    /// The statement before a run is its parent if it returned about a row for each turn.
+    fn note_parent(&mut self, scan: &Scan<'_>, id: u32, run: Range<usize>) {
+        let cycle = &mut self.cycles[id as usize];
+        let Some(before) = run.start.checked_sub(1).filter(|_| cycle.parent.is_none()) else {
+            return;
+        };
+        let (at, may_go_on) = (scan.positions[before], run.end == scan.symbols.len());
+        let Some(query) = main_call(scan.requests[at]) else { return };
+        let fits = |member: &Member| {
+            let turns =
+                scan.symbols[run.clone()].iter().filter(|&&s| s == member.symbol).count() as u64;
+            turns > 1 && query.rows >= turns && (may_go_on || query.rows <= 2 * turns)
+        };
+        if query.kind != CallKind::CursorFetch && cycle.members.iter().any(fits) {
+            cycle.parent = Some(Member::new(query, scan.shapes[at]));
+        }
+    }
+
+    fn note_repeats(&mut self, scan: &mut Scan<'_>) {
+        for (&at, &symbol) in scan.positions.iter().zip(&scan.symbols) {
+            let (Some(place), Some(call)) = (&mut scan.places[at], main_call(scan.requests[at]))
+            else {
+                continue;
+            };
+            let key = shape::mix(symbol ^ self.thread, call.values);
             let seen = std::mem::replace(&mut self.recent[key as usize % 256], key) == key;
             place.repeat = seen && call.values != 0;
         }
-    }
-}
-
-/// The shortest period with which `symbols` begin, unless a loop lies inside that period: the
-/// inner loop is the one to batch.
-fn period(symbols: &[u64]) -> Option<usize> {
-    let repeats = |symbols: &[u64], period: usize| {
-        let need = period * (MIN_RUN - 1);
-        symbols.len() >= period + need
-            && symbols[0] == symbols[period]
-            && symbols[..need] == symbols[period..period + need]
-    };
-    if symbols[0] == 0 {
-        return None;
-    }
-    let period = (1..=MAX_PERIOD.min(symbols.len() / MIN_RUN)).find(|&p| repeats(symbols, p))?;
-    let nests = (0..period).any(|at| {
-        (1..=period / MIN_RUN).any(|inner| period > 1 && repeats(&symbols[at..at + period], inner))
-    });
-    (!nests && !symbols[..period].contains(&0)).then_some(period)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::record::{Call, CallKind, RequestKind};
-
-    /// A letter is a statement, `[` a begin, `]` a commit and `u` an unprepare.
-    fn requests(text: &str) -> Vec<Exchange> {
-        let request = |c: char| {
-            let kind = match c {
-                '[' => CallKind::Begin,
-                ']' => CallKind::Commit,
-                'u' => CallKind::Unprepare,
-                _ => CallKind::Execute,
-            };
-            let call = Call { kind, pattern: c.to_string().into(), ..Call::default() };
-            Exchange { kind: RequestKind::Rpc, calls: [call].into(), ..Exchange::default() }
-        };
-        text.chars().map(request).collect()
-    }
-
-    /// Each loop and the requests in it, when `text` is scanned in pieces of `piece`.
-    fn loops(text: &str, piece: usize) -> Vec<(String, usize)> {
-        let (mut finder, mut places) = (Finder::default(), Vec::new());
-        for piece in requests(text).chunks(piece) {
-            let before = places.last().copied().flatten();
-            finder.scan(&piece.iter().collect::<Vec<_>>(), before, &mut places);
-        }
-        let count = |id| places.iter().flatten().filter(|place| place.id == id).count();
-        let name = |cycle: &Cycle| cycle.members.iter().map(|m| m.pattern.as_str()).collect();
-        let all = finder.cycles().iter().zip(0..).map(|(cycle, id)| (name(cycle), count(id)));
-        all.filter(|found| found.1 > 0).collect()
-    }
-
-    #[test]
-    fn a_cycle_is_named_from_its_first_statement_and_followed_across_pieces() {
-        let text = format!("XY{}Z", "[AB]".repeat(50));
-        for piece in [1000, 37] {
-            assert_eq!(loops(&text, piece), [("AB][".into(), 200)]);
-        }
-    }
-
-    #[test]
-    fn the_inner_loop_is_found_and_its_runs_are_one() {
-        assert_eq!(loops(&"PCCCCCCCCCC".repeat(9), 1000), [("C".into(), 90)]);
-    }
-
-    #[test]
-    fn a_loop_with_branches_is_found_by_statement() {
-        let found = loops(&"SISUSUSISISUSISUSUSUSI".replace('I', "IJ"), 1000);
-        assert_eq!(found, [("S".into(), 11)]);
-    }
-
-    #[test]
-    fn distinct_statements_and_a_drivers_own_calls_are_no_loop() {
-        assert_eq!(loops("ABCDEFGHIJKLMNOPQRSTAAAB", 1000), []);
-        assert_eq!(loops(&"u".repeat(40), 1000), []);
     }
 }

@@ -14,6 +14,7 @@ mod targets;
 #[cfg(test)]
 mod tests;
 mod values;
+mod work;
 
 pub use effects::{Step, Steps, is_metadata_procedure, stays_in_brackets};
 pub use lexer::{Lexer, Token, TokenKind};
@@ -25,6 +26,7 @@ pub(crate) use references::is_procedure_name;
 pub use references::{HandleInText, databases_named, handles_in_text};
 pub(crate) use secrets::{embeds_secret, is_secret_name, may_hold_secret, takes_password};
 pub use statement::{Statement, analyze};
+pub(crate) use work::work;
 
 /// How deep SQL inside string literals is followed. Anything deeper may do anything.
 const MAX_NESTING: usize = 4;

@@ -1,47 +1,37 @@
 //! What to change, and what each change wins.
 
 use serde::Serialize;
-use sqlhop_capture::record::{Access, Text};
+use sqlhop_capture::record::Text;
 
-use super::Stakes;
-use super::driver::Driver;
-use super::ledger::{Churn, Sums};
-use super::loops::{Case, LoopKind, name};
+use super::case::{Case, Saving};
+use super::catalogue::{self, Advice, Needs, Problem};
+use super::framework::Framework;
+use super::ledger::{Account, Sums};
+use super::stakes::Stakes;
 
-const BATCH: u64 = 100;
 /// An application that opens fewer short-lived connections than this needs no pool.
-const MIN_CHURN: u64 = 10;
-
-/// How much work a fix is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Needs {
-    Setting,
-    Code,
-    Rewrite,
-}
-
-impl Needs {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Setting => "setting",
-            Self::Code => "code",
-            Self::Rewrite => "rewrite",
-        }
-    }
-}
+const MIN_SHORT_LIVED: u64 = 10;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Fix {
     pub title: String,
-    /// In a few words, and then as a sentence for the driver that was seen.
-    pub remedy: String,
-    pub how: &'static str,
-    pub needs: Needs,
+    pub application: Text,
+    /// What the advice is for.
+    pub framework: Framework,
+    /// The loop that it is about, and where in the code that is.
+    pub loop_id: Option<u32>,
+    pub tag: Option<Text>,
+    #[serde(flatten)]
+    pub advice: Advice,
+    /// Other ways, which ask more or risk more.
+    pub alternatives: Vec<Advice>,
     /// The round trips of the work that it is about, and the time that the link adds to them.
     pub round_trips: u64,
     pub adds_s: f64,
+    pub saves_trips: u64,
     pub saves_s: f64,
+    /// The part of the saving that is not the link's: it would be won today too.
+    pub saves_today_s: f64,
     /// The time left with this fix and those before it.
     pub leaves_s: f64,
     pub certainty: Certainty,
@@ -49,6 +39,14 @@ pub struct Fix {
     pub saves_per_ms_s: f64,
     #[serde(skip)]
     pub(super) target: Target,
+}
+
+impl std::ops::Deref for Fix {
+    type Target = Advice;
+
+    fn deref(&self) -> &Advice {
+        &self.advice
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -65,145 +63,107 @@ pub enum Certainty {
 #[derive(Clone, Debug)]
 pub(super) enum Target {
     Loop(u32, f64),
-    Logins(Text, f64),
+    Logins(f64),
     Mars,
 }
 
-impl Fix {
-    /// It takes `saves` nanoseconds, of which `spared` round trips, off the steps in `sums`.
-    fn new(
+/// Whom the advice is for.
+#[derive(Clone, Copy)]
+pub(super) struct Adviser<'a> {
+    pub account: &'a Account,
+    pub framework: Framework,
+    pub stakes: &'a Stakes,
+}
+
+impl Adviser<'_> {
+    /// A fix that takes `saving` off the steps in `sums`. `size` is that of its batch or pool.
+    fn fix(
+        &self,
         title: String,
+        (problem, size): (Problem, u64),
         sums: &Sums,
-        stakes: &Stakes,
-        (saves, spared): (f64, f64),
+        saving: Saving,
         target: Target,
-    ) -> Self {
-        let weight = stakes.weight(sums) / 1e9;
-        Self {
+    ) -> Option<Fix> {
+        let on_clock = |time: f64| self.stakes.on_clock(time, sums);
+        let remedies = catalogue::remedies(self.framework, problem);
+        let mut advice = remedies.into_iter().map(|remedy| remedy.advice(size));
+        let first = advice.next()?;
+        let saves = saving.time.clamp(0.0, sums.predicted.max(0.0));
+        let of_link = sums.added().max(0.0) * (saving.trips / sums.trips.max(1.0)).min(1.0);
+        Some(Fix {
             title,
-            remedy: String::new(),
-            how: "",
-            needs: Needs::Code,
-            round_trips: sums.trips as u64,
-            adds_s: (sums.predicted - sums.recorded) * weight,
-            saves_s: saves.clamp(0.0, sums.predicted.max(0.0)) * weight,
-            leaves_s: 0.0,
-            certainty: Certainty::Estimate,
-            saves_per_ms_s: spared * 1e6 * weight,
-            target,
-        }
-    }
-
-    fn by(self, remedy: impl Into<String>, how: &'static str, needs: Needs) -> Self {
-        Self { remedy: remedy.into(), how, needs, ..self }
-    }
-}
-
-pub(super) fn for_loop(case: &Case) -> impl Iterator<Item = Fix> {
-    [Some(fewer_trips(case)), case.commit_per_row().then(|| fewer_commits(case))]
-        .into_iter()
-        .flatten()
-}
-
-fn fewer_trips(case: &Case) -> Fix {
-    let (all, driver) = (&case.sums.all, case.sums.driver);
-    let fix = |saves: f64, spared| {
-        Fix::new(
-            case.title(),
-            all,
-            case.stakes,
-            (saves, spared),
-            Target::Loop(case.id, saves / all.steps),
-        )
-    };
-    let batches = |size| fix(case.time_of(case.trips_spared(size)), case.trips_spared(size));
-    let reads = case.statements().all(|(member, _)| member.access == Access::Read);
-    let inserts = case.statements().all(|(member, _)| name(member).starts_with("INSERT "));
-    let in_batches = format!("batches of {BATCH}");
-    match case.kind {
-        LoopKind::Cursor => {
-            let size = if case.rows_per_fetch().is_some_and(|rows| rows <= 20.0) {
-                BATCH
+            application: self.account.application.clone(),
+            framework: self.framework,
+            loop_id: None,
+            tag: None,
+            certainty: if first.needs == Needs::Rewrite {
+                Certainty::UpperBound
             } else {
-                10 * BATCH
-            };
-            batches(size).by(format!("{size} rows a fetch"), driver.fetch_size(), Needs::Setting)
-        }
-        _ if case.calls_per_request() > 1.0 => batches(BATCH).by(
-            in_batches,
-            "It sends small batches already: make them larger.",
-            Needs::Code,
-        ),
-        LoopKind::NPlusOne => {
-            batches(BATCH).by("eager loading", driver.eager_loading(), Needs::Code)
-        }
-        LoopKind::SameLookup => {
-            let spared = all.trips * case.sums.repeats.steps / case.iterations as f64;
-            let spared = spared.min(all.trips - 1.0);
-            let saves = case.time_of(spared) + case.sums.repeats.server;
-            fix(saves, spared).by(
-                "cache the result",
-                "Read it once and keep the result in the application.",
-                Needs::Code,
-            )
-        }
-        _ if case.needs_rewrite() => {
-            let how = "Each write needs a value that was just read. Do both in one statement or procedure \
-                       (OUTPUT or MERGE over a table-valued parameter), or take keys from a sequence in advance.";
-            Fix {
-                certainty: Certainty::UpperBound,
-                ..batches(BATCH).by(in_batches, how, Needs::Rewrite)
-            }
-        }
-        _ if reads => {
-            let how = "Ask for many keys at once, with IN or a join to a table-valued parameter.";
-            batches(BATCH).by(in_batches, how, Needs::Code)
-        }
-        _ if inserts => batches(BATCH).by(in_batches, driver.batch_inserts(), Needs::Code),
-        _ => batches(BATCH).by(in_batches, driver.batch_calls(), Needs::Code),
+                Certainty::Estimate
+            },
+            advice: first,
+            alternatives: advice.collect(),
+            round_trips: sums.trips as u64,
+            adds_s: on_clock(sums.added()),
+            saves_trips: saving.trips as u64,
+            saves_s: on_clock(saves),
+            saves_today_s: on_clock((saves - of_link).max(0.0)),
+            leaves_s: 0.0,
+            saves_per_ms_s: on_clock(saving.trips * 1e6),
+            target,
+        })
+    }
+
+    pub fn for_logins(&self) -> Option<Fix> {
+        let logins = &self.account.logins;
+        // A pool still opens a connection for each thread.
+        let spared = (1.0 - 1.0 / logins.weight).max(0.0);
+        let saving = Saving { trips: logins.trips * spared, time: logins.predicted * spared };
+        let target = Target::Logins(saving.time / logins.steps);
+        self.fix("a connection per request".into(), (Problem::Pooling, 0), logins, saving, target)
+            .filter(|_| self.account.short_lived >= MIN_SHORT_LIVED)
+    }
+
+    pub fn for_mars(&self) -> Option<Fix> {
+        let mars = &self.account.mars;
+        let saving = Saving { trips: mars.trips, time: mars.trips * self.stakes.total_rtt };
+        self.fix("large messages under MARS".into(), (Problem::Mars, 0), mars, saving, Target::Mars)
+            .filter(|_| mars.trips > 0.0)
     }
 }
 
-fn fewer_commits(case: &Case) -> Fix {
-    let (all, (saves, known)) = (&case.sums.all, case.commits_spared());
-    let title = format!("{}, a commit per row", name(&case.cycle.members[0]));
-    let how = "Put one transaction around the loop, or commit every few thousand rows. Batching round \
-               trips alone leaves a log flush for every row.";
-    let fix =
-        Fix::new(title, all, case.stakes, (saves, 0.0), Target::Loop(case.id, saves / all.steps));
-    Fix {
-        round_trips: 0,
-        adds_s: case.sums.commits as f64 * case.stakes.added_commit * case.stakes.weight(all) / 1e9,
-        certainty: if known { Certainty::Estimate } else { Certainty::LowerBound },
-        ..fix.by("one transaction", how, Needs::Code)
-    }
-}
-
-pub(super) fn for_churn(application: &Text, churn: &Churn, stakes: &Stakes) -> Option<Fix> {
-    let logins = &churn.logins;
-    // A pool still opens a connection for each thread.
-    let spared = (1.0 - 1.0 / logins.weight).max(0.0);
-    let saves = logins.predicted * spared;
-    let target = Target::Logins(application.clone(), saves / logins.steps);
-    let fix = Fix::new(
-        "a connection per request".into(),
-        logins,
-        stakes,
-        (saves, logins.trips * spared),
-        target,
-    );
-    let needs = if matches!(churn.driver, Driver::SqlClient | Driver::Odbc) {
-        Needs::Setting
-    } else {
-        Needs::Code
+/// Fewer round trips, and fewer commits where that remedy leaves them.
+pub(super) fn for_loop(case: &Case<'_>) -> Vec<Fix> {
+    let (all, problem) = (&case.sums.all, case.problem());
+    let Some(&remedy) = catalogue::remedies(case.framework, problem).first() else {
+        return Vec::new();
     };
-    (churn.connections >= MIN_CHURN).then(|| fix.by("pooling", churn.driver.pooling(), needs))
-}
-
-pub(super) fn for_mars(mars: &Sums, stakes: &Stakes) -> Option<Fix> {
-    let how = "MARS lets four packets through in a round trip. Set MultipleActiveResultSets=False \
-               (MARS_Connection=No in ODBC), or raise the packet size.";
-    let saves = (mars.trips * stakes.total_rtt, mars.trips);
-    let fix = Fix::new("large messages under MARS".into(), mars, stakes, saves, Target::Mars);
-    (mars.trips > 0.0).then(|| fix.by("MARS off", how, Needs::Setting))
+    let adviser = Adviser { account: case.account, framework: case.framework, stakes: case.stakes };
+    let fix = |title, problem, size, saving: Saving| {
+        let target = Target::Loop(case.id, saving.time.min(all.predicted) / all.steps);
+        let fix = adviser.fix(title, (problem, size), all, saving, target)?;
+        Some(Fix { loop_id: Some(case.id), tag: case.parent_tag().or(case.tag()), ..fix })
+    };
+    let mut trips = fix(case.title(), problem, case.batch_size(remedy), case.saving(remedy));
+    let mut commits = None;
+    if case.commit_per_row() && !remedy.commits_once() {
+        let (time, known) = case.commits_spared();
+        let title = format!("{}, a commit per row", case.chief().name());
+        let added = case.sums.commits as f64 * case.stakes.added_commit;
+        commits =
+            fix(title, Problem::CommitPerRow, 0, Saving { trips: 0.0, time }).map(|fix| Fix {
+                round_trips: 0,
+                adds_s: case.stakes.on_clock(added, all),
+                saves_today_s: case.stakes.on_clock((time - added).max(0.0), all),
+                certainty: if known { Certainty::Estimate } else { Certainty::LowerBound },
+                ..fix
+            });
+    } else if let Some(Fix { advice, .. }) = trips.as_mut().filter(|_| case.commit_per_row())
+        && advice.needs == Needs::Setting
+    {
+        advice.needs = Needs::Code;
+        advice.how += " Commit once, after the loop: no batch reaches across a commit.";
+    }
+    trips.into_iter().chain(commits).collect()
 }

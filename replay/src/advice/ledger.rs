@@ -1,16 +1,24 @@
-//! Sums what each loop, and each habit of a driver, costs.
+//! Sums what each loop, and each kind of overhead, costs.
+
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use sqlhop_capture::loops::{is_statement, main_call};
-use sqlhop_capture::record::{Call, CallKind, ConnId, Exchange, Text};
+use sqlhop_capture::loops::{Overhead, Shape, Shapes, main_call};
+use sqlhop_capture::record::{Call, ConnId, Exchange, Text};
 
-use super::driver::Driver;
+use super::framework::{Evidence, Framework};
 use crate::plan::{Cue, Lead, Step};
 use crate::simulate::{Cost, Timing};
 
 /// A connection that closes after no more statements than this was opened for one piece of work.
 const SHORT_LIVED: u32 = 20;
-const MAX_APPLICATIONS: usize = 64;
+/// Applications past this many share the last account.
+const MAX_APPLICATIONS: usize = 256;
+/// Distinct tags that are counted for one loop.
+const MAX_TAGS: usize = 16;
+/// The most that the client, or the server, is taken to spend on a statement whatever it does:
+/// building, sending, looking up a plan, answering. Any more is real work. In nanoseconds.
+const MAX_HANDLING: f64 = 2e6;
 
 /// Steps and their times, in nanoseconds. The times include the client's work before each step.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,10 +27,15 @@ pub(super) struct Sums {
     pub trips: f64,
     pub recorded: f64,
     pub predicted: f64,
+    /// What the link that it was recorded under put into `recorded`.
+    pub linked: f64,
     pub client: f64,
     pub server: f64,
+    /// The parts of those two that may be the handling of a request: see [`MAX_HANDLING`].
+    pub client_handling: f64,
+    pub server_handling: f64,
     /// What the forecast keeps of the recording proxy's own delay.
-    pub overhead: f64,
+    pub proxy: f64,
     /// Each step's share of the clock, where threads run side by side.
     pub weight: f64,
 }
@@ -33,68 +46,69 @@ pub(super) struct LoopSums {
     pub phases: Vec<Phase>,
     pub runs: u64,
     pub commits: u64,
-    pub possible_commits: u64,
-    /// Commits that are round trips of their own, with the begins after them.
-    pub transaction_trips: u64,
     pub repeats: Sums,
     /// Requests that were the first statement on their connection, or came from another one.
     pub fresh: u64,
     pub handovers: u64,
-    pub application: Text,
-    pub driver: Driver,
+    /// Indexes [`Ledger::accounts`].
+    pub account: usize,
+    tags: Vec<(Text, u64)>,
 }
 
-/// One request of an iteration.
+/// One member of a loop.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Phase {
+    pub sums: Sums,
     pub count: u64,
-    /// The statements in those requests.
-    pub calls: u64,
+    /// See [`Shape::items`].
+    pub items: u64,
     pub rows: u64,
     pub rows_affected: u64,
     pub outputs: u64,
     pub repeats: u64,
 }
 
-/// Round trips that a driver makes by itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Habit {
-    Prepare,
-    Describe,
-    PoolCheck,
-    Settings,
-    Attention,
-}
-
-pub(super) const HABITS: [Habit; 5] =
-    [Habit::Prepare, Habit::Describe, Habit::PoolCheck, Habit::Settings, Habit::Attention];
-
 #[derive(Default)]
 struct Session {
     /// Its login, and what the driver sent before the first statement.
     opening: Sums,
     statements: u32,
-    driver: Driver,
 }
 
-/// The connections of one application that were each opened for little.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Churn {
-    pub connections: u64,
+/// What one application does besides its loops.
+#[derive(Default)]
+pub(super) struct Account {
+    pub application: Text,
+    pub evidence: Evidence,
+    /// Each kind in all, and outside loops.
+    pub overhead: BTreeMap<Overhead, [Sums; 2]>,
+    /// The connections that were each opened for little, and their logins.
+    pub short_lived: u64,
     pub logins: Sums,
-    pub driver: Driver,
+    /// `trips` are those that MARS's window adds.
+    pub mars: Sums,
 }
 
 #[derive(Default)]
 pub struct Ledger {
+    /// What the user says that the workload is written with.
+    pub(super) told: Option<Framework>,
+    pub(super) all: Sums,
     pub(super) loops: Vec<LoopSums>,
-    pub(super) habits: [Sums; HABITS.len()],
-    pub(super) churn: HashMap<Text, Churn>,
-    /// `trips` are those that MARS's window adds.
-    pub(super) mars: Sums,
+    pub(super) accounts: Vec<Account>,
+    /// By the names of an application and its driver.
+    index: HashMap<[u64; 2], usize>,
+    shapes: Shapes,
     sessions: HashMap<ConnId, Session>,
     /// A connection that is known to be past [`SHORT_LIVED`].
     settled: Option<ConnId>,
+}
+
+impl Sums {
+    /// What the link adds, over having none.
+    pub fn added(&self) -> f64 {
+        self.predicted - self.recorded + self.linked
+    }
 }
 
 impl std::ops::AddAssign for Sums {
@@ -103,52 +117,110 @@ impl std::ops::AddAssign for Sums {
         self.trips += other.trips;
         self.recorded += other.recorded;
         self.predicted += other.predicted;
+        self.linked += other.linked;
         self.client += other.client;
         self.server += other.server;
-        self.overhead += other.overhead;
+        self.client_handling += other.client_handling;
+        self.server_handling += other.server_handling;
+        self.proxy += other.proxy;
         self.weight += other.weight;
     }
 }
 
+impl LoopSums {
+    pub fn commonest_tag(&self) -> Option<Text> {
+        self.tags.iter().rev().max_by_key(|tag| tag.1).map(|tag| tag.0.clone())
+    }
+
+    /// A tag that comes late takes the place of the rarest, and its count.
+    fn count_tag(&mut self, tag: &Text) {
+        if let Some(known) = self.tags.iter_mut().find(|known| known.0 == *tag) {
+            known.1 += 1;
+        } else if self.tags.len() < MAX_TAGS {
+            self.tags.push((tag.clone(), 1));
+        } else if let Some(rarest) = self.tags.iter_mut().min_by_key(|known| known.1) {
+            *rarest = (tag.clone(), rarest.1 + 1);
+        }
+    }
+}
+
 impl Ledger {
-    /// `timings` are as recorded and as forecast, and `overhead` is as forecast.
-    pub fn add(&mut self, step: &Step, cost: &Cost, overhead: f64, timings: [Timing; 2]) {
+    /// `told` overrules what the traffic looks like.
+    pub fn new(told: Option<Framework>) -> Self {
+        Self { told, ..Self::default() }
+    }
+
+    /// `timings` are as recorded and as forecast, and `proxy` is as forecast.
+    pub fn add(&mut self, step: &Step, cost: &Cost, proxy: f64, timings: [Timing; 2]) {
         // The pause before a login belongs to whatever came before it.
         let pause = |timing: &Timing| if step.exchange().is_some() { timing.pause } else { 0.0 };
         let [recorded, predicted] = timings.each_ref().map(|t| t.end - t.start + pause(t));
+        let client = pause(&timings[1]) + cost.client + cost.request.spread;
         let sums = Sums {
             steps: 1.0,
             trips: cost.trips,
             recorded,
             predicted,
-            client: pause(&timings[1]) + cost.client + cost.request.spread,
+            linked: cost.trips * step.link.rtt as f64
+                + cost.commits * step.link.commit_latency as f64,
+            client,
             server: cost.server + cost.response.spread,
-            overhead,
+            client_handling: client.min(MAX_HANDLING),
+            server_handling: cost.server.min(MAX_HANDLING),
+            proxy,
             weight: 1.0 / f64::from(step.parallel.max(1)),
         };
+        self.all += sums;
         let Some((exchange, call)) = step.exchange().and_then(|e| Some((e, main_call(e)?))) else {
             if cost.trips > 0.0 {
                 self.sessions.insert(step.conn(), Session { opening: sums, ..Session::default() });
             }
             return;
         };
-        let fresh = self.session(step, call, sums);
+        let mut shape = self.shapes.of(exchange);
+        // A loop starts with its work, even if that is `SELECT 1`.
+        shape.overhead.take_if(|_| step.looped.is_some_and(|place| place.phase == 0));
+        let fresh = self.session(step, shape, sums);
+        let index = self.account(step);
+        let account = &mut self.accounts[index];
+        account.evidence.note(call);
         if cost.mars_trips() > 0.0 {
-            self.mars += Sums { trips: cost.mars_trips(), ..sums };
+            account.mars += Sums { trips: cost.mars_trips(), ..sums };
         }
-        if let Some(habit) = habit(step, call) {
-            self.habits[habit as usize] += sums;
+        if let Some(kind) = shape.overhead {
+            let [all, outside] = account.overhead.entry(kind).or_default();
+            *all += sums;
+            if step.looped.is_none() {
+                *outside += sums;
+            }
         }
-        self.in_loop(step, exchange, call, sums, fresh);
+        if let Some(tally) = self.in_loop(step, (exchange, call, shape), sums) {
+            tally.fresh += u64::from(fresh);
+            tally.account = index;
+        }
+    }
+
+    fn account(&mut self, step: &Step) -> usize {
+        let login = step.peer.login.as_ref().and_then(|login| login.options.as_ref());
+        let key = [step.peer.application.id(), login.map_or(0, |login| login.library.id())];
+        if let Some(&index) = self.index.get(&key) {
+            return index;
+        }
+        if self.accounts.len() < MAX_APPLICATIONS {
+            self.index.insert(key, self.accounts.len());
+            let (application, evidence) = (step.peer.application.clone(), Evidence::new(login));
+            self.accounts.push(Account { application, evidence, ..Account::default() });
+        }
+        self.accounts.len() - 1
     }
 
     /// Returns whether this is the first statement of its connection.
-    fn session(&mut self, step: &Step, call: &Call, sums: Sums) -> bool {
+    fn session(&mut self, step: &Step, shape: Shape, sums: Sums) -> bool {
         if self.settled == Some(step.conn()) {
             return false;
         }
         let Some(session) = self.sessions.get_mut(&step.conn()) else { return false };
-        if !is_statement(call.kind) {
+        if shape.overhead.is_some_and(|kind| kind != Overhead::Ping) {
             if session.statements == 0 && step.looped.is_none() {
                 session.opening += Sums { steps: 0.0, weight: 0.0, ..sums };
             }
@@ -156,9 +228,6 @@ impl Ledger {
         }
         session.statements += 1;
         let first = session.statements == 1;
-        if first {
-            session.driver = Driver::of(&step.peer, call);
-        }
         if session.statements > SHORT_LIVED {
             self.sessions.remove(&step.conn());
             self.settled = Some(step.conn());
@@ -166,68 +235,47 @@ impl Ledger {
         first
     }
 
-    fn in_loop(&mut self, step: &Step, exchange: &Exchange, call: &Call, sums: Sums, fresh: bool) {
-        let Some(place) = step.looped else { return };
+    fn in_loop(
+        &mut self,
+        step: &Step,
+        (exchange, call, shape): (&Exchange, &Call, Shape),
+        sums: Sums,
+    ) -> Option<&mut LoopSums> {
+        let place = step.looped?;
         if self.loops.len() <= place.id as usize {
             self.loops.resize_with(place.id as usize + 1, LoopSums::default);
         }
         let tally = &mut self.loops[place.id as usize];
-        if tally.phases.is_empty() {
-            (tally.application, tally.driver) =
-                (step.peer.application.clone(), Driver::of(&step.peer, call));
-        }
         if tally.phases.len() <= usize::from(place.phase) {
             tally.phases.resize(usize::from(place.phase) + 1, Phase::default());
         }
         let phase = &mut tally.phases[usize::from(place.phase)];
+        phase.sums += sums;
         phase.count += 1;
-        phase.calls += exchange.calls.iter().filter(|call| is_statement(call.kind)).count() as u64;
+        phase.items += shape.items;
         phase.rows = phase.rows.saturating_add(exchange.rows);
         phase.rows_affected = phase.rows_affected.saturating_add(exchange.rows_affected);
         phase.outputs += u64::from(call.outputs > 0);
         phase.repeats += u64::from(place.repeat);
         tally.all += sums;
-        if place.repeat && is_statement(call.kind) {
+        if place.repeat {
             tally.repeats += sums;
+        }
+        if !call.tag.is_empty() && shape.overhead.is_none() {
+            tally.count_tag(&call.tag);
         }
         tally.runs += u64::from(place.first);
         tally.commits += u64::from(exchange.commits);
-        tally.possible_commits += u64::from(exchange.possible_commits);
-        tally.transaction_trips +=
-            u64::from(matches!(call.kind, CallKind::Begin | CallKind::Commit));
-        tally.fresh += u64::from(fresh);
         tally.handovers +=
             u64::from(step.lead == Lead::Work && matches!(step.wait.cue, Cue::End(_)));
+        Some(tally)
     }
 
     pub fn close(&mut self, step: &Step) {
-        let Some(session) = self.sessions.remove(&step.conn()).filter(|s| s.statements > 0) else {
-            return;
-        };
-        let application = &step.peer.application;
-        if self.churn.len() < MAX_APPLICATIONS || self.churn.contains_key(application) {
-            let new = || Churn { driver: session.driver, ..Churn::default() };
-            let churn = self.churn.entry(application.clone()).or_insert_with(new);
-            churn.connections += 1;
-            churn.logins += session.opening;
+        if let Some(session) = self.sessions.remove(&step.conn()).filter(|s| s.statements > 0) {
+            let index = self.account(step);
+            self.accounts[index].short_lived += 1;
+            self.accounts[index].logins += session.opening;
         }
     }
-}
-
-fn habit(step: &Step, call: &Call) -> Option<Habit> {
-    match call.kind {
-        CallKind::Prepare | CallKind::Unprepare => Some(Habit::Prepare),
-        CallKind::Metadata => Some(Habit::Describe),
-        CallKind::Settings => Some(Habit::Settings),
-        CallKind::Attention => Some(Habit::Attention),
-        // Unless it is all that a loop does, a bare `SELECT 1` is a pool testing its connection.
-        _ if call.pattern.len() <= 9 && is_pool_check(&call.pattern) => {
-            step.looped.is_none_or(|place| place.phase > 0).then_some(Habit::PoolCheck)
-        }
-        _ => None,
-    }
-}
-
-fn is_pool_check(pattern: &str) -> bool {
-    pattern.trim_end_matches(';').eq_ignore_ascii_case("SELECT ?")
 }
