@@ -3,7 +3,9 @@
 //! This crate is internal to sqlhop: its items change without notice.
 
 pub mod advice;
+mod executor;
 pub mod forecast;
 pub mod live;
 pub mod plan;
 mod simulate;
+pub mod workload;

@@ -119,10 +119,10 @@ impl<'a> Elements<'a> {
                 (Some(b']'), true) if rest.starts_with(b"]]>") => {
                     (in_cdata, quoted_start) = (false, false)
                 }
-                (Some(b'/'), false) if rest.get(2) == self.close.get(2) => {
-                    if rest.starts_with(&self.close) {
-                        return Extent::Whole(held.len() - rest.len() + self.close.len());
-                    }
+                (Some(b'/'), false)
+                    if rest.get(2) == self.close.get(2) && rest.starts_with(&self.close) =>
+                {
+                    return Extent::Whole(held.len() - rest.len() + self.close.len());
                 }
                 (Some(b'e' | b'E'), _) if rest.starts_with(self.open.needle()) => {
                     if !in_cdata {

@@ -97,7 +97,7 @@ pub(super) fn targets<'a>(tokens: &[Token<'a>]) -> Vec<Option<&'a str>> {
     let mut found = vec![None; tokens.len()];
     // The last INSERT's columns; and the depth of a list of values, with the place in it.
     let (mut columns, mut depth) = (Vec::new(), 0usize);
-    let (mut rows, mut compared): (Option<(usize, usize)>, Option<(usize, &str)>) = (None, None);
+    let (mut rows, mut compared) = (None::<(usize, usize)>, None::<(usize, &str)>);
     for (at, token) in tokens.iter().enumerate() {
         let before = &tokens[..at];
         match token.text {

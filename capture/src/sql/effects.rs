@@ -110,11 +110,7 @@ pub(super) fn of(tokens: &[Token<'_>], lexer: &Lexer<'_>, nesting: usize) -> Eff
             TokenKind::Symbol if token.text == ")" => depth = depth.saturating_sub(1),
             // Joined to another statement, @@ROWCOUNT and its kin would change their meaning.
             TokenKind::Variable if token.text.starts_with("@@") => effects.plain_dml = false,
-            TokenKind::Word => {
-                if !effects.word(body, at, depth, nesting) {
-                    break;
-                }
-            }
+            TokenKind::Word if !effects.word(body, at, depth, nesting) => break,
             _ => {}
         }
     }

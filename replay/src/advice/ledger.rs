@@ -7,7 +7,7 @@ use sqlhop_capture::loops::{Overhead, Shape, Shapes, main_call};
 use sqlhop_capture::record::{Call, ConnId, Exchange, Text};
 
 use super::framework::{Evidence, Framework};
-use crate::plan::{Cue, Lead, Step};
+use crate::plan::{Lead, Step};
 use crate::simulate::{Cost, Timing};
 
 /// A connection that closes after no more statements than this was opened for one piece of work.
@@ -266,8 +266,7 @@ impl Ledger {
         }
         tally.runs += u64::from(place.first);
         tally.commits += u64::from(exchange.commits);
-        tally.handovers +=
-            u64::from(step.lead == Lead::Work && matches!(step.wait.cue, Cue::End(_)));
+        tally.handovers += u64::from(step.lead == Lead::Work && step.moved);
         Some(tally)
     }
 

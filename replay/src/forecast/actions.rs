@@ -27,6 +27,13 @@ pub struct Gain {
     pub worst_s: f64,
 }
 
+/// How long actions take, from when they are asked for to their last answer.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Latency {
+    pub p50_s: f64,
+    pub p95_s: f64,
+}
+
 /// The actions that begin with one statement.
 #[derive(Clone, Debug, Serialize)]
 pub struct ActionKind {
@@ -82,8 +89,8 @@ pub(super) struct Tally {
     most: u64,
     /// Requests in actions that a user or an arrival began.
     by_users: u64,
-    /// By scenario.
-    pub gains: Vec<Gains>,
+    /// By scenario: their times, and those less the recorded ones.
+    times: Vec<(Latencies, Gains)>,
 }
 
 impl Tally {
@@ -94,7 +101,8 @@ impl Tally {
             && self.by_users * 2 > self.requests
     }
 
-    fn add(&mut self, action: &Action, gains: impl Iterator<Item = f64>) {
+    /// Their times are kept for the first `scenarios`.
+    fn add(&mut self, action: &Action, scenarios: usize) {
         self.requests += action.requests;
         self.most = self.most.max(action.requests);
         if !matches!(action.lead, Lead::Idle | Lead::Arrival) {
@@ -102,17 +110,21 @@ impl Tally {
         }
         self.count += 1;
         self.by_users += action.requests;
-        for (i, gain) in gains.enumerate() {
-            if self.gains.len() <= i {
-                self.gains.push(Gains::default());
-            }
-            self.gains[i].record(gain);
+        let times = &action.times[..scenarios.min(action.times.len())];
+        self.times.resize_with(times.len(), Default::default);
+        for ((latencies, gains), [start, end]) in self.times.iter_mut().zip(times) {
+            latencies.record((end - start) as Nanos);
+            gains.record(end - start - action.length(RECORDED));
         }
     }
 
-    /// `scenario` is one of those that actions are timed under.
     pub fn gain(&self, scenario: usize) -> Option<Gain> {
-        self.gains.get(scenario - FOCUS).map(Gains::summary)
+        self.times.get(scenario).map(|times| times.1.summary())
+    }
+
+    pub fn latency(&self, scenario: usize) -> Option<Latency> {
+        let at = |share| self.times.get(scenario).map(|times| seconds(times.0.quantile(share)));
+        Some(Latency { p50_s: at(0.5)?, p95_s: at(0.95)? })
     }
 }
 
@@ -123,12 +135,18 @@ struct Action {
     requests: u64,
     last_step: StepId,
     /// By scenario, its start and its end.
-    times: SmallVec<[[f64; 2]; 3]>,
+    times: SmallVec<[[f64; 2]; 5]>,
     statements: SmallVec<[(Text, u64); 2]>,
 }
 
+impl Action {
+    fn length(&self, scenario: usize) -> f64 {
+        self.times.get(scenario).map_or(0.0, |[start, end]| end - start)
+    }
+}
+
+#[derive(Default)]
 pub(super) struct Actions {
-    scenarios: usize,
     open: Vec<Action>,
     /// By thread, indexes `open`; and the entry that was used last.
     index: HashMap<u64, usize>,
@@ -143,28 +161,12 @@ pub(super) struct Actions {
 }
 
 impl Actions {
-    pub fn new(scenarios: usize) -> Self {
-        let (open, index, threads, all, by_application, kinds) = Default::default();
-        Self {
-            scenarios,
-            open,
-            index,
-            threads,
-            latest: None,
-            next_sweep: PATIENCE,
-            all,
-            by_application,
-            kinds,
-            peak: [0; 2],
-        }
-    }
-
-    pub fn add(&mut self, step: &Step, timings: &[Timing], application: usize) {
+    /// Leaves in `beside`, by scenario, how much of the step ran beside others of its action.
+    pub fn add(&mut self, step: &Step, timings: &[Timing], application: usize, beside: &mut [f64]) {
         if step.id >= self.next_sweep {
             self.next_sweep = step.id + PATIENCE;
-            self.sweep(step.id - PATIENCE);
+            self.sweep(step.id.saturating_sub(PATIENCE));
         }
-        let timings = &timings[..self.scenarios];
         let at = match self.latest {
             Some((thread, at)) if thread == step.thread => at,
             _ => *self.index.entry(step.thread).or_insert_with(|| {
@@ -175,7 +177,7 @@ impl Actions {
                     name: step.peer.application.clone(),
                     requests: 0,
                     last_step: step.id,
-                    times: timings.iter().map(|timing| [timing.start, timing.end]).collect(),
+                    times: timings.iter().map(|timing| [timing.start - timing.pause; 2]).collect(),
                     statements: SmallVec::new(),
                 });
                 self.open.len() - 1
@@ -184,7 +186,11 @@ impl Actions {
         self.latest = Some((step.thread, at));
         let action = &mut self.open[at];
         action.last_step = step.id;
-        action.times.iter_mut().zip(timings).for_each(|(times, timing)| times[1] = timing.end);
+        for (([_, end], timing), beside) in action.times.iter_mut().zip(timings).zip(beside) {
+            let whole = timing.end - timing.start + timing.pause;
+            *beside = if step.fans_out { whole - (timing.end - *end).max(0.0) } else { 0.0 };
+            *end = if timing.end > *end { timing.end } else { *end };
+        }
         let Some(call) = step.exchange().and_then(main_call) else { return };
         action.requests += 1;
         if is_statement(call.kind) {
@@ -202,7 +208,10 @@ impl Actions {
     /// Ends the actions that have had no step since `since`.
     pub fn sweep(&mut self, since: StepId) {
         for (peak, scenario) in self.peak.iter_mut().zip([RECORDED, FOCUS]) {
-            *peak = most_at_once(self.open.iter().map(|action| action.times[scenario])).max(*peak);
+            *peak = most_at_once(
+                self.open.iter().filter_map(|action| action.times.get(scenario).copied()),
+            )
+            .max(*peak);
         }
         self.index.clear();
         self.latest = None;
@@ -219,14 +228,12 @@ impl Actions {
     }
 
     fn end(&mut self, action: &Action) {
-        let length = |times: &[f64; 2]| times[1] - times[0];
-        let recorded = length(&action.times[RECORDED]);
-        let gains = || action.times[FOCUS..].iter().map(|times| length(times) - recorded);
-        self.all.add(action, gains());
+        let recorded = action.length(RECORDED);
+        self.all.add(action, usize::MAX);
         if self.by_application.len() <= action.application {
             self.by_application.resize_with(action.application + 1, Tally::default);
         }
-        self.by_application[action.application].add(action, gains().take(1));
+        self.by_application[action.application].add(action, FOCUS + 1);
 
         let Some(first) = action.statements.first() else { return };
         let key = (action.application, first.0.id());
@@ -251,7 +258,7 @@ impl Actions {
         let n = kind.count as f64;
         kind.mean_requests += (action.requests as f64 - kind.mean_requests) / n;
         kind.mean_recorded_s += (recorded / 1e9 - kind.mean_recorded_s) / n;
-        kind.mean_gain_s += (gains().next().unwrap_or(0.0) / 1e9 - kind.mean_gain_s) / n;
+        kind.mean_gain_s += ((action.length(FOCUS) - recorded) / 1e9 - kind.mean_gain_s) / n;
         if action.requests > kind.most_requests {
             kind.most_requests = action.requests;
             let counted = |(text, count): &(Text, u64)| StatementCount {

@@ -4,9 +4,15 @@ use serde::Serialize;
 use sqlhop_capture::patterns::Summary;
 use sqlhop_capture::record::{LinkSettings, Text};
 
-use super::{ActionKind, Allowance, Bucket, Coverage, ErrorCount, Gain, KnockOn, Timeline};
+use super::actions::{ActionKind, Gain, Latency};
+use super::budget::Allowance;
+use super::calibration::Calibration;
+use super::capacity::{BreakingPoint, Capacity};
+use super::census::{Bucket, Coverage, ErrorCount, Timeline};
+use super::knock_on::KnockOn;
 use crate::advice::Diagnosis;
 use crate::plan::Events;
+use crate::workload::Model;
 
 #[derive(Clone, Debug, Default)]
 pub struct Forecast {
@@ -20,6 +26,15 @@ pub struct Forecast {
     /// People wait for its actions one by one, rather than for the end of it all.
     pub interactive: bool,
     pub actions: u64,
+    /// As recorded, if it is interactive.
+    pub action_latency: Option<Latency>,
+    /// What the chosen requests waited for locks in the recording.
+    pub recorded_lock_wait_s: f64,
+    /// Some steps wait for others or run beside them, so savings do not simply add up.
+    pub queues: bool,
+    pub calibration: Option<Calibration>,
+    /// The names given with pool sizes that match no application.
+    pub unmatched_pools: Vec<String>,
     /// One for each link asked.
     pub runs: Vec<Run>,
     /// The run that the rest is about: the last one asked, or else an example.
@@ -63,11 +78,18 @@ pub struct Run {
     pub slowdown_high: f64,
     /// The time of all actions, summed, and that over the recorded one.
     pub action_s: f64,
+    pub action_low_s: f64,
+    pub action_high_s: f64,
     pub action_slowdown: f64,
     #[serde(skip)]
     pub action_slowdown_range: [f64; 2],
     /// `None` unless the workload is interactive.
     pub action_gain: Option<Gain>,
+    pub action_latency: Option<Latency>,
+    pub action_latency_low: Option<Latency>,
+    pub action_latency_high: Option<Latency>,
+    /// It is past the breaking point of an application whose work arrives regardless.
+    pub overloaded: bool,
     pub measured_s: Option<f64>,
     pub requests_sent: Option<u64>,
     pub diverged: Option<u64>,
@@ -87,6 +109,9 @@ pub struct Concurrency {
     /// Steps that began by the clock.
     pub arrivals: u64,
     pub timer_ticks: u64,
+    /// Steps that a user or an arrival began, which more load would bring sooner.
+    #[serde(skip)]
+    pub on_demand: u64,
     /// Steps whose cause the wire leaves open.
     pub unsure_steps: u64,
     /// The chain of steps that sets the finish, and the first of its connections.
@@ -112,6 +137,11 @@ pub struct Application {
     pub high_s: f64,
     pub slowdown: f64,
     pub action_gain: Option<Gain>,
+    pub recorded_action_latency: Option<Latency>,
+    pub action_latency: Option<Latency>,
+    pub breaking_point: Option<BreakingPoint>,
+    pub capacity: Capacity,
+    pub model: Model,
 }
 
 impl Run {

@@ -1,6 +1,5 @@
 //! How long a set of steps lasts under one scenario.
 
-use crate::plan::Step;
 use crate::simulate::Timing;
 
 #[derive(Clone, Copy, Debug)]
@@ -12,23 +11,8 @@ pub(super) struct Extent {
     /// Summed over steps: their own time, and that with the work before them.
     pub wait: f64,
     pub busy: f64,
-    /// `busy`, with each step's time shared among the threads that there were.
-    shared: f64,
-    /// The part of `busy` that any of the threads might have done.
-    common: f64,
-}
-
-/// How a step's time is shared among threads.
-#[derive(Clone, Copy)]
-pub(super) struct Share {
-    weight: f64,
-    common: f64,
-}
-
-impl Share {
-    pub fn of(step: &Step) -> Self {
-        Self { weight: 1.0 / f64::from(step.parallel.max(1)), common: u8::from(step.common).into() }
-    }
+    /// `busy` without the waits for connections and locks.
+    pub own: f64,
 }
 
 impl Default for Extent {
@@ -39,16 +23,16 @@ impl Default for Extent {
             active: 0.0,
             wait: 0.0,
             busy: 0.0,
-            shared: 0.0,
-            common: 0.0,
+            own: 0.0,
         }
     }
 }
 
 impl Extent {
+    /// `beside` is how much of the step ran beside others of its action.
     #[inline]
-    pub fn add(&mut self, timing: &Timing, share: Share) {
-        let Timing { pause, start, end } = *timing;
+    pub fn add(&mut self, timing: &Timing, beside: f64) {
+        let Timing { pause, start, end, pool_wait, lock_wait } = *timing;
         // Comparisons, because `f64::max` also has to think of NaN, and this is the hottest loop.
         let from = if start - pause > self.last { start - pause } else { self.last };
         if end > self.last {
@@ -59,22 +43,12 @@ impl Extent {
             self.first = start;
         }
         self.wait += end - start;
-        self.busy += end - start + pause;
-        self.shared += (end - start + pause) * share.weight;
-        self.common += (end - start + pause) * share.common;
+        self.busy += end - start + pause - beside;
+        self.own += end - start + pause - f64::from(pool_wait + lock_wait);
     }
 
     pub fn span(&self) -> f64 {
         (self.last - self.first).max(0.0)
-    }
-
-    /// The span if threads that did the same work, or nearly equal shares, took it from one queue
-    /// and so would finish together over any link, less a `margin` of the active time.
-    pub fn balanced_span(&self, margin: f64) -> f64 {
-        match self.common > self.busy * 0.8 || self.shared > self.active() * 0.75 {
-            true => self.span() - (self.active() - self.shared * (1.0 - margin)).max(0.0),
-            false => self.span(),
-        }
     }
 
     /// How long after this `other` ends.

@@ -30,6 +30,8 @@ pub struct KnockOn {
     /// Requests that would pass [`TIMEOUT_S`] and did not.
     pub timeouts: u64,
     pub timeout_patterns: Vec<Slow>,
+    /// How often two transactions would come to wait for each other. Both are let through.
+    pub deadlocks: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -93,8 +95,11 @@ impl Watch {
             _ => call.access == Access::Write,
         });
         for call in writes {
-            let begin =
-                || Transaction { start: both.map(|timing| timing.start), tables: SmallVec::new() };
+            let begin = || Transaction {
+                start: both
+                    .map(|timing| timing.start + f64::from(timing.pool_wait + timing.lock_wait)),
+                tables: SmallVec::new(),
+            };
             let tables = &mut self.open.entry(exchange.conn).or_insert_with(begin).tables;
             if !call.table.is_empty() && tables.len() < MAX_TABLES && !tables.contains(&call.table)
             {
@@ -148,6 +153,7 @@ impl Watch {
             connections_needed,
             timeouts,
             timeout_patterns,
+            deadlocks: 0,
         }
     }
 }

@@ -1,44 +1,38 @@
 //! Gathers a forecast from the steps that the filters chose.
 
-use foldhash::HashSet;
-use sqlhop_capture::loops::Cycle;
+use foldhash::{HashMap, HashSet};
 use sqlhop_capture::patterns::{Profile, shortened};
 use sqlhop_capture::record::{ConnId, LinkSettings, Nanos, Text, seconds};
 use sqlhop_link::Baseline;
 
-use super::actions::{Actions, Tally};
+use super::actions::{Latency, Tally};
+use super::answer::{Application, Concurrency, Forecast, Run};
+use super::budget::{Allowance, Budget};
+use super::capacity::Gauge;
 use super::census::Census;
-use super::extent::{Extent, Share, ratio};
+use super::extent::{Extent, ratio};
 use super::knock_on::Watch;
-use super::question::{FOCUS, Layout, Point, RECORDED};
-use super::{Allowance, Application, Budget, Concurrency, Depth, Forecast, Question, Run};
+use super::question::{Depth, FOCUS, Layout, Point, Question, RECORDED};
+use super::range::Range;
+use super::times::Times;
 use crate::advice::{Ledger, Stakes};
-use crate::plan::{Events, Lead, Step};
-use crate::simulate::{Chain, Outcome};
+use crate::plan::{Events, Found, Lead, Step};
+use crate::simulate::{Chain, Outcome, Scenario};
+use crate::workload::{Model, Source, matches};
 
 /// Applications past this many share the last verdict.
-const MAX_APPLICATIONS: usize = 64;
+const MAX_APPLICATIONS: usize = 1024;
 const CHATTIEST: usize = 10;
-/// No range is narrower than this below, and twice it above. Threads share out their work anew
-/// in each run.
-const MARGIN: f64 = 0.01;
-const MARGIN_PARALLEL: f64 = 0.04;
-/// Any run may gain or lose a time slice of the scheduler, which shows in a short one.
-const STALL: f64 = 15e6;
-/// Threads that change connections all the time may be mistaken for each other, which can only
-/// lengthen the longest chain.
-const MARGIN_SWAPPED: f64 = 0.12;
 
 pub(super) struct Pass {
     diagnose: bool,
     profile: Profile,
-    extents: Vec<Extent>,
-    /// Pollers' steps are kept apart until the end.
-    polls: Vec<Extent>,
+    times: Times,
+    focus: Scenario,
     /// The scenarios that each application is timed under: recorded, focus, low and high.
     verdicts: [usize; 4],
     applications: Vec<App>,
-    actions: Actions,
+    by_name: HashMap<Text, usize>,
     census: Census,
     watch: Watch,
     ledger: Ledger,
@@ -54,6 +48,8 @@ pub(super) struct Pass {
     proxy: f64,
     recorded_rtt: f64,
     recorded_link: LinkSettings,
+    lock_wait: f64,
+    fans_out: bool,
 }
 
 #[derive(Default)]
@@ -62,7 +58,9 @@ struct App {
     driver: Text,
     connections: u64,
     requests: u64,
+    threads: u32,
     extents: [Extent; 4],
+    gauge: Gauge,
 }
 
 impl Pass {
@@ -71,11 +69,11 @@ impl Pass {
         Self {
             diagnose: depth > Depth::Runs,
             profile: Profile::default(),
-            extents: vec![Extent::default(); layout.scenarios.len()],
-            polls: vec![Extent::default(); layout.scenarios.len()],
+            times: Times::new(layout.scenarios.len()),
+            focus: layout.scenarios[FOCUS].clone(),
             verdicts: [RECORDED, FOCUS, low, high],
             applications: Vec::new(),
-            actions: Actions::new(layout.detailed),
+            by_name: HashMap::default(),
             census: Census::default(),
             watch: Watch::default(),
             ledger: Ledger::default(),
@@ -89,6 +87,8 @@ impl Pass {
             proxy: 0.0,
             recorded_rtt: 0.0,
             recorded_link: LinkSettings::default(),
+            lock_wait: 0.0,
+            fans_out: false,
         }
     }
 
@@ -106,17 +106,19 @@ impl Pass {
             (None, Some(login)) => self.profile.add_login(login, step.start, step.split),
             (None, None) => {}
         }
-        // A connection that never spoke, such as a health check's, does not prolong the run.
-        if step.exchange().is_none() && step.end == step.start && self.trips > 0.0 {
+        if !self.times.add(step, timings, index) {
             return;
         }
-        let share = Share::of(step);
-        let extents = if step.polls { &mut self.polls } else { &mut self.extents };
-        extents.iter_mut().zip(timings).for_each(|(extent, timing)| extent.add(timing, share));
-        for (extent, scenario) in self.applications[index].extents.iter_mut().zip(self.verdicts) {
-            extent.add(&timings[scenario], share);
+        let application = &mut self.applications[index];
+        for (extent, scenario) in application.extents.iter_mut().zip(self.verdicts) {
+            extent.add(&timings[scenario], self.times.beside[scenario]);
         }
-        self.actions.add(step, timings, index);
+        let link = self.focus.link.as_ref().unwrap_or(&step.link).rtt as f64;
+        let rtt = link + if self.focus.replaces_path { 0.0 } else { cost.path_rtt };
+        application.gauge.add(step, &timings[FOCUS], cost.trips, rtt, self.focus.load);
+        application.threads = application.threads.max(step.threads);
+        self.lock_wait += step.lock_wait as f64;
+        self.fans_out |= step.fans_out;
         if self.diagnose {
             self.ledger.add(step, cost, overhead, [timings[RECORDED], timings[FOCUS]]);
         }
@@ -125,8 +127,9 @@ impl Pass {
             *finish = (timings[FOCUS].end, *chain);
         }
         let concurrency = &mut self.concurrency;
-        concurrency.threads = concurrency.threads.max(step.parallel);
+        concurrency.threads = concurrency.threads.max(step.threads);
         concurrency.arrivals += u64::from(step.lead == Lead::Arrival);
+        concurrency.on_demand += u64::from(step.on_demand);
         concurrency.timer_ticks += u64::from(step.lead == Lead::Timer);
         concurrency.unsure_steps += u64::from(step.doubt.is_some());
         self.trips += cost.trips;
@@ -140,6 +143,9 @@ impl Pass {
         self.counted.remove(&step.conn());
         self.latest = None;
         self.watch.close(step.conn());
+        if let Some(&index) = self.by_name.get(&step.peer.application) {
+            self.applications[index].gauge.close(step.conn());
+        }
         self.ledger.close(step);
     }
 
@@ -149,7 +155,7 @@ impl Pass {
             return index;
         }
         let name = &step.peer.application;
-        let known = self.applications.iter().position(|app| app.name.id() == name.id());
+        let known = self.by_name.get(name).copied();
         let index = known.unwrap_or(self.applications.len().min(MAX_APPLICATIONS));
         if index == self.applications.len() {
             let options = step.peer.login.as_ref().and_then(|login| login.options.as_ref());
@@ -157,6 +163,7 @@ impl Pass {
                 MAX_APPLICATIONS => ("(all others)".into(), Text::default()),
                 _ => (name.clone(), options.map(|o| shortened(&o.library)).unwrap_or_default()),
             };
+            self.by_name.insert(name.clone(), index);
             self.applications.push(App { name, driver, ..App::default() });
         }
         if self.counted.insert(step.conn()) {
@@ -172,23 +179,38 @@ impl Pass {
         mut self,
         layout: &Layout,
         question: &Question,
-        cycles: &[Cycle],
-        events: &Events,
+        found: &Found,
         flush: Option<f64>,
     ) -> Forecast {
-        self.actions.sweep(u64::MAX);
-        self.add_polls();
-        let run = |point| self.run(point, question, events, flush.unwrap_or(0.0));
+        let Found { cycles, events, models } = found;
+        if self.times.finish() && self.last_poll.0 > self.finish.0 {
+            self.finish = self.last_poll;
+        }
+        let added_ms = self.run(&layout.focus, question, events, 0.0).rtt_ms;
+        let nobody = Tally::default();
+        let verdict = |(at, app): (usize, App)| {
+            let tally = self.times.actions.by_application.get(at).unwrap_or(&nobody);
+            let model = models.get(&app.name).cloned().unwrap_or_default();
+            app.verdict(tally, model, added_ms, self.focus.load)
+        };
+        let applications = std::mem::take(&mut self.applications).into_iter().enumerate();
+        let mut applications: Vec<Application> = applications.map(verdict).collect();
+        applications.sort_by_key(|app| std::cmp::Reverse(app.requests));
+
+        let open = applications.iter().filter(|app| app.model.source() == Some(Source::Arrivals));
+        let breaks_at =
+            open.filter_map(|app| Some(app.breaking_point.as_ref()?.rtt_ms)).reduce(f64::min);
+        let run = |point| {
+            let run = self.run(point, question, events, flush.unwrap_or(0.0));
+            Run { overloaded: breaks_at.is_some_and(|ms| run.rtt_ms >= ms), ..run }
+        };
         let focus = run(&layout.focus);
         let curve: Vec<Run> = layout.curve.iter().map(run).collect();
-        let interactive = self.actions.all.is_interactive();
-        let time = |scenario: usize| match interactive {
-            true => self.extents[scenario].busy,
-            false => self.extents[scenario].span(),
-        };
+        let (interactive, actions) = (self.times.is_interactive(), &self.times.actions);
+        let time = |scenario: usize| self.times.waited(scenario);
         let stakes = Stakes {
             interactive,
-            serial: self.actions.peak[0] <= 1
+            serial: self.times.actions.peak[0] <= 1
                 && self.concurrency.arrivals + self.concurrency.timer_ticks == 0,
             recorded: time(RECORDED),
             predicted: time(FOCUS),
@@ -198,19 +220,24 @@ impl Pass {
             flush,
         };
         let chain = self.finish.1;
-        let nobody = Tally::default();
-        let tally = |i| self.actions.by_application.get(i).unwrap_or(&nobody);
-        let mut applications: Vec<Application> =
-            self.applications.iter().enumerate().map(|(i, app)| app.verdict(tally(i))).collect();
-        applications.sort_by_key(|app| std::cmp::Reverse(app.requests));
         let any_interactive = interactive || applications.iter().any(|app| app.interactive);
         Forecast {
-            active_s: self.extents[RECORDED].active() / 1e9,
-            action_s: self.extents[RECORDED].busy / 1e9,
+            active_s: self.times.extents[RECORDED].active() / 1e9,
+            action_s: self.times.extents[RECORDED].busy / 1e9,
             proxy_s: self.proxy / 1e9,
             round_trips: self.trips as u64,
             interactive,
-            actions: self.actions.all.count,
+            actions: actions.all.count,
+            action_latency: actions.all.latency(RECORDED).filter(|_| interactive),
+            recorded_lock_wait_s: self.lock_wait / 1e9,
+            queues: self.fans_out
+                || applications
+                    .iter()
+                    .any(|app| app.capacity.pool_wait_s + app.capacity.lock_wait_s > 0.0),
+            calibration: question.calibration.clone(),
+            unmatched_pools: (question.plan.pool_sizes.iter().filter_map(|size| size.0.clone()))
+                .filter(|name| !models.keys().any(|application| matches(name, application)))
+                .collect(),
             runs: layout.runs.iter().map(run).collect(),
             focus,
             focus_is_example: layout.example,
@@ -218,7 +245,11 @@ impl Pass {
             curve,
             flush_s: flush.map(|flush| flush / 1e9),
             applications,
-            chattiest: if any_interactive { self.actions.chattiest(CHATTIEST) } else { Vec::new() },
+            chattiest: if any_interactive {
+                self.times.actions.chattiest(CHATTIEST)
+            } else {
+                Vec::new()
+            },
             histogram: self.census.histogram(),
             timeline: self.census.timeline(),
             concurrency: Concurrency {
@@ -230,7 +261,7 @@ impl Pass {
                 ..self.concurrency
             },
             diagnosis: self.ledger.diagnose(cycles, &stakes),
-            knock_on: self.watch.finish(self.actions.peak),
+            knock_on: self.watch.finish(self.times.actions.peak),
             coverage: self.census.coverage,
             errors: self.census.errors,
             summary: self.profile.finish(),
@@ -239,7 +270,7 @@ impl Pass {
     }
 
     fn allowance(&self, budget: Budget, layout: &Layout, curve: &[Run]) -> Allowance {
-        let interactive = self.actions.all.is_interactive();
+        let interactive = self.times.actions.all.is_interactive();
         let along =
             |figure: fn(&Run) -> f64| curve.iter().map(move |run| (run.rtt_ms, figure(run)));
         let (limit, points): (f64, Vec<_>) = match budget {
@@ -255,30 +286,12 @@ impl Pass {
     /// The slowdown at each added round trip, with no proxy before or after.
     fn growth(&self, layout: &Layout, interactive: bool) -> Vec<(f64, f64)> {
         let time = |scenario: usize| match interactive {
-            true => self.extents[scenario].busy,
-            false => self.extents[scenario].active(),
+            true => self.times.extents[scenario].busy,
+            false => self.times.extents[scenario].active(),
         };
         // Both start with nothing added, where the curve keeps all of the proxy's delay.
         let today = time(RECORDED) - (time(layout.curve[0].likely) - time(layout.direct[0].1));
         layout.direct.iter().map(|&(ms, scenario)| (ms, ratio(time(scenario), today))).collect()
-    }
-
-    /// A poller that stopped with the job would stop with it again, sooner or later.
-    fn add_polls(&mut self) {
-        let (work, polls) = (&self.extents[RECORDED], &self.polls[RECORDED]);
-        if polls.span() == 0.0 {
-            return;
-        }
-        let period = polls.span() / self.concurrency.timer_ticks.max(1) as f64;
-        let tail = work.outlasted_by(polls);
-        let tail = (tail <= 2.0 * period).then_some(tail.max(0.0));
-        if tail.is_none() && self.last_poll.0 > self.finish.0 {
-            self.finish = self.last_poll;
-        }
-        self.extents
-            .iter_mut()
-            .zip(&self.polls)
-            .for_each(|(work, polls)| work.add_polls(polls, tail));
     }
 
     fn run(&self, point: &Point, question: &Question, events: &Events, flush: f64) -> Run {
@@ -296,9 +309,9 @@ impl Pass {
             latency.total(baseline.commit_latency) as f64 - baseline.commit_latency as f64
         });
 
-        let (recorded, likely) = (&self.extents[RECORDED], &self.extents[point.likely]);
-        let [low, high] = point.range.unwrap_or([point.likely; 2]).map(|i| &self.extents[i]);
-        let tally = &self.actions.all;
+        let (recorded, likely) = (&self.times.extents[RECORDED], &self.times.extents[point.likely]);
+        let [low, high] = point.range.unwrap_or([point.likely; 2]).map(|i| &self.times.extents[i]);
+        let tally = &self.times.actions.all;
         let interactive = tally.is_interactive();
         let slowdown = |extent| slowdown(extent, recorded, interactive);
         // What a gap hides would have been slowed too.
@@ -310,18 +323,17 @@ impl Pass {
         let added = total_rtt - baseline.rtt as f64;
         let hidden = lost.sum::<f64>() * (added - per_trip(self.recorded_rtt));
         let hidden = if question.live { 0.0 } else { hidden };
-        let predicted = likely.span();
-        let balanced = low.balanced_span(MARGIN_PARALLEL);
-        let least = match (self.concurrency.threads > 1, self.finish.1.handovers > 8) {
-            (true, true) => balanced.min(predicted - likely.active() * MARGIN_SWAPPED),
-            (true, false) => balanced,
-            (false, _) => low.span(),
-        };
-        let parallel = self.concurrency.threads > 1 || self.concurrency.timer_ticks > 0;
-        let stall = STALL.min(recorded.active() / 2.0);
-        let margin = match parallel {
-            true => likely.active() * MARGIN_PARALLEL + stall,
-            false => (likely.active() * MARGIN).max(stall),
+        let parallel = self.concurrency.threads > 1
+            || self.concurrency.timer_ticks + self.concurrency.arrivals > 0;
+        let range = Range { recorded, likely, low, high, parallel };
+        let ([least, most], [action_low, action_high]) = (range.span(), range.actions());
+        let latency = |scenario| tally.latency(scenario).filter(|_| interactive);
+        let all = point.range.into_iter().flatten().chain([point.likely]).filter_map(latency);
+        let latencies = |pick: fn(f64, f64) -> f64| {
+            all.clone().reduce(|a, b| Latency {
+                p50_s: pick(a.p50_s, b.p50_s),
+                p95_s: pick(a.p95_s, b.p95_s),
+            })
         };
         Run {
             rtt_ms: added / 1e6,
@@ -329,20 +341,22 @@ impl Pass {
             total_rtt_ms: total_rtt / 1e6,
             commit_latency_ms: commit / 1e6,
             hop: asked.hop.clone(),
-            predicted_s: predicted / 1e9,
-            low_s: (least.min(predicted - margin) + hidden.min(0.0)).max(0.0) / 1e9,
-            high_s: (high.span().max(predicted + margin.max(likely.active() * 2.0 * MARGIN))
-                + hidden.max(0.0))
-                / 1e9,
+            predicted_s: likely.span() / 1e9,
+            low_s: (least + hidden.min(0.0)).max(0.0) / 1e9,
+            high_s: (most + hidden.max(0.0)) / 1e9,
             active_s: likely.active() / 1e9,
             wait_s: likely.wait.max(0.0) / 1e9,
             slowdown: slowdown(likely),
-            slowdown_low: slowdown(low).min(slowdown(likely)),
-            slowdown_high: slowdown(high).max(slowdown(likely)),
+            slowdown_low: slowdown(low).min(slowdown(high)).min(slowdown(likely)),
+            slowdown_high: slowdown(high).max(slowdown(low)).max(slowdown(likely)),
             action_s: likely.busy / 1e9,
             action_slowdown: ratio(likely.busy, recorded.busy),
-            action_slowdown_range: [low.busy.min(likely.busy), high.busy.max(likely.busy)]
-                .map(|busy| ratio(busy, recorded.busy)),
+            action_low_s: action_low / 1e9,
+            action_high_s: action_high / 1e9,
+            action_slowdown_range: [action_low, action_high].map(|busy| ratio(busy, recorded.busy)),
+            action_latency: latency(point.likely),
+            action_latency_low: latencies(f64::min),
+            action_latency_high: latencies(f64::max),
             action_gain: tally.gain(point.likely).filter(|_| interactive),
             link,
             as_recorded: asked.is_empty(),
@@ -360,8 +374,11 @@ fn slowdown(extent: &Extent, recorded: &Extent, interactive: bool) -> f64 {
 }
 
 impl App {
-    fn verdict(&self, tally: &Tally) -> Application {
+    fn verdict(self, tally: &Tally, model: Model, added_ms: f64, load: f64) -> Application {
         let [recorded, likely, low, high] = &self.extents;
+        let [least, most] =
+            Range { recorded, likely, low, high, parallel: self.threads > 1 }.span();
+        let (breaking_point, capacity) = self.gauge.finish(added_ms, load);
         let interactive = tally.is_interactive();
         Application {
             name: shortened(&self.name),
@@ -372,14 +389,19 @@ impl App {
             actions: tally.count,
             span_s: recorded.span() / 1e9,
             predicted_s: likely.span() / 1e9,
-            low_s: low.span().min(likely.span()) / 1e9,
-            high_s: high.span().max(likely.span()) / 1e9,
+            low_s: least / 1e9,
+            high_s: most / 1e9,
             slowdown: if interactive {
                 ratio(likely.busy, recorded.busy)
             } else {
                 slowdown(likely, recorded, false)
             },
             action_gain: tally.gain(FOCUS).filter(|_| interactive),
+            recorded_action_latency: tally.latency(RECORDED).filter(|_| interactive),
+            action_latency: tally.latency(FOCUS).filter(|_| interactive),
+            breaking_point,
+            capacity,
+            model,
         }
     }
 }

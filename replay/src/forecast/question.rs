@@ -4,9 +4,11 @@ use sqlhop_capture::loops::main_call;
 use sqlhop_capture::record::{CallKind, LinkSettings, Nanos, Record};
 use sqlhop_link::{AskedLink, Delay};
 
-use super::Budget;
+use super::budget::Budget;
+use super::calibration::Calibration;
 use crate::plan;
 use crate::simulate::{Edge, Scenario, Today};
+use crate::workload::Reading;
 
 const MS: f64 = 1e6;
 /// With no link asked, the diagnosis is made for this much added round trip.
@@ -26,6 +28,10 @@ pub struct Question {
     pub server_speed: Option<f64>,
     pub client_speed: Option<f64>,
     pub packet_size: Option<u32>,
+    /// 2 brings users and arrivals twice as often.
+    pub load: Option<f64>,
+    /// What [`super::calibrate`] found.
+    pub calibration: Option<Calibration>,
     pub depth: Depth,
     pub budget: Option<Budget>,
     /// Forecast what live replay does, which reads a result at once and then pauses.
@@ -51,6 +57,8 @@ impl Default for Question {
             server_speed: None,
             client_speed: None,
             packet_size: None,
+            load: None,
+            calibration: None,
             depth: Depth::Runs,
             budget: None,
             live: false,
@@ -79,8 +87,6 @@ pub(super) struct Layout {
     pub beside: Option<usize>,
     /// For a budget for growth: added round trips in ms, and their scenarios with no proxy.
     pub direct: Vec<(f64, usize)>,
-    /// Actions are timed under the scenarios below this one.
-    pub detailed: usize,
 }
 
 pub(super) const RECORDED: usize = 0;
@@ -118,7 +124,12 @@ impl Layout {
         scenarios.extend(wanted.iter().map(|link| question.scenario(link, today)));
         let ranges = scenarios.len();
         for i in 1..=ranged {
-            scenarios.extend([Edge::Low, Edge::High].map(|edge| scenarios[i].at_edge(edge)));
+            let [low, high] =
+                question.trusted().map_or([Reading::Low, Reading::High], |found| found.readings);
+            scenarios.extend([
+                scenarios[i].at_edge(Edge::Low, low),
+                scenarios[i].at_edge(Edge::High, high),
+            ]);
         }
         let beside = (question.depth >= Depth::Diagnosis).then(|| {
             let near = AskedLink {
@@ -150,7 +161,6 @@ impl Layout {
             scenarios,
             example,
             beside,
-            detailed: ranges,
         }
     }
 }
@@ -159,7 +169,15 @@ impl Question {
     fn has_what_if(&self) -> bool {
         let speeds =
             [self.server_speed, self.client_speed, self.links.last().and_then(|l| l.server_speed)];
-        speeds.iter().any(Option::is_some) || self.packet_size.is_some()
+        speeds.iter().any(Option::is_some) || self.packet_size.is_some() || self.load.is_some()
+    }
+
+    fn trusted(&self) -> Option<&Calibration> {
+        self.calibration.as_ref().filter(|found| found.trusted)
+    }
+
+    pub(super) fn plan_options(&self) -> plan::Options {
+        plan::Options { live: self.live, ..self.plan.clone() }
     }
 
     pub(super) fn scenario(&self, asked: &AskedLink, today: Today) -> Scenario {
@@ -177,6 +195,9 @@ impl Question {
             server_time: 1.0 / self.server_speed.or(asked.server_speed).unwrap_or(1.0),
             client_time: 1.0 / self.client_speed.unwrap_or(1.0),
             packet_size: self.packet_size,
+            load: self.load.unwrap_or(1.0),
+            reading: self.trusted().map_or(Reading::Likely, |found| found.reading),
+            waking: self.trusted().map(|found| found.waking),
             ..Scenario::default()
         }
     }
@@ -214,7 +235,7 @@ impl Question {
             flush: flush.unwrap_or(0.0),
             // One statement repeated says nothing of what is the statement's and what the request's.
             dispatch: (dispatch as f64).min(MAX_DISPATCH),
-            reads_ahead: !self.live,
+            live: self.live,
         };
         (today, flush)
     }

@@ -147,7 +147,7 @@ impl Engine<'_> {
                 break;
             }
 
-            let step = self.schedule.next_due().and_then(|due| self.network_time(due));
+            let step = self.schedule.executor.next_event().and_then(|due| self.network_time(due));
             let due = step.into_iter().chain(self.timers.peek().map(|timer| timer.0.0)).min();
             let network = &self.cx.network;
             match due.filter(|&due| due < tick + TICK) {
@@ -169,7 +169,8 @@ impl Engine<'_> {
 
     /// Takes more of the plan if there is room, and says whether it did.
     fn admit(&mut self) -> Result<bool, Error> {
-        let Some(steps) = self.steps.as_ref().filter(|_| self.schedule.len() < WINDOW) else {
+        let Some(steps) = self.steps.as_ref().filter(|_| self.schedule.executor.open() < WINDOW)
+        else {
             return Ok(false);
         };
         let handover = match steps.try_recv() {
@@ -200,7 +201,7 @@ impl Engine<'_> {
                 self.end = self.end.max(at);
                 self.unfinished -= 1;
                 self.done += self.efforts.remove(&id).unwrap_or_default();
-                self.schedule.end(id, self.plan_time(at));
+                self.schedule.executor.end(id, self.plan_time(at));
             }
             let now = self.cx.network.now();
             if self.start.is_none() {
@@ -208,14 +209,18 @@ impl Engine<'_> {
                     self.begin(due, now)?;
                     continue;
                 }
-                let read = self.steps.is_none() || self.schedule.len() >= WINDOW;
+                let read = self.steps.is_none() || self.schedule.executor.open() >= WINDOW;
                 if !read || self.connections.values().any(Connection::is_logging_in) {
                     return Ok(());
                 }
-                self.start = Some((now, self.schedule.next_due().unwrap_or(0)));
+                self.start = Some((now, self.schedule.executor.next_event().unwrap_or(0)));
             }
-            let Some(due) = self.schedule.pop(self.plan_time(now)) else { return Ok(()) };
-            self.begin(due, now)?;
+            let read = self.steps.is_none() || self.schedule.executor.open() >= WINDOW;
+            match self.schedule.pop(self.plan_time(now)) {
+                Some(due) => self.begin(due, now)?,
+                None if read && self.schedule.unblock() => {}
+                None => return Ok(()),
+            }
         }
     }
 
@@ -241,7 +246,7 @@ impl Engine<'_> {
             }
         }
         self.done += work.effort;
-        self.schedule.end(id, at.saturating_add(lasts));
+        self.schedule.executor.end(id, at.saturating_add(lasts));
         Ok(())
     }
 

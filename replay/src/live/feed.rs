@@ -18,11 +18,11 @@ use super::guard::Guard;
 use super::inherited::Inherited;
 use super::job::Job;
 use super::keys::{Census, Recent};
-use super::schedule::{Slot, Turn};
+use super::schedule::Slot;
 use super::survey::Survey;
 use super::tally::Skip;
 use super::{Effort, Options, Part, Writes};
-use crate::plan::{Fate, Peer, Plan, Step, StepId, StepKind};
+use crate::plan::{self, Fate, Peer, Plan, Step, StepId, StepKind};
 
 pub(super) struct Work {
     pub task: Task,
@@ -125,7 +125,10 @@ impl<'a> Feed<'a> {
             }
             !matches!(record, Record::Fragment(_))
         });
-        let plan = Plan::new(Box::new(records) as Box<_>, options.plan.clone());
+        let plan = Plan::new(
+            Box::new(records) as Box<_>,
+            plan::Options { live: true, ..options.plan.clone() },
+        );
         let (conns, survey, census, key_steps) = Default::default();
         Self { plan, options, tee, conns, known, survey, census, key_steps }
     }
@@ -133,30 +136,26 @@ impl<'a> Feed<'a> {
     fn take(&mut self, mut step: Step) -> io::Result<(Slot, Work)> {
         let (conn, lasts) = (step.conn(), step.end.saturating_sub(step.start));
         let mut effort = Effort::default();
-        let (turn, task) = match std::mem::replace(&mut step.kind, StepKind::Close) {
-            StepKind::Connect => (Turn::First, self.connect(&step, lasts)),
+        let closes = matches!(step.kind, StepKind::Close);
+        let task = match std::mem::replace(&mut step.kind, StepKind::Close) {
+            StepKind::Connect => self.connect(&step, lasts),
             StepKind::Close => {
                 self.conns.remove(&conn);
-                (Turn::Last, Task::Close(conn))
+                Task::Close(conn)
             }
             StepKind::Request(recorded) => {
                 effort.requests = u64::from(step.selected && recorded.kind.is_request());
-                (Turn::Stream(step.stream), self.request(&step, *recorded, lasts)?)
+                self.request(&step, *recorded, lasts)?
             }
         };
         let sends = matches!(task, Task::Send { .. });
-        if step.selected && turn != Turn::Last {
+        if step.selected && !closes {
             (effort.trips, effort.time) = (sends.into(), lasts.saturating_add(step.wait.pause));
         }
         self.survey.effort += effort;
-        let timed = sends || turn == Turn::Last && step.selected;
-        let sources = self.key_sources(&task, step.id);
-        if !sources.is_empty() {
-            step.wait.joins = step.wait.joins.iter().copied().chain(sources).collect();
-        }
-        let (recorded, Step { id, wait, awaited, .. }) = (step.start..step.end, step);
-        let slot = Slot { id, conn, turn, recorded, wait, awaited, timed };
-        Ok((slot, Work { task, effort }))
+        let timed = sends || closes && step.selected;
+        step.turn.behind.extend(self.key_sources(&task, step.id));
+        Ok((Slot::of(step, timed), Work { task, effort }))
     }
 
     /// The steps of other connections that generate the keys that a task sends.

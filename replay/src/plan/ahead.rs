@@ -2,10 +2,9 @@
 
 use std::sync::mpsc::{channel, sync_channel};
 
-use sqlhop_capture::loops::Cycle;
 use sqlhop_capture::record::Record;
 
-use super::{Events, Options, Plan, Step};
+use super::{Found, Options, Plan, Step};
 
 const RECORDS_AT_ONCE: usize = 1024;
 
@@ -30,12 +29,12 @@ pub(crate) fn take(
     (taken, false)
 }
 
-/// Gives every step of the plan to `each`, in order, and returns what else the plan found.
+/// Gives `each` the windows of the plan, and then an empty one. It returns those that it is done with.
 pub(crate) fn run_ahead(
     mut records: impl Iterator<Item = Record> + Send,
     options: Options,
-    mut each: impl FnMut(&Step),
-) -> (Vec<Cycle>, Events) {
+    mut each: impl FnMut(Vec<Step>) -> Vec<Vec<Step>>,
+) -> Found {
     std::thread::scope(|scope| {
         let (read, batches) = sync_channel::<Vec<Record>>(4);
         let (settled, windows) = sync_channel(1);
@@ -59,13 +58,12 @@ pub(crate) fn run_ahead(
             loop {
                 let window = plan.window(spares.try_recv().unwrap_or_default());
                 if window.is_empty() || settled.send(window).is_err() {
-                    return (plan.cycles().to_vec(), plan.events().clone());
+                    return plan.found();
                 }
             }
         });
-        for window in windows {
-            window.iter().for_each(&mut each);
-            let _ = spent.send(window);
+        for window in windows.into_iter().chain([Vec::new()]) {
+            each(window).into_iter().for_each(|window| _ = spent.send(window));
         }
         planner.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })

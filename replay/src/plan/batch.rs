@@ -5,7 +5,7 @@ use sqlhop_capture::record::{CallKind, Exchange, Handles, Outcome, RequestKind, 
 
 use sqlhop_capture::sql;
 
-use super::{Cue, Cut, Fate, Lead, Step};
+use crate::workload::{Cue, Cut, Fate, Lead, Step};
 
 /// Rewrites the runs of loops among `steps`: `size` requests to a batch, and `commit_every`
 /// commits to a transaction.

@@ -2,7 +2,7 @@
 
 use sqlhop_capture::record::{Mark, Nanos};
 
-use super::Peer;
+use crate::workload::{Peer, matches};
 
 /// A list chooses any of its names, whatever their case, and `*` stands for any run of characters.
 #[derive(Clone, Debug, Default)]
@@ -48,15 +48,7 @@ impl Filter {
 }
 
 fn chooses(wanted: &[String], name: &str) -> bool {
-    wanted.is_empty() || wanted.iter().any(|w| matches(&w.to_lowercase(), &name.to_lowercase()))
-}
-
-fn matches(wanted: &str, name: &str) -> bool {
-    let mut parts = wanted.split('*');
-    let Some(rest) = parts.next().and_then(|first| name.strip_prefix(first)) else { return false };
-    let Some(last) = parts.next_back() else { return rest.is_empty() };
-    let rest = parts.try_fold(rest, |rest, part| rest.split_once(part).map(|split| split.1));
-    rest.is_some_and(|rest| rest.ends_with(last))
+    wanted.is_empty() || wanted.iter().any(|w| matches(w, name))
 }
 
 #[cfg(test)]

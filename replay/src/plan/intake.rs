@@ -8,11 +8,12 @@ use sqlhop_capture::record::{
     ConnId, Gap, LinkChange, LinkSettings, Login, Mark, Nanos, Opened, Record, Text, Timekeeping,
 };
 
-use super::{Filter, Peer, Step, StepKind};
+use super::filter::Filter;
+use crate::workload::{Peer, Step, StepKind};
 
 /// Marks, gaps and changes of link are each listed up to this many.
 pub const MAX_EVENTS: usize = 10_000;
-/// Client hosts, and applications on them, past this many are taken as one.
+/// Client hosts, and applications and processes on them, past this many are taken as one.
 const MAX_CLIENTS: usize = 4096;
 
 /// What a capture holds besides its connections. It is complete after the last step.
@@ -38,6 +39,7 @@ pub(super) struct Intake {
     no_link: Arc<LinkSettings>,
     hosts: HashMap<(usize, Text), u32>,
     clients: HashMap<(u32, Text), u32>,
+    processes: HashMap<(u32, u32), u32>,
 }
 
 struct Links {
@@ -127,9 +129,11 @@ impl Intake {
         let application = options.map(|options| options.application.clone()).unwrap_or_default();
         let host = number(&mut self.hosts, (conn.source(), opened.client_host().into()));
         let client = number(&mut self.clients, (host, application.clone()));
+        let process =
+            number(&mut self.processes, (client, options.map_or(0, |options| options.process_id)));
         let start = opened.at;
         let end = login.as_ref().filter(|login| !login.restated).map_or(start, |login| login.end);
-        let peer = Arc::new(Peer { opened, login, application, host, client });
+        let peer = Arc::new(Peer { opened, login, application, host, client, process });
         let chosen = self.filter.chooses_peer(&peer);
         self.connections.insert(conn, Connection::Open { peer, chosen, last_end: start });
         self.push(conn, StepKind::Connect, (start, end), split, steps);

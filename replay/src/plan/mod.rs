@@ -7,20 +7,20 @@ mod ahead;
 mod batch;
 mod filter;
 mod intake;
-mod step;
-mod threads;
 
 use foldhash::HashMap;
 use sqlhop_capture::loops::{Cycle, Finder, InLoop};
-use sqlhop_capture::record::{Nanos, Record};
+use sqlhop_capture::record::{Nanos, Record, Text};
 
 pub(crate) use ahead::{run_ahead, take};
 pub use filter::Filter;
 use intake::Intake;
 pub use intake::{Events, MAX_EVENTS};
-pub use step::{Cue, Cut, Doubt, Fate, HORIZON, Lead, Peer, Rewrite, Step, StepId, StepKind, Wait};
-use threads::Inference;
-pub use threads::Threads;
+
+pub use crate::workload::{
+    Cue, Cut, Fate, HORIZON, Lead, Peer, Step, StepId, StepKind, Threads, Wait,
+};
+use crate::workload::{Given, Inference, Model};
 
 /// Steps are settled this many at a time,
 pub const WINDOW: usize = 4096;
@@ -30,6 +30,13 @@ const LOOKAHEAD: usize = 512;
 #[derive(Clone, Debug)]
 pub struct Options {
     pub threads: Threads,
+    /// The most connections of each pool: of the applications that a name matches, or of all.
+    pub pool_sizes: Vec<(Option<String>, u32)>,
+    pub server_cores: Option<u32>,
+    /// Whether a read waits for a row that another transaction has written.
+    pub reads_blocked: Option<bool>,
+    /// It is for live replay, where work cannot move to another connection.
+    pub live: bool,
     pub filter: Filter,
     /// The most requests of a loop to send as one. 1 leaves them as they were.
     pub batch: u32,
@@ -41,9 +48,28 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (threads, filter) = Default::default();
-        Self { threads, filter, batch: 1, commit_every: 1, pause_scale: 1.0 }
+        let (threads, pool_sizes, server_cores, reads_blocked, live, filter) = Default::default();
+        Self {
+            threads,
+            pool_sizes,
+            server_cores,
+            reads_blocked,
+            live,
+            filter,
+            batch: 1,
+            commit_every: 1,
+            pause_scale: 1.0,
+        }
     }
+}
+
+/// What a plan has found besides its steps. It is complete after the last one.
+pub(crate) struct Found {
+    /// The loops, by [`InLoop::id`].
+    pub cycles: Vec<Cycle>,
+    pub events: Events,
+    /// By application.
+    pub models: HashMap<Text, Model>,
 }
 
 /// Steps in order of their recorded start. One that outlasts a whole window comes late.
@@ -63,10 +89,14 @@ pub struct Plan<I> {
 impl<I: Iterator<Item = Record>> Plan<I> {
     /// `records` come in the order of a capture.
     pub fn new(records: I, options: Options) -> Self {
+        let Options { threads, server_cores, reads_blocked, .. } = options;
+        let given =
+            Given { threads, pool_sizes: options.pool_sizes.clone(), server_cores, reads_blocked };
+        let own_shares = options.live || options.batch > 1 || options.commit_every > 1;
         Self {
             records: Some(records),
             intake: Intake::new(options.filter.clone()),
-            inference: Inference::new(options.threads),
+            inference: Inference::new(given, own_shares),
             options,
             finder: Finder::default(),
             looping: HashMap::default(),
@@ -76,17 +106,13 @@ impl<I: Iterator<Item = Record>> Plan<I> {
         }
     }
 
-    /// The loops met so far, by [`InLoop::id`].
-    pub fn cycles(&self) -> &[Cycle] {
-        self.finder.cycles()
-    }
-
-    pub fn events(&self) -> &Events {
-        &self.intake.events
+    pub(crate) fn found(&self) -> Found {
+        let (cycles, events) = (self.finder.cycles().to_vec(), self.intake.events.clone());
+        Found { cycles, events, models: self.inference.models() }
     }
 
     /// Settles the next steps, which are none at the end. `spare` is emptied and used again.
-    fn window(&mut self, mut spare: Vec<Step>) -> Vec<Step> {
+    pub(crate) fn window(&mut self, mut spare: Vec<Step>) -> Vec<Step> {
         spare.clear();
         let mut window = std::mem::replace(&mut self.unsettled, spare);
         let mut room = WINDOW + LOOKAHEAD - window.len();
@@ -166,7 +192,7 @@ fn scale_pauses(step: &mut Step, scale: f64) {
     scale(&mut step.wait.pause);
     scale(&mut step.reading);
     if let Some(doubt) = &mut step.doubt {
-        scale(&mut doubt.loosest.pause);
-        scale(&mut doubt.strictest.pause);
+        scale(&mut doubt.low.pause);
+        scale(&mut doubt.high.pause);
     }
 }

@@ -2,6 +2,9 @@
 
 use sqlhop_capture::record::ConnId;
 
+use crate::executor::Cause;
+use crate::workload::{Fate, HORIZON, Step, StepId};
+
 /// A chain names this many of its connections.
 const NAMED: usize = 4;
 
@@ -24,7 +27,7 @@ impl Chain {
         &self.connections[..self.named.into()]
     }
 
-    pub(super) fn extend(&mut self, conn: ConnId, request: bool, login: bool) {
+    fn extend(&mut self, conn: ConnId, request: bool, login: bool) {
         self.requests += u64::from(request);
         self.logins += u64::from(login);
         match self.last.replace(conn) {
@@ -38,5 +41,42 @@ impl Chain {
             Some(slot) => (*slot, self.named) = (conn, self.named + 1),
             None => self.more = true,
         }
+    }
+}
+
+/// The chains of one scenario's recent steps.
+#[derive(Default)]
+pub(super) struct Chains {
+    /// By id, in a ring: up to the step, and with it.
+    recent: Vec<[Chain; 2]>,
+    /// By stream, with its last step.
+    streams: Vec<Chain>,
+}
+
+impl Chains {
+    fn slot(id: StepId) -> usize {
+        (id % (2 * HORIZON)) as usize
+    }
+
+    pub fn after(&self, id: StepId) -> Option<&Chain> {
+        self.recent.get(Self::slot(id)).map(|chains| &chains[1])
+    }
+
+    pub fn extend(&mut self, step: &Step, trips: f64, cause: Cause) {
+        let (slot, stream) = (Self::slot(step.id), step.turn.stream as usize);
+        self.recent.resize(self.recent.len().max(slot + 1), Default::default());
+        self.streams.resize(self.streams.len().max(stream + 1), Chain::default());
+        let of = |id, side: usize| self.recent.get(Self::slot(id)).map(|chains| chains[side]);
+        let before = match cause {
+            Cause::Clock => Chain::default(),
+            Cause::Stream => self.streams[stream],
+            Cause::Due(id) => of(id, 0).unwrap_or_default(),
+            Cause::End(id) => of(id, 1).unwrap_or_default(),
+        };
+        let sent =
+            step.exchange().is_some_and(|e| e.kind.is_request()) && step.rewrite.fate == Fate::Sent;
+        let mut chain = before;
+        chain.extend(step.conn(), sent, step.exchange().is_none() && trips > 0.0);
+        (self.recent[slot], self.streams[stream]) = ([before, chain], chain);
     }
 }

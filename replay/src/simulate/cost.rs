@@ -3,8 +3,8 @@
 use sqlhop_capture::record::{Direction, Exchange, Flow, LinkSettings, Nanos, Path, RequestKind};
 use sqlhop_link::{Connection, INITIAL_WINDOW, Link};
 
-use super::transfer::{MARS_WINDOW, Message, mars_rounds, packets_per_ack};
-use crate::plan::{Peer, Step, StepKind};
+use super::message::{MARS_WINDOW, Message, mars_rounds, packets_per_ack};
+use crate::workload::{Peer, Step, StepKind};
 
 /// The proxy takes this much from a sender before its link's pace can reach back to it.
 const RELAY_QUEUE: u64 = 8 << 20;
@@ -12,12 +12,40 @@ const RELAY_QUEUE: u64 = 8 << 20;
 /// A message that claims to be larger is simulated at this size.
 const MAX_MESSAGE: u64 = 1 << 38;
 
+/// What is known of today's path and log, beyond the steps themselves.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Today {
+    /// Overrides each connection's measured round trip.
+    pub rtt: Option<Nanos>,
+    /// The part of a commit's server time that is the log's, or 0 if that is not known.
+    pub flush: f64,
+    /// The part of a request's server time that any request costs, and that a batch pays once.
+    pub dispatch: f64,
+    /// The client is live replay, which reads a result at once and then pauses, and which keeps
+    /// every request to its recorded connection.
+    pub live: bool,
+}
+
+impl Today {
+    pub(super) fn path(self, step: &Step) -> Path {
+        let measured = step.peer.opened.path;
+        match self.rtt {
+            None => measured,
+            // It lies on the side where the longer part was measured.
+            Some(rtt) if measured.client_rtt > measured.server_rtt => {
+                Path { client_rtt: Some(rtt), server_rtt: None }
+            }
+            Some(rtt) => Path { client_rtt: None, server_rtt: Some(rtt) },
+        }
+    }
+}
+
 /// Times are nanoseconds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {
     /// Round trips that it takes however small its messages are.
     pub trips: f64,
-    /// Until the server's first byte, or in all during a login.
+    /// Until the server's first byte, less its waits for locks and processors; in all during a login.
     pub server: f64,
     /// The client's own work during a login, and the time in which it did not read.
     pub client: f64,
@@ -129,7 +157,8 @@ impl Cost {
         let hidden_commits = if e.kind == RequestKind::Encrypted { 1 } else { 0 };
         let mut cost = Self {
             trips,
-            server: thinking - server_side,
+            server: (thinking - server_side - step.lock_wait as f64 - step.cpu_wait as f64)
+                .max(0.0),
             client: blocked - client_side,
             path: server_side
                 + client_side

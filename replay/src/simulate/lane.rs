@@ -1,152 +1,271 @@
-//! How long a step takes under one scenario.
+//! One scenario's run: the executor, against a simulated link and server.
 
-use sqlhop_capture::record::{ConnId, LinkSettings, Nanos};
-use sqlhop_link::{Connection, INITIAL_WINDOW, Link};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 
-use super::cost::login_trips;
-use super::transfer::Crossing;
-use super::{Cost, Edge, Scenario};
-use crate::plan::{Lead, Step};
+use foldhash::HashMap;
+use smallvec::SmallVec;
+use sqlhop_capture::record::Nanos;
 
-/// Small exchanges keep a connection's window from shrinking. The link need only hear of one
-/// this often.
-const KEEP_WARM: f64 = 100e6;
+use super::chain::Chains;
+use super::cost::Today;
+use super::locks::{Grant, Locks, Request};
+use super::path::Path;
+use super::processors::Processors;
+use super::scenario::{Edge, Scenario};
+use super::window::{Priced, Windows};
+use crate::executor::{Borrows, Cause, Entry, Executor, Start};
+use crate::workload::{Cue, Lead, Step, StepId, StepKind};
+
+/// A step under one scenario.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Timing {
+    /// The pause before it, unless that was idle time.
+    pub pause: f64,
+    /// When the client was ready to send it, and when it had the answer.
+    pub start: f64,
+    pub end: f64,
+    /// The parts of that in which it waited for a pooled connection, and for locks.
+    pub pool_wait: f32,
+    pub lock_wait: f32,
+}
 
 pub(super) struct Lane {
-    pub scenario: Scenario,
-    link: Link,
-    relieved: bool,
+    pub path: Path,
+    /// From the step `first` on.
+    pub timings: VecDeque<Timing>,
+    first: StepId,
+    pub chains: Option<Chains>,
+    today: Today,
+    executor: Executor,
+    pub locks: Locks,
+    /// By application.
+    processors: Vec<Processors>,
+    /// The steps that wait at the server, and when those that have been granted a lock go on.
+    queued: HashMap<StepId, Progress>,
+    granted: BinaryHeap<Reverse<(Nanos, StepId)>>,
+    /// By step, the locks of earlier writes that a fix has moved there, with their owner.
+    moved: HashMap<StepId, SmallVec<[(u64, StepId); 1]>>,
 }
 
-/// A connection's state on one scenario's link.
-pub(super) struct Wire {
-    connection: Connection,
-    used: f64,
-}
-
-impl Wire {
-    pub fn new(conn: ConnId) -> Self {
-        Self { connection: Connection::established(conn.0), used: 0.0 }
-    }
+/// How far a request has come at the server. Times are as if it had taken none to get there.
+#[derive(Clone, Copy)]
+struct Progress {
+    sent: Nanos,
+    /// The claims that it has made, and when the last was granted.
+    claims: usize,
+    locked: Nanos,
+    cause: Cause,
 }
 
 impl Lane {
-    pub fn new(scenario: Scenario) -> Self {
-        Self { link: Link::default(), relieved: !scenario.relief.is_empty(), scenario }
-    }
-
-    fn settings<'a>(&'a self, step: &'a Step) -> &'a LinkSettings {
-        self.scenario.link.as_ref().unwrap_or(&step.link)
-    }
-
-    /// Whether even a small exchange takes something other than one round trip.
-    pub fn is_shaped(&self, step: &Step) -> bool {
-        let link = self.settings(step);
-        link.bandwidth.is_some()
-            || (link.jitter > 0 && self.scenario.link.is_some())
-            || link.window.is_some_and(|window| window < INITIAL_WINDOW)
-            || self.scenario.packet_size.is_some()
-    }
-
-    /// An arrival that finds its connection busy may have to open another.
-    pub fn growing_the_pool(&self, step: &Step) -> f64 {
-        match (self.scenario.edge, step.lead) {
-            (Edge::High, Lead::Arrival) => login_trips(&step.peer) * self.settings(step).rtt as f64,
-            _ => 0.0,
+    pub fn new(scenario: Scenario, today: Today, traced: bool) -> Self {
+        let (timings, executor, locks, processors, queued, granted, moved) = Default::default();
+        let (path, chains) = (Path::new(scenario), traced.then(Chains::default));
+        Self {
+            path,
+            timings,
+            first: 0,
+            chains,
+            today,
+            executor,
+            locks,
+            processors,
+            queued,
+            granted,
+            moved,
         }
     }
 
-    /// For a step whose messages each cross the link at once.
+    /// Takes the plan's next step. `origin` is when the first began.
     #[inline]
-    pub fn duration(&self, step: &Step, cost: &Cost) -> f64 {
-        let scenario = &self.scenario;
-        let path = if scenario.replaces_path { 0.0 } else { cost.path };
-        let client = (cost.client + cost.request.spread) * scenario.client_time;
-        let server = self.server(step, cost) + cost.response.spread * scenario.server_time;
-        let trips = cost.trips * self.settings(step).rtt as f64;
-        let time = client + server + path + trips + self.extra(step, cost);
-        // The client's side of the path is taken out of the step, though it lay in the pause.
-        time.max(cost.client.min(0.0))
+    pub fn admit(&mut self, step: &Step, origin: Nanos) {
+        let scenario = &self.path.scenario;
+        let wait = step.wait_under(scenario.reading);
+        let working = step.lead == Lead::Work;
+        let pause = wait.pause as f64
+            * match wait.cue {
+                _ if step.on_demand => 1.0 / scenario.load,
+                Cue::Due(_) | Cue::Start => 1.0,
+                _ if working => scenario.client_time,
+                _ => 1.0,
+            };
+        // A step sent together with another has done no work of its own.
+        let own = working && !(step.fans_out && matches!(wait.cue, Cue::Due(_)));
+        let mut timing = Timing { pause: if own { pause } else { 0.0 }, ..Timing::default() };
+        if scenario.recorded {
+            [timing.start, timing.end] = [step.start, step.end].map(|at| at as f64 - origin as f64);
+            timing.lock_wait = step.lock_wait as f32;
+            return self.timings.push_back(timing);
+        }
+        self.timings.push_back(timing);
+        let borrows = Borrows::of(step, |checkout| scenario.pool_size(step, checkout));
+        self.executor.admit(Entry {
+            turn: &step.turn,
+            wait,
+            pause: pause as Nanos,
+            overtakes: wait.overtakes && !self.today.live,
+            borrows,
+            timed: true,
+        });
     }
 
-    /// When the response has arrived, and when the pause after it is taken to begin.
-    pub fn cross(
-        &mut self,
-        step: &Step,
-        cost: &Cost,
-        start: f64,
-        reading: f64,
-        wire: &mut Wire,
-    ) -> (f64, f64) {
-        if !cost.is_large() && !self.is_shaped(step) && start - wire.used < KEEP_WARM {
-            let end = start + self.duration(step, cost);
-            return (end, end);
+    /// Runs until every step before `until` has ended, and says whether they have. With `force`,
+    /// it does not wait for steps that are yet to be admitted.
+    pub fn run(&mut self, windows: &Windows, until: StepId, force: bool) -> bool {
+        while !self.path.scenario.recorded && self.executor.oldest() < until {
+            let granted = self.granted.peek().map(|next| next.0.0);
+            let cores = self.processors.iter().zip(0..);
+            let done = cores.filter_map(|(cores, at)| Some((cores.next_done()?, at))).min();
+            let server = granted.into_iter().chain(done.map(|done| done.0)).min();
+            if let Some(start) = self.executor.pop(server.unwrap_or(Nanos::MAX)) {
+                self.send(windows, start);
+            } else if let Some((at, server)) = done.filter(|done| Some(done.0) == server) {
+                let id = self.processors[server].finish(at);
+                if let Some((id, progress)) = id.and_then(|id| self.queued.remove_entry(&id)) {
+                    self.answer(windows, id, progress, at);
+                }
+            } else if let Some(Reverse((at, id))) = self.granted.pop() {
+                if let Some(progress) = self.queued.remove(&id) {
+                    self.lock(windows, id, Progress { locked: at, ..progress });
+                }
+            } else if !force {
+                return false;
+            } else if let Some(grant) = self.locks.unblock() {
+                resume(&mut self.queued, &mut self.granted, grant);
+            } else if !self.executor.unblock() {
+                return true;
+            }
         }
-        let mut cost = *cost;
-        if let Some(size) = self.scenario.packet_size {
-            cost.request.repack(size);
-            cost.response.repack(size);
-        }
-        let mut settings = *self.settings(step);
-        let mut extra = self.extra(step, &cost) + (cost.trips - 1.0) * settings.rtt as f64;
-        if !self.scenario.replaces_path {
-            // Slow start and windows wait for the whole way there and back.
-            settings.rtt = settings.rtt.saturating_add(cost.path_rtt as Nanos);
-            extra += cost.path - cost.path_rtt;
-        }
-        if self.scenario.link.is_none() {
-            settings.jitter = 0;
-        }
-        let (server, reading) = (self.server(step, &cost), reading * self.scenario.client_time);
-        let (link, scenario) = (&mut self.link, &self.scenario);
-        let crossing = Crossing { link, connection: &mut wire.connection, scenario, settings };
-        let (end, done) = crossing.run(&cost, start, server, reading);
-        // The machines wake for every round of a long transfer.
-        let rounds =
-            ((end - start - server) / (settings.rtt as f64).max(1.0)).min(cost.mars_trips());
-        extra +=
-            rounds.max(0.0) * scenario.wake_up(settings.rtt as f64, step.link.rtt as f64) / 2.0;
-        wire.used = end;
-        (
-            (end + extra).max(start + cost.client.min(0.0)),
-            (done + extra - reading).max(start - reading),
-        )
+        true
+    }
+
+    /// Forgets the first `count` steps.
+    pub fn retire(&mut self, count: usize) {
+        self.timings.drain(..count);
+        self.first += count as u64;
     }
 
     #[inline]
-    fn server(&self, step: &Step, cost: &Cost) -> f64 {
-        let scenario = &self.scenario;
-        let possible = if scenario.edge == Edge::High { cost.possible_commits } else { 0.0 };
-        let work = (cost.server - cost.commits * scenario.replaces_flush).max(0.0);
-        work * scenario.server_time
-            + (cost.commits + possible) * self.settings(step).commit_latency as f64
+    fn timing(&mut self, id: StepId) -> Option<&mut Timing> {
+        self.timings.get_mut(id.checked_sub(self.first)? as usize)
     }
 
-    /// What is left of the recording proxy's own delay. A real hop has none, and under the proxy's
-    /// link it passes within the round trip. So only a shorter link keeps any, and none keeps all.
-    #[inline]
-    pub fn overhead(&self, step: &Step, cost: &Cost) -> f64 {
-        let left = cost.overhead - cost.trips * self.settings(step).rtt as f64;
-        if self.scenario.direct { 0.0 } else { left.max(0.0) }
+    fn send(&mut self, windows: &Windows, start: Start) {
+        let (Start { id, ready, at, cause, made }, Some((step, priced))) =
+            (&start, windows.get(start.id))
+        else {
+            return self.executor.end(start.id, start.at);
+        };
+        if let Some(timing) = self.timing(*id) {
+            (timing.start, timing.pool_wait) = (*ready as f64, at.saturating_sub(*ready) as f32);
+        }
+        // Whether a pool that grows makes its caller wait for the login depends on the pool.
+        let grows = made.zip(step.checkout).is_some_and(|(made, checkout)| made > checkout.open);
+        let pays = grows && self.path.scenario.edge == Edge::High && step.exchange().is_some();
+        let sent = at.saturating_add(if pays { self.path.login(step) as Nanos } else { 0 });
+        let progress = Progress { sent, claims: 0, locked: sent, cause: *cause };
+        match step.locking.is_none() && step.cores == 0 && self.moved.is_empty() {
+            true => self.finish(step, priced, progress, sent),
+            false => self.lock(windows, *id, progress),
+        }
     }
 
-    /// What is neither work nor the link.
-    #[inline]
-    fn extra(&self, step: &Step, cost: &Cost) -> f64 {
-        let scenario = &self.scenario;
-        let mut extra = self.overhead(step, cost);
-        if scenario.link.is_none() || (step.link.rtt == 0 && !scenario.replaces_path) {
-            extra += cost.late;
+    /// Asks for the step's remaining locks, and then for a processor.
+    fn lock(&mut self, windows: &Windows, id: StepId, mut progress: Progress) {
+        let Some((step, priced)) = windows.get(id) else { return };
+        let scenario = &self.path.scenario;
+        let (claims, owner) =
+            step.locking.as_ref().map_or((&[][..], 0), |l| (&l.claims[..], l.owner));
+        loop {
+            let (key, owner, reads) = match claims.get(progress.claims) {
+                Some(claim) => {
+                    progress.claims += 1;
+                    if claim.last_statement > id && scenario.relief.moves(step, claim) {
+                        self.moved
+                            .entry(claim.last_statement)
+                            .or_default()
+                            .push((claim.key, owner));
+                        continue;
+                    } else if !claim.applies(scenario.reading) {
+                        continue;
+                    }
+                    (claim.key, owner, claim.reads)
+                }
+                None => match self.moved.get_mut(&id).and_then(SmallVec::pop) {
+                    Some((key, owner)) => (key, owner, false),
+                    None => break,
+                },
+            };
+            let grant =
+                self.locks.ask(key, Request { step: id, owner, at: progress.locked, reads });
+            if grant.as_ref().is_none_or(|grant| grant.at > progress.locked) {
+                self.queued.insert(id, progress);
+                return grant
+                    .into_iter()
+                    .for_each(|grant| resume(&mut self.queued, &mut self.granted, grant));
+            }
         }
-        if scenario.edge != Edge::Likely {
-            let path = if scenario.replaces_path { 0.0 } else { cost.path_rtt };
-            let (rtt, was) =
-                (self.settings(step).rtt as f64 + path, step.link.rtt as f64 + cost.path_rtt);
-            extra += cost.trips * scenario.wake_up(rtt, was);
+        if !self.moved.is_empty() {
+            self.moved.remove(&id);
         }
-        if self.relieved {
-            extra -= scenario.relief.of(step);
+        let work = priced.cost().server * scenario.server_time;
+        if step.cores > 0 && work > 0.0 {
+            if self.processors.len() <= priced.server as usize {
+                self.processors.resize_with(priced.server as usize + 1, Processors::default);
+            }
+            if self.processors[priced.server as usize].run(id, progress.locked, work, step.cores) {
+                self.queued.insert(id, progress);
+                return;
+            }
         }
-        extra
+        self.finish(step, priced, progress, progress.locked);
     }
+
+    /// The step's processor time was over at `done`.
+    fn answer(&mut self, windows: &Windows, id: StepId, progress: Progress, done: Nanos) {
+        let Some((step, priced)) = windows.get(id) else { return };
+        let work = (priced.cost().server * self.path.scenario.server_time) as Nanos;
+        let begun = done.saturating_sub(work).max(progress.locked);
+        self.finish(step, priced, progress, begun);
+    }
+
+    /// Ends a step that queues for nothing more, as if it had been sent at `begun`.
+    #[inline]
+    fn finish(&mut self, step: &Step, priced: &Priced, progress: Progress, begun: Nanos) {
+        let (cost, start) = (priced.cost(), begun as f64);
+        let (end, free) = match step.kind {
+            StepKind::Close => {
+                self.path.close(step.conn());
+                (start, start)
+            }
+            _ => self.path.cross(step, cost, start, priced.modelled, !self.today.live),
+        };
+        if let Some(timing) = self.timing(step.id) {
+            (timing.end, timing.lock_wait) = (end, (progress.locked - progress.sent) as f32);
+        }
+        if let Some(locking) = &step.locking {
+            let at = begun.saturating_add(self.path.server(step, cost).min(end - start) as Nanos);
+            let by = Request { step: step.id, owner: locking.owner, at, reads: false };
+            for &key in &locking.releases {
+                self.locks
+                    .release(key, by, |grant| resume(&mut self.queued, &mut self.granted, grant));
+            }
+        }
+        if let Some(chains) = &mut self.chains {
+            chains.extend(step, cost.trips, progress.cause);
+        }
+        self.executor.end(step.id, free as Nanos);
+    }
+}
+
+fn resume(
+    queued: &mut HashMap<StepId, Progress>,
+    granted: &mut BinaryHeap<Reverse<(Nanos, StepId)>>,
+    grant: Grant,
+) {
+    if let Some((progress, after)) = queued.get_mut(&grant.step).zip(grant.after) {
+        progress.cause = Cause::End(after);
+    }
+    granted.push(Reverse((grant.at, grant.step)));
 }

@@ -1,15 +1,10 @@
 //! One set of conditions to run a plan under.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use sqlhop_capture::record::{LinkSettings, Text};
 
-use crate::plan::{Step, StepKind, Wait};
-
-/// How much the client's and the server's own times may differ from one run to the next.
-const WORK_MARGIN: f64 = 0.05;
-/// A machine that has waited for a reply wakes from a deeper sleep than one that has not. That has
-/// been seen to cost up to this much a round trip, and a capture with no delay cannot show it.
-const MAX_WAKE_UP: f64 = 1.3e6;
+use crate::workload::thresholds::{MAX_WAKE_UP, WAKING_MARGIN, WORK_MARGIN};
+use crate::workload::{Checkout, Claim, Reading, Step, StepKind};
 
 /// Which end of the range a scenario gives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,6 +24,11 @@ pub struct Scenario {
     /// Today's log flush, where the link's commit latency takes its place.
     pub replaces_flush: f64,
     pub edge: Edge,
+    pub reading: Reading,
+    /// 2 brings users and arrivals twice as often.
+    pub load: f64,
+    /// What waking costs this client and server, over what the range would allow, if it is known.
+    pub waking: Option<f64>,
     /// Factors on the server's and the client's own time.
     pub server_time: f64,
     pub client_time: f64,
@@ -48,6 +48,10 @@ pub struct Relief {
     /// By application, nanoseconds off each login.
     pub logins: HashMap<Text, f64>,
     pub mars_off: bool,
+    /// By application, another size for its pools.
+    pub pools: HashMap<Text, u32>,
+    /// The applications and tables whose writes come last in their transactions.
+    pub writes_last: HashSet<(Text, Text)>,
 }
 
 impl Default for Scenario {
@@ -57,6 +61,9 @@ impl Default for Scenario {
             replaces_path: false,
             replaces_flush: 0.0,
             edge: Edge::Likely,
+            reading: Reading::Likely,
+            load: 1.0,
+            waking: None,
             server_time: 1.0,
             client_time: 1.0,
             packet_size: None,
@@ -68,7 +75,7 @@ impl Default for Scenario {
 }
 
 impl Scenario {
-    pub fn at_edge(&self, edge: Edge) -> Self {
+    pub fn at_edge(&self, edge: Edge, reading: Reading) -> Self {
         let work = match edge {
             Edge::Low => 1.0 - WORK_MARGIN,
             Edge::Likely => 1.0,
@@ -76,34 +83,48 @@ impl Scenario {
         };
         Self {
             edge,
+            reading,
             server_time: self.server_time * work,
             client_time: self.client_time * work,
             ..self.clone()
         }
     }
 
-    pub(super) fn wait<'a>(&self, step: &'a Step) -> &'a Wait {
-        match (&step.doubt, self.edge) {
-            (Some(doubt), Edge::Low) => &doubt.loosest,
-            (Some(doubt), Edge::High) => &doubt.strictest,
-            _ => &step.wait,
+    pub(super) fn pool_size(&self, step: &Step, checkout: Checkout) -> Option<u32> {
+        let fixed = self.relief.pools.get(&step.peer.application).copied();
+        fixed.or(checkout.size.under(self.reading))
+    }
+
+    /// What waking adds to a round trip of `rtt`, given a recording made at `was`.
+    pub(super) fn wake_up(&self, rtt: f64, was: f64) -> f64 {
+        let (more, margin) =
+            (Self::allowance(rtt) - Self::allowance(was), Self::allowance(rtt) * WAKING_MARGIN);
+        match (self.waking, self.edge) {
+            (None, Edge::Low) => more.min(0.0),
+            (None, Edge::Likely) => 0.0,
+            (None, Edge::High) => more.max(margin),
+            (Some(known), Edge::Low) => more * known - margin,
+            (Some(known), Edge::Likely) => more * known,
+            (Some(known), Edge::High) => more * known + margin,
         }
     }
 
-    /// What this end of the range adds to a round trip of `rtt`, given a recording made at `was`.
-    pub(super) fn wake_up(&self, rtt: f64, was: f64) -> f64 {
-        let allowance = |rtt: f64| (rtt / 2.0).min(MAX_WAKE_UP);
-        match self.edge {
-            Edge::Low => (allowance(rtt) - allowance(was)).min(0.0),
-            Edge::Likely => 0.0,
-            Edge::High => (allowance(rtt) - allowance(was)).max(allowance(rtt) / 4.0),
-        }
+    /// The most that waking is taken to cost in a round trip of `rtt`.
+    pub fn allowance(rtt: f64) -> f64 {
+        (rtt / 2.0).min(MAX_WAKE_UP)
     }
 }
 
 impl Relief {
     pub(super) fn is_empty(&self) -> bool {
         self.loops.is_empty() && self.logins.is_empty() && !self.mars_off
+    }
+
+    pub(super) fn moves(&self, step: &Step, claim: &Claim) -> bool {
+        let named = |(application, table): &(Text, Text)| {
+            *application == step.peer.application && *table == claim.name
+        };
+        !claim.reads && self.writes_last.iter().any(named)
     }
 
     pub(super) fn of(&self, step: &Step) -> f64 {

@@ -3,6 +3,7 @@
 mod advice;
 mod any_input;
 mod link;
+mod queues;
 mod threads;
 mod world;
 
@@ -51,7 +52,7 @@ fn check_over(world: &World, from: LinkSettings, to: LinkSettings, tolerance: f6
         run.predicted_s,
         run.low_s,
         run.high_s,
-        answer.concurrency
+        (&answer.applications[0].model.sources, &answer.concurrency)
     );
     answer
 }

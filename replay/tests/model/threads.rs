@@ -15,7 +15,7 @@ fn job(name: usize, n: usize) -> Vec<Op> {
     [vec![Connect(name)], inserts(n), vec![Close]].concat()
 }
 
-fn fill_pool(n: usize) -> Vec<Op> {
+pub fn fill_pool(n: usize) -> Vec<Op> {
     repeat(n, |i| vec![Connect(i), Release])
 }
 
@@ -24,16 +24,16 @@ fn pooled(n: usize, pause: Nanos) -> Vec<Op> {
     repeat(n, |_| [Borrow, run("INSERT t"), Release].into_iter().chain(rest.clone()).collect())
 }
 
-fn workers(n: usize, mut ops: impl FnMut(usize) -> Vec<Op>) -> Vec<Op> {
+pub fn workers(n: usize, mut ops: impl FnMut(usize) -> Vec<Op>) -> Vec<Op> {
     [repeat(n, |i| vec![Spawn(ops(i))]), vec![Join]].concat()
 }
 
-fn page(queries: usize) -> Vec<Op> {
+pub fn page(queries: usize) -> Vec<Op> {
     [vec![run("SELECT user")], repeat(queries - 1, |_| vec![run("SELECT item")])].concat()
 }
 
 /// `n` independent arrivals, `mean` apart.
-fn arrivals(seed: u64, n: usize, mean: Nanos, visit: &[Op]) -> Vec<Op> {
+pub fn arrivals(seed: u64, n: usize, mean: Nanos, visit: &[Op]) -> Vec<Op> {
     let (mut random, mut at) = (fastrand::Rng::with_seed(seed + 99), 0);
     let arrive = |_| {
         at += (-(1.0 - random.f64()).ln() * mean as f64) as Nanos;
@@ -457,7 +457,7 @@ fn captures_longer_than_a_window_keep_their_threads() {
 }
 
 #[test]
-fn a_step_names_only_recent_steps_that_were_marked() {
+fn a_step_names_only_recent_steps() {
     let visit = [vec![Borrow], page(5), vec![Release]].concat();
     let main = [
         vec![poller(9, 400, |turn| Until(turn * 100 * MS))],
@@ -468,14 +468,9 @@ fn a_step_names_only_recent_steps_that_were_marked() {
     let steps: Vec<_> = Plan::new(records.into_iter(), plan::Options::default()).collect();
     assert_eq!(steps.iter().filter(|step| step.exchange().is_some()).count(), 42_400);
     for (step, id) in steps.iter().zip(0..) {
-        let doubts = step.doubt.iter().flat_map(|doubt| [&doubt.loosest, &doubt.strictest]);
+        let doubts = step.doubt.iter().flat_map(|doubt| [&doubt.low, &doubt.high]);
         for named in doubts.chain([&step.wait]).flat_map(|wait| wait.steps()) {
-            assert!(
-                step.id == id
-                    && named < id
-                    && id - named < HORIZON
-                    && steps[named as usize].awaited
-            );
+            assert!(step.id == id && named < id && id - named < HORIZON);
         }
     }
     assert!(steps.iter().any(|step| matches!(step.wait.cue, Cue::Due(_))));

@@ -14,6 +14,7 @@ pub const MS: Nanos = 1_000_000;
 pub const S: Nanos = 1_000_000_000;
 
 #[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "most operations are queries")]
 pub enum Op {
     /// Opens a connection under a name of the test's, and makes it this thread's current one.
     Connect(usize),
@@ -27,6 +28,8 @@ pub enum Op {
     /// Until this long after the thread was started.
     Until(Nanos),
     Spawn(Vec<Op>),
+    /// Takes tasks from the list that all workers share, until there are none.
+    Work,
     /// Waits for all the threads that this one started.
     Join,
 }
@@ -90,11 +93,21 @@ pub struct World {
     pub tap: Option<u64>,
     /// What the proxy takes to pass a message on. A link's delay counts from arrival, and covers it.
     pub relay: Nanos,
+    /// A thread waits for a connection once the pool has this many. 0 is no limit.
+    pub pool_size: usize,
+    /// The tasks of [`Op::Work`].
+    pub queue: Vec<Vec<Op>>,
+    /// A read waits for a row that is locked.
+    pub reads_blocked: bool,
+    /// The capture does not say which locks a call asks for.
+    pub hides_locks: bool,
 }
 
 pub struct Recording {
     pub records: Vec<Record>,
     pub span_s: f64,
+    /// The lives of the threads that ran a query, summed.
+    pub visits_s: f64,
 }
 
 #[derive(Default)]
@@ -106,6 +119,9 @@ struct Thread {
     joining: bool,
     current: usize,
     borrowed: bool,
+    queried: bool,
+    /// When it sent the query that waits for a lock.
+    blocked: Option<Nanos>,
     noise: fastrand::Rng,
 }
 
@@ -117,6 +133,11 @@ struct Running<'a> {
     pool: VecDeque<usize>,
     records: Vec<Record>,
     last: Nanos,
+    /// By key: the connection that holds it, when it came free, and the threads that wait.
+    locks: std::collections::HashMap<u64, (Option<usize>, Nanos, Vec<usize>)>,
+    /// Threads that wait for a connection, and those that may go on at some time.
+    borrowers: VecDeque<usize>,
+    woken: Vec<(Nanos, usize)>,
 }
 
 impl World {
@@ -133,6 +154,9 @@ impl World {
             pool: VecDeque::new(),
             records: Vec::new(),
             last: 0,
+            locks: Default::default(),
+            borrowers: VecDeque::new(),
+            woken: Vec::new(),
         };
         if link != LinkSettings::default() {
             running.records.push(Record::Link(LinkChange { link, ..LinkChange::default() }));
@@ -141,6 +165,7 @@ impl World {
         let mut threads =
             vec![Thread { ops: self.main.clone().into(), noise, ..Thread::default() }];
         let mut due = BinaryHeap::from([Reverse((0, 0))]);
+        let (mut queue, mut visits) = (self.queue.iter(), 0);
         while let Some(Reverse((now, id))) = due.pop() {
             let next = threads.len();
             let thread = &mut threads[id];
@@ -159,8 +184,22 @@ impl World {
                     due.extend([Reverse((now, next)), Reverse((now + 20 * US, id))]);
                 }
                 Some(Op::Join) if thread.children > 0 => thread.joining = true,
-                Some(op) => due.push(Reverse((running.execute(op, thread, now), id))),
+                Some(Op::Work) => {
+                    if let Some(task) = queue.next() {
+                        task.iter()
+                            .chain([&Op::Work])
+                            .rev()
+                            .for_each(|op| thread.ops.push_front(op.clone()));
+                    }
+                    due.push(Reverse((now, id)));
+                }
+                Some(op) if running.must_wait(&op, thread, id, now) => thread.ops.push_front(op),
+                Some(op) => {
+                    due.push(Reverse((running.execute(op, thread, now), id)));
+                    due.extend(running.woken.drain(..).map(Reverse));
+                }
                 None if id > 0 => {
+                    visits += if thread.queried { now - thread.born } else { 0 };
                     let at = thread.parent;
                     let parent = &mut threads[at];
                     parent.children -= 1;
@@ -174,11 +213,43 @@ impl World {
         running.records.sort_by_key(Record::at);
         let opened = running.records.iter().find(|record| matches!(record, Record::Opened(_)));
         let span_s = seconds(running.last - opened.map_or(0, Record::at));
-        Recording { records: running.records, span_s }
+        Recording { records: running.records, span_s, visits_s: seconds(visits) }
     }
 }
 
 impl Running<'_> {
+    /// Puts the thread in line if the pool is full or its row is locked.
+    fn must_wait(&mut self, op: &Op, thread: &mut Thread, id: usize, now: Nanos) -> bool {
+        match op {
+            Op::Borrow
+                if self.pool.is_empty()
+                    && (1..=self.connections.len()).contains(&self.world.pool_size) =>
+            {
+                self.borrowers.push_back(id);
+                true
+            }
+            Op::Run(query) => {
+                let Some(wanted) = self.wanted(query) else { return false };
+                let (holder, _, waiting) = self.locks.entry(wanted.key).or_default();
+                let held = holder.is_some_and(|holder| holder != thread.current);
+                if held {
+                    waiting.push(id);
+                    thread.blocked.get_or_insert(now);
+                }
+                held
+            }
+            _ => false,
+        }
+    }
+
+    fn wanted<'q>(&self, query: &'q Query) -> Option<&'q Lock> {
+        query
+            .call
+            .locks
+            .first()
+            .filter(|lock| lock.kind != LockKind::Read || self.world.reads_blocked)
+    }
+
     /// Returns when the thread can go on.
     fn execute(&mut self, op: Op, thread: &mut Thread, now: Nanos) -> Nanos {
         match op {
@@ -195,7 +266,10 @@ impl Running<'_> {
                     ..Closed::default()
                 }));
             }
-            Op::Release => self.pool.push_back(thread.current),
+            Op::Release => {
+                self.pool.push_back(thread.current);
+                self.woken.extend(self.borrowers.pop_front().map(|id| (now, id)));
+            }
             Op::Borrow => {
                 match if self.world.lifo { self.pool.pop_back() } else { self.pool.pop_front() } {
                     Some(free) => (thread.current, thread.borrowed) = (free, true),
@@ -205,7 +279,7 @@ impl Running<'_> {
             Op::Run(query) => return self.exchange(&query, thread, now),
             Op::Sleep(time) => return now + time + thread.noise.u64(50 * US..150 * US),
             Op::Until(time) => return now.max(thread.born + time + thread.noise.u64(..100 * US)),
-            Op::Spawn(_) | Op::Join => {}
+            Op::Spawn(_) | Op::Join | Op::Work => {}
         }
         now
     }
@@ -286,11 +360,26 @@ impl Running<'_> {
     }
 
     fn exchange(&mut self, query: &Query, thread: &mut Thread, now: Nanos) -> Nanos {
-        let (at, start) = (thread.current, now + self.work(thread));
+        let (at, start) =
+            (thread.current, thread.blocked.take().unwrap_or(now) + self.work(thread));
+        thread.queried = true;
         let asked = self.send(at, Direction::ToServer, query.bytes[0], start);
         let server =
             query.server * thread.noise.u64(80..120) / 100 + self.link.hold(query.commits.into());
-        let mut answered = self.send(at, Direction::ToClient, query.bytes[1], asked[2][1] + server);
+        let mut granted = asked[2][1];
+        if let Some(wanted) = self.wanted(query) {
+            let (holder, free, _) = self.locks.entry(wanted.key).or_default();
+            granted = granted.max(*free);
+            *holder = (wanted.kind != LockKind::Read).then_some(at).or(*holder);
+        }
+        for (holder, free, waiting) in self.locks.values_mut().filter(|_| !query.in_transaction[1])
+        {
+            if holder.take_if(|holder| *holder == at).is_some() {
+                *free = granted + server;
+                self.woken.extend(waiting.drain(..).zip(1..).map(|(id, turn)| (now + turn, id)));
+            }
+        }
+        let mut answered = self.send(at, Direction::ToClient, query.bytes[1], granted + server);
         if self.world.tap.is_none() {
             answered[0] = answered[0].map(|time| time - self.link.hold(query.commits.into()));
         }
@@ -325,6 +414,9 @@ impl Running<'_> {
             calls: [Call { values, ..query.call.clone() }].into(),
             ..Exchange::default()
         };
+        if self.world.hides_locks {
+            exchange.calls[0].locks.clear();
+        }
         if self.world.encrypted {
             exchange.kind = RequestKind::Encrypted;
             exchange.calls = [Call { pattern: "<encrypted>".into(), ..Call::default() }].into();

@@ -3,9 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use sqlhop_capture::loops::InLoop;
 use sqlhop_capture::patterns::Split;
 use sqlhop_capture::record::{ConnId, Exchange, LinkSettings, Login, Nanos, Opened, Text};
+
+use super::model::{PoolSize, Reading};
 
 /// Counts a plan's steps from 0, in the order that they come out.
 pub type StepId = u64;
@@ -30,16 +33,29 @@ pub struct Step {
     pub wait: Wait,
     /// The other readings, where the wire cannot tell what it waited for.
     pub doubt: Option<Box<Doubt>>,
-    /// Whether a later step may name this one in its [`Wait`].
-    pub awaited: bool,
+    pub turn: Turn,
+    /// Its part in holding a pooled connection, if a pool may limit it.
+    pub checkout: Option<Checkout>,
+    /// The locks that it asks for and frees, of those that another transaction wants too.
+    pub locking: Option<Box<Locking>>,
+    /// The part of its recorded server time in which it waited for a lock.
+    pub lock_wait: Nanos,
+    /// The same for a processor, and the server's cores, which are 0 where they are no limit.
+    pub cpu_wait: Nanos,
+    pub cores: u32,
     /// Whether the filters choose it.
     pub selected: bool,
     /// The chain of steps that it belongs to: a thread of the client, as far as can be seen.
     pub thread: u64,
-    /// How many such chains its application had under way.
+    /// How many such chains its application had under way, and how many of them run its statement.
+    pub threads: u32,
     pub parallel: u32,
-    /// Other connections run its statement too, so any of those chains might have done it.
-    pub common: bool,
+    /// Its thread came to it from another connection.
+    pub moved: bool,
+    /// Its action runs several requests side by side.
+    pub fans_out: bool,
+    /// A user or an arrival starts it, so more load brings it sooner.
+    pub on_demand: bool,
     pub lead: Lead,
     /// It is a poller's, which goes on for as long as something else does.
     pub polls: bool,
@@ -65,9 +81,11 @@ pub struct Peer {
     pub login: Option<Login>,
     /// The name that the client gave, or empty.
     pub application: Text,
-    /// Numbers the client's machine within its capture, and the application on that machine.
+    /// Number the client's machine within its capture, the application on that machine, and the
+    /// process of that application, which is what has a pool.
     pub host: u32,
     pub client: u32,
+    pub process: u32,
 }
 
 /// When a step is due: `pause` after its cue and the ends of all its `joins`. It also follows the
@@ -80,6 +98,57 @@ pub struct Wait {
     /// If its stream were busy, the application would take another connection or skip a turn.
     /// Only a simulation can do as much.
     pub overtakes: bool,
+    /// The workers that its cue and the next two fields mean.
+    pub crew: u32,
+    /// Its worker is idle once it ends.
+    pub frees: bool,
+    /// Its worker was given up as idle, and goes on after all.
+    pub reclaims: bool,
+}
+
+/// A step's place in its connection's order.
+#[derive(Clone, Debug, Default)]
+pub struct Turn {
+    /// Numbers the streams that are open. A closed one's number is used again.
+    pub stream: u32,
+    /// It is its stream's first step.
+    pub first: bool,
+    /// Other steps that must have ended, whatever its [`Wait`] says.
+    pub behind: SmallVec<[StepId; 2]>,
+}
+
+/// A step that runs on a connection from a pool.
+#[derive(Clone, Copy, Debug)]
+pub struct Checkout {
+    pub size: PoolSize,
+    /// The connections that its pool had open in the recording.
+    pub open: u32,
+    pub takes: bool,
+    pub returns: bool,
+}
+
+/// What a step does with locks. It waits for all that it asks for before it runs.
+#[derive(Clone, Debug, Default)]
+pub struct Locking {
+    /// Names its transaction or session.
+    pub owner: StepId,
+    pub claims: SmallVec<[Claim; 1]>,
+    pub releases: SmallVec<[u64; 2]>,
+}
+
+/// A request for one row or application lock.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub key: u64,
+    /// The table, or the application lock's resource.
+    pub name: Text,
+    pub application_lock: bool,
+    /// It only waits until the lock is free.
+    pub reads: bool,
+    /// The lowest reading in which it waits at all.
+    pub from: Reading,
+    /// The last statement of its transaction, where the write could be moved to.
+    pub last_statement: StepId,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -94,13 +163,19 @@ pub enum Cue {
     Due(StepId),
     /// The start of the run.
     Start,
+    /// The moment at which this many of its crew are idle, and all before it have had theirs. One
+    /// of them goes on with it, and the others have finished.
+    Workers(u32),
+    /// The same, of the workers whose last steps come before it in the plan: one thread going on
+    /// over another connection, or a join. One that is early elsewhere is no help to it.
+    Join(u32),
 }
 
-/// What a step waits for if the client is as parallel, or as serial, as the wire allows.
+/// What a step waits for under the other two readings.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Doubt {
-    pub loosest: Wait,
-    pub strictest: Wait,
+    pub low: Wait,
+    pub high: Wait,
 }
 
 /// What the time before a step was.
@@ -162,7 +237,7 @@ impl Wait {
     pub fn steps(&self) -> impl Iterator<Item = StepId> {
         let cue = match self.cue {
             Cue::End(id) | Cue::Due(id) => Some(id),
-            Cue::Own | Cue::Start => None,
+            Cue::Own | Cue::Start | Cue::Workers(_) | Cue::Join(_) => None,
         };
         cue.into_iter().chain(self.joins.iter().copied())
     }
@@ -183,8 +258,14 @@ impl fmt::Display for Cut {
     }
 }
 
+impl Claim {
+    pub fn applies(&self, reading: Reading) -> bool {
+        reading as u8 >= self.from as u8
+    }
+}
+
 impl Step {
-    pub(super) fn new(
+    pub(crate) fn new(
         peer: Arc<Peer>,
         kind: StepKind,
         (start, end): (Nanos, Nanos),
@@ -204,17 +285,44 @@ impl Step {
             split,
             wait: Wait::default(),
             doubt: None,
-            awaited: false,
+            turn: Turn::default(),
+            checkout: None,
+            locking: None,
+            lock_wait: 0,
+            cpu_wait: 0,
+            cores: 0,
             selected,
             thread: 0,
+            threads: 1,
             parallel: 1,
-            common: false,
+            moved: false,
+            fans_out: false,
+            on_demand: false,
             lead: Lead::Work,
             polls: false,
             reading: 0,
             looped: None,
             rewrite: Rewrite::default(),
         }
+    }
+
+    pub fn wait_under(&self, reading: Reading) -> &Wait {
+        match (&self.doubt, reading) {
+            (Some(doubt), Reading::Low) => &doubt.low,
+            (Some(doubt), Reading::High) => &doubt.high,
+            _ => &self.wait,
+        }
+    }
+
+    /// When its request had reached the server and when the server answered, as the recorder
+    /// would have sent and seen them with no path between.
+    pub(super) fn at_server(&self) -> Option<(Nanos, Nanos)> {
+        let server = self.exchange()?.server;
+        let path = self.peer.opened.path.server_rtt.unwrap_or(0);
+        Some((
+            server.request_end,
+            server.response_start.saturating_sub(path).max(server.request_end),
+        ))
     }
 
     pub fn conn(&self) -> ConnId {

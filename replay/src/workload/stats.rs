@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use sqlhop_capture::record::Nanos;
 
-use super::MS;
+use super::thresholds::{CLEARLY, CLOCK_DRIFT, NEAR_ROUND, ROUND, SOME, STEADY, THINK};
 
 /// The middle of some values, and their median distance from it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,8 +22,12 @@ impl Spread {
         Self { median: middle, deviation: median(&mut values) }
     }
 
+    pub fn of_times(times: impl IntoIterator<Item = Nanos>) -> Self {
+        Self::of(times.into_iter().map(|time| time as f64))
+    }
+
     /// 0 for a constant, and about 0.7 for the times between independent events.
-    pub fn relative(self) -> f64 {
+    pub fn scatter(self) -> f64 {
         if self.deviation > 0.0 { self.deviation / self.median } else { 0.0 }
     }
 }
@@ -33,6 +37,12 @@ pub(super) fn median(values: &mut [f64]) -> f64 {
         0 => 0.0,
         n => *values.select_nth_unstable_by((n - 1) / 2, f64::total_cmp).1,
     }
+}
+
+pub(super) fn share_of<T>(items: impl IntoIterator<Item = T>, holds: impl Fn(T) -> bool) -> f64 {
+    let count = |(part, whole), item| (part + usize::from(holds(item)), whole + 1);
+    let (part, whole) = items.into_iter().fold((0, 0), count);
+    share(part, whole)
 }
 
 pub(super) fn share(part: usize, whole: usize) -> f64 {
@@ -76,32 +86,44 @@ pub(super) fn keeps_round_period(starts: &[Nanos], length: f64) -> bool {
     let over = |n: usize| {
         Spread::of(starts.iter().zip(&starts[n..]).map(|(a, b)| (b - a) as f64 / n as f64))
     };
-    if starts.len() < 5 {
+    if starts.len() <= SOME {
         return false;
     }
-    let (single, period) = (over(1), over(starts.len() / 2));
-    let grid = if period.median < 100.0 * MS as f64 { 5.0 } else { 10.0 } * MS as f64;
+    let half = starts.len() / 2;
+    let (single, period) = (over(1), over(half));
+    let grid = if period.median < THINK as f64 { ROUND } else { 2 * ROUND } as f64;
     let round = (period.median / grid).round() * grid;
     let error = (period.median - round).abs();
-    // A timer's errors do not add up, though two clocks may differ by parts in a million.
-    let noise = (3.0 * single.deviation / (starts.len() / 2) as f64).max(round * 5e-5);
-    // Any period is near a round one, unless it is known to far better than their spacing.
-    let noise = noise.min(grid / 40.0 + round * 5e-5);
-    round >= 10.0 * MS as f64
-        && single.relative() < 0.05
-        && error <= noise
-        && error.max(period.deviation) < length / 2.0
+    // A timer's errors do not add up, so half its turns show the period that much better.
+    let noise = ((1.0 + CLEARLY) * single.deviation / half as f64).min(grid * NEAR_ROUND);
+    round > ROUND as f64
+        && single.scatter() < STEADY / CLEARLY
+        && error <= noise + round * CLOCK_DRIFT
+        && error.max(period.deviation) < length / CLEARLY
+}
+
+/// The chance that an arrival waits, with `servers` that `busy` are in use on average (Erlang C).
+pub(crate) fn chance_of_waiting(servers: u32, busy: f64) -> f64 {
+    if busy >= f64::from(servers) {
+        return 1.0;
+    }
+    let lost = (1..=servers).fold(1.0, |lost, n| busy * lost / (f64::from(n) + busy * lost));
+    lost / (1.0 - busy / f64::from(servers) * (1.0 - lost))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const MS: Nanos = 1_000_000;
+
     #[test]
     fn the_chance_of_overlap_is_binomial() {
         assert!((chance_of_at_least(1, 3, 0.5) - 0.875).abs() < 1e-9);
         assert!((chance_of_at_least(3, 3, 0.5) - 0.125).abs() < 1e-9);
         assert_eq!(chance_of_at_least(4, 3, 0.5), 0.0);
+        assert!((chance_of_waiting(1, 0.6) - 0.6).abs() < 1e-9);
+        assert!((chance_of_waiting(2, 1.0) - 1.0 / 3.0).abs() < 1e-9);
         assert!((chance_of_at_least(2500, 5000, 0.5) - 0.5).abs() < 0.01);
     }
 

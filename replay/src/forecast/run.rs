@@ -1,0 +1,100 @@
+//! Takes a capture's records through the plan and the simulator.
+
+use sqlhop_capture::record::Record;
+
+use super::answer::Forecast;
+use super::pass::Pass;
+use super::question::{FOCUS, Layout, Question};
+use super::times::Times;
+use crate::plan::{self, Plan, Step, run_ahead, take};
+use crate::simulate::{Outcome, Relief, Scenario, Simulator, Today};
+
+/// Today's log flush is estimated from this many records at the start of a capture.
+const SURVEY: usize = 20_000;
+/// The fixes of a parallel workload are simulated if it has no more round trips than this.
+const MAX_REFINED: u64 = 300_000;
+
+/// Reads `records` once.
+pub fn forecast(records: impl Iterator<Item = Record> + Send, question: &Question) -> Forecast {
+    let (records, today, flush) = survey(records, question);
+    let layout = Layout::new(question, today);
+    let mut simulator = Simulator::new(layout.scenarios.clone(), FOCUS, today);
+    let mut pass = Pass::new(&layout, question.depth);
+    let found = run_ahead(records, question.plan_options(), |window| {
+        simulator.run(window, |step, outcome| match outcome {
+            Some(outcome) if step.selected => pass.add(step, outcome),
+            Some(_) => {}
+            None => pass.close(step),
+        })
+    });
+    let mut forecast = pass.finish(&layout, question, &found, flush);
+    forecast.knock_on.deadlocks = simulator.deadlocks();
+    forecast
+}
+
+impl Forecast {
+    /// Where steps run side by side or queue, a fix saves what it takes off the slowest chain or
+    /// the queue, which one pass can but estimate. Says whether [`Self::refine`] is worth a second.
+    pub fn wants_refining(&self) -> bool {
+        (!self.diagnosis.exact || self.queues && !self.diagnosis.fixes.is_empty())
+            && self.round_trips <= MAX_REFINED
+    }
+
+    /// Runs the same `records` with the fixes made one after another.
+    pub fn refine(&mut self, records: impl Iterator<Item = Record>, question: &Question) {
+        let leaves = times_with(records, question, self.diagnosis.reliefs());
+        self.diagnosis.calibrate(leaves.into_iter());
+    }
+}
+
+/// The time that people wait over the link that is diagnosed, in seconds, with each of `reliefs`.
+pub(crate) fn times_with(
+    records: impl Iterator<Item = Record>,
+    question: &Question,
+    reliefs: Vec<Relief>,
+) -> Vec<f64> {
+    let (records, today, _) = survey(records, question);
+    let mut scenarios = Layout::new(question, today).scenarios;
+    let focus = scenarios.swap_remove(FOCUS);
+    scenarios.truncate(FOCUS);
+    scenarios.extend(reliefs.into_iter().map(|relief| Scenario { relief, ..focus.clone() }));
+    let mut times = Times::new(scenarios.len());
+    simulate(records, &question.plan_options(), scenarios, today, |step, outcome| {
+        times.add(step, outcome.timings, 0);
+    });
+    times.finish();
+    (FOCUS..times.extents.len()).map(|scenario| times.waited(scenario) / 1e9).collect()
+}
+
+/// Gives `each` the steps that the filters choose.
+pub(super) fn simulate(
+    records: impl Iterator<Item = Record>,
+    options: &plan::Options,
+    scenarios: Vec<Scenario>,
+    today: Today,
+    mut each: impl FnMut(&Step, &Outcome),
+) {
+    let mut plan = Plan::new(records, options.clone());
+    let (mut simulator, mut spare) = (Simulator::new(scenarios, usize::MAX, today), Vec::new());
+    loop {
+        let window = plan.window(spare);
+        let last = window.is_empty();
+        let chosen = |step: &Step, outcome: Option<&Outcome>| {
+            outcome.filter(|_| step.selected).into_iter().for_each(|outcome| each(step, outcome));
+        };
+        spare = simulator.run(window, chosen).pop().unwrap_or_default();
+        if last {
+            return;
+        }
+    }
+}
+
+pub(super) fn survey(
+    mut records: impl Iterator<Item = Record>,
+    question: &Question,
+) -> (impl Iterator<Item = Record>, Today, Option<f64>) {
+    let (first, last) = take(&mut records, SURVEY);
+    let (today, flush) = question.today(&first);
+    let rest = (!last).then_some(records);
+    (first.into_iter().chain(rest.into_iter().flatten()), today, flush)
+}

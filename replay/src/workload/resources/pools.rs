@@ -1,0 +1,93 @@
+//! The size of a client's pools, and the steps that hold their connections.
+
+use foldhash::{HashMap, HashSet};
+use sqlhop_capture::record::ConnId;
+
+use crate::workload::model::PoolSize;
+use crate::workload::sources::{Casting, Role};
+use crate::workload::step::{Checkout, Step};
+use crate::workload::thresholds::{DRIVER_POOLS, USUAL_POOL};
+use crate::workload::traffic::Traffic;
+
+#[derive(Default)]
+pub(in crate::workload) struct Pools {
+    /// The connections that are checked out.
+    held: HashSet<ConnId>,
+    /// By process, the connections that are open.
+    open: HashMap<u32, u32>,
+    /// Some visit had to open a connection first, so the pool was not filled beforehand.
+    grew: bool,
+    pub size: PoolSize,
+}
+
+impl Pools {
+    pub fn connect(&mut self, step: &Step) {
+        *self.open.entry(step.peer.process).or_default() += 1;
+    }
+
+    /// A connection that closes while it is checked out gives its place back.
+    pub fn close(&mut self, step: &mut Step) {
+        let open = self.open.entry(step.peer.process).or_default();
+        *open = open.saturating_sub(1);
+        if self.held.remove(&step.conn()) {
+            let (size, open) = (self.size, *open);
+            step.checkout = Some(Checkout { size, open, takes: false, returns: true });
+        }
+    }
+
+    /// Marks the checkouts among the first `ready` steps.
+    pub fn mark(
+        &mut self,
+        steps: &mut [Step],
+        ready: usize,
+        traffic: &Traffic,
+        casting: &Casting,
+        given: Option<u32>,
+    ) {
+        let Some(first) = traffic.nodes.first() else { return };
+        let visits = traffic.nodes.iter().zip(&casting.parts).filter(|(_, part)| part.visit);
+        self.grew |= visits.into_iter().any(|(node, _)| node.connect && node.duration() > 0);
+        let inferred = || self.infer(&steps[first.place as usize], casting);
+        self.size = given.map_or_else(inferred, PoolSize::Given);
+        if self.size == PoolSize::None && self.held.is_empty() {
+            return;
+        }
+        // Outside a visit nothing says when a connection goes back, so it does whenever it could.
+        let begins = |at: u32| {
+            let (node, part) = (traffic.node(at), casting.parts[at as usize]);
+            let borrows = node.reset || node.ping || !part.visit;
+            part.role != Role::Follows || borrows && !node.is_bound()
+        };
+        for (node, at) in traffic.nodes.iter().zip(0..) {
+            let Some(step) = steps[..ready].get_mut(node.place as usize) else { break };
+            if node.connect && !casting.parts[at as usize].visit {
+                continue;
+            }
+            let returns = node.next.is_none_or(begins);
+            let takes = match returns {
+                true => !self.held.remove(&step.conn()),
+                false => self.held.insert(step.conn()),
+            };
+            let open = self.open.get(&step.peer.process).copied().unwrap_or(0);
+            step.checkout = Some(Checkout { size: self.size, open, takes, returns });
+        }
+    }
+
+    fn infer(&self, step: &Step, casting: &Casting) -> PoolSize {
+        if !casting.pooled || !casting.parts.iter().any(|part| part.role == Role::Arrives) {
+            return if let PoolSize::Plateau(_) = self.size { self.size } else { PoolSize::None };
+        }
+        let open = self.open.values().copied().max().unwrap_or(0);
+        let options = step.peer.login.as_ref().and_then(|login| login.options.as_ref());
+        let driver = options.map(|options| options.library.to_lowercase()).unwrap_or_default();
+        let usual = DRIVER_POOLS.iter().find(|pool| driver.contains(pool.0));
+        match (casting.plateau, self.size) {
+            // With a connection to spare, the limit was on something else, such as threads.
+            (Some((_, size)), _) if size >= open && self.open.len() == 1 => PoolSize::Plateau(size),
+            (_, PoolSize::Plateau(size)) if size >= open => self.size,
+            // Java's usual pool, HikariCP, opens all its connections at the start.
+            _ if driver.contains("jdbc") && !self.grew && open > 1 => PoolSize::Prefilled(open),
+            _ => PoolSize::Unknown(usual.map_or(USUAL_POOL, |pool| pool.1).max(open)),
+        }
+    }
+}
