@@ -10,6 +10,9 @@ impl Version {
     pub const V7_3: Self = Self(0x730B_0003);
     pub const V7_4: Self = Self(0x7400_0004);
     pub const V8_0: Self = Self(0x0800_0000);
+    /// 7.2 or later, on a connection whose login was not seen. Each token must then show by its
+    /// own shape which features it uses.
+    pub const UNSEEN: Self = Self(0x7400_FFFF);
 
     /// From 7.2 on, requests have ALL_HEADERS and several fields are twice as wide.
     pub fn is_wide(self) -> bool {
@@ -48,6 +51,11 @@ pub struct Dialect {
 impl Dialect {
     pub fn of(version: Version) -> Self {
         Self { version, ..Self::default() }
+    }
+
+    /// Whether a value that is flagged as encrypted comes with its cipher.
+    pub(crate) fn may_encrypt(self) -> bool {
+        self.column_encryption > 0 || self.version == Version::UNSEEN
     }
 
     pub(crate) fn has_enclaves(self) -> bool {

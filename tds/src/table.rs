@@ -3,8 +3,8 @@
 
 use crate::cursor::Cursor;
 use crate::token::id::{COLMETADATA, ROW};
-use crate::types::{Framing, Place, TypeInfo, Value, skip_cipher};
-use crate::{Dialect, Error, Utf16};
+use crate::types::{Framing, Place, TypeInfo, Value, is_known, skip_cipher};
+use crate::{Dialect, Error, Utf16, Version};
 
 /// The column count that means "as before" in a result, and NULL in a parameter.
 const NO_COLUMNS: u16 = u16::MAX;
@@ -42,7 +42,7 @@ impl<'a> Column<'a> {
             let parts = if wide && at == Context::Result { c.u8()? } else { 1 };
             (0..parts).try_for_each(|_| c.us_varchar().map(drop))?;
         }
-        if dialect.column_encryption > 0 && flags & ENCRYPTED != 0 {
+        if dialect.may_encrypt() && flags & ENCRYPTED != 0 {
             c.take(2 + 4)?;
             skip_cipher(c, place)?;
             c.u8()?;
@@ -62,13 +62,33 @@ pub(crate) fn parse_columns<'a>(
     if count == NO_COLUMNS {
         return Ok(false);
     }
-    if dialect.column_encryption > 0 && at != Context::Parameter {
+    let has_keys = || match dialect.version == Version::UNSEEN && count > 0 {
+        true => c.clone().array().map(starts_with_keys),
+        false => Ok(false),
+    };
+    if at != Context::Parameter && (dialect.column_encryption > 0 || has_keys()?) {
         skip_keys(c)?;
     }
     for _ in 0..count {
         each(Column::parse(c, dialect, at)?);
     }
     Ok(true)
+}
+
+/// Whether the bytes after a column count are a table of keys, which is there on a connection that
+/// negotiated column encryption even when it is empty. Without one, they are a user type, which
+/// never fills the upper half of its four bytes, then flags, then a type. An empty table moves all
+/// that up by two: the flags read as 0, and the true flags stand where the type should.
+fn starts_with_keys(bytes: [u8; 9]) -> bool {
+    /// The lowest type that cannot be a column's flags, since it would be identity and computed.
+    const NOT_FLAGS: u8 = 0x30;
+    match bytes {
+        [_, _, 0, 0, 0, 0, first, second, third] => {
+            !is_known(first) || first < NOT_FLAGS && second == 0 && is_known(third)
+        }
+        [_, _, 0, 0, ..] => false,
+        _ => true,
+    }
 }
 
 /// The table of column encryption keys (2.2.5.7).

@@ -171,6 +171,11 @@ impl TypeInfo {
     }
 }
 
+/// Whether a column can be of this type.
+pub(crate) fn is_known(id: u8) -> bool {
+    !matches!(TypeInfo::parse(&mut Cursor::new(&[id]), Place::Row), Err(Error::UnknownType { .. }))
+}
+
 /// A value as it is on the wire.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Value<'a> {

@@ -58,8 +58,25 @@ fn links_and_ip_versions() {
         let header = [0x45, 0, ip[0], ip[1], 0, 0, 0, 0, 64, 17, 0, 0, 10, 9, 0, 1, 10, 9, 0, 2];
         [&header[..], &udp, &[8, 0, 0, 0, 0, 0, 1, 0], &p.data].concat()
     };
+    let in_ip = |protocol: u8, payload: &[&[u8]]| {
+        let len = (payload.concat().len() as u16 + 20).to_be_bytes();
+        let header =
+            [0x45, 0, len[0], len[1], 0, 0, 0, 0, 64, protocol, 0, 0, 10, 9, 0, 1, 10, 9, 0, 2];
+        [&header[..], &payload.concat()].concat()
+    };
+    let in_gre = |header: &[u8]| packets.map(101, |p| in_ip(47, &[header, &p.data]));
+    let geneve = [0, 9, 0x17, 0xc1, 0, 0, 0, 0, 1, 0, 0x65, 0x58, 0, 0, 1, 0, 1, 2, 3, 0];
+    let erspan_3 = [&[0x10, 0, 0x22, 0xeb, 0, 0, 0, 1, 0x20][..], &[0; 10], &[1], &[0; 8]].concat();
     let original = import(packets.pcap());
     for (case, packets) in [
+        ("VN-Tag", ethernet(&[0x89, 0x26, 1, 2, 3, 4, 0x81, 0, 0, 7])),
+        ("GRE with a key", in_gre(&[0x20, 0, 0x65, 0x58, 0, 0, 0, 9])),
+        ("ERSPAN I", in_gre(&[0, 0, 0x88, 0xbe])),
+        ("ERSPAN III", in_gre(&erspan_3)),
+        (
+            "Geneve in GRE",
+            packets.map(101, |p| in_ip(47, &[&[0, 0, 8, 0], &in_ip(17, &[&geneve, &p.data])])),
+        ),
         ("VLAN", ethernet(&[0x81, 0, 0, 7])),
         ("two VLANs", ethernet(&[0x88, 0xa8, 0, 7, 0x81, 0, 0, 8])),
         ("padding", packets.map(ETHERNET, |p| [&p.data[..], &[0xff; 6]].concat())),

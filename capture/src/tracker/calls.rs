@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
-use sqlhop_tds::request::{
-    Batch, Headers, Param, Proc, Rpc, RpcCall, Target, Transaction, TransactionOp,
-};
+use sqlhop_tds::request::{Batch, Param, Proc, Rpc, RpcCall, Target, Transaction, TransactionOp};
 use sqlhop_tds::types::id;
-use sqlhop_tds::{Dialect, Error, Utf16, Version};
+use sqlhop_tds::{Dialect, Error, Utf16};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::session::{Session, runs_statement};
@@ -40,15 +38,7 @@ pub(super) struct Described {
 
 /// `body` may be only the start of the request. There is always at least one call.
 pub(super) fn describe(kind: RequestKind, body: &[u8], session: &mut Session) -> Described {
-    let has_headers =
-        matches!(kind, RequestKind::Batch | RequestKind::Rpc | RequestKind::Transaction);
-    let dialect = session.dialect.unwrap_or_else(|| {
-        Dialect::of(if !has_headers || Headers::are_present(body) {
-            Version::V7_4
-        } else {
-            Version::V7_1
-        })
-    });
+    let dialect = session.dialect.unwrap_or_else(|| session.negotiated.dialect(kind, body));
     let mut out = Described { dialect, ..Described::default() };
     let parsed = match kind {
         RequestKind::Batch => out.batch(body, session),

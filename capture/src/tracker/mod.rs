@@ -6,6 +6,7 @@ mod exchange;
 mod framing;
 mod generated;
 mod login;
+mod negotiated;
 mod results;
 mod session;
 mod span;
@@ -22,6 +23,7 @@ use sqlhop_tds::token::Decoder;
 use self::exchange::Open;
 use self::framing::{Frame, Framer, Piece, tls};
 use self::login::LoginTracker;
+use self::negotiated::ENCLAVES;
 use self::session::Session;
 use crate::record::{
     Begin, CloseCause, Closed, ConnId, Direction, Encryption, Login, LoginOutcome, Nanos, Opened,
@@ -271,23 +273,24 @@ impl Tracker {
         if open.is_complete() {
             self.end_exchange(index, None, at, out);
         }
+        // Live replay must ask for what the stored requests were written for.
+        if self.login.is_none() && self.session.negotiated.enclaves == Some(true) {
+            self.restate_login(Login { column_encryption: ENCLAVES, ..Login::default() }, at, out);
+        }
     }
 
     /// Says that a connection joined midway uses MARS, whose window the forecast must allow for.
     fn note_mars(&mut self, at: Nanos, out: &mut Vec<Record>) {
         // The tail of an encrypted request can have the size of an SMP header by chance.
         if self.login.is_none() && self.running.iter().all(Open::has_response) {
-            let login = Login {
-                conn: self.conn,
-                end: at,
-                outcome: LoginOutcome::Accepted,
-                opaque: self.opaque,
-                mars: true,
-                restated: true,
-                ..Login::default()
-            };
-            out.push(Record::Login(self.login.insert(Box::new(login)).clone()));
+            self.restate_login(Login { mars: true, ..Login::default() }, at, out);
         }
+    }
+
+    fn restate_login(&mut self, known: Login, end: Nanos, out: &mut Vec<Record>) {
+        let (conn, opaque, outcome) = (self.conn, self.opaque, LoginOutcome::Accepted);
+        let login = Login { conn, end, outcome, opaque, restated: true, ..known };
+        out.push(Record::Login(self.login.insert(Box::new(login)).clone()));
     }
 
     fn begin(

@@ -1,28 +1,42 @@
 //! What a connection's exchanges share: the dialect, the handles and the transaction.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use sqlhop_tds::Dialect;
 use sqlhop_tds::token::Columns;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::negotiated::Negotiated;
 use super::transaction::Transaction;
 use crate::record::{CallKind, Handles};
 use crate::sql::{self, Statement};
 
 /// Per connection. A statement prepared beyond it has no pattern when it is executed.
 pub const MAX_HANDLES: usize = 65_536;
-/// Statements remembered, so that a loop is lexed once.
-const RECENT: usize = 8;
+/// Statements that a thread remembers, and the longest of them in bytes.
+const MAX_REMEMBERED: usize = 1024;
+const MAX_REMEMBERED_LEN: usize = 64 << 10;
+
+/// A pool's connections all run the same statements, so each is lexed once for all of them.
+struct Recent {
+    /// Unknown to any client, so that one cannot make its text pass for another's.
+    seed: u64,
+    statements: HashMap<u64, Arc<Statement>>,
+}
+
+thread_local! {
+    static RECENT: RefCell<Recent> = RefCell::new(Recent { seed: fastrand::u64(..), statements: HashMap::default() });
+}
 
 #[derive(Default)]
 pub(super) struct Session {
     /// `None` where no login was decoded.
     pub dialect: Option<Dialect>,
+    pub negotiated: Negotiated,
     /// By whether it is a cursor, and its number.
     handles: HashMap<(bool, i32), Handle>,
-    recent: Vec<(u64, Arc<Statement>)>,
     /// The last INSERT BULK.
     pub bulk: Option<Arc<Statement>>,
     pub transaction: Transaction,
@@ -39,14 +53,19 @@ pub(super) struct Handle {
 impl Session {
     /// `bytes` identify the text, which is decoded only if it is new.
     pub fn analyze(&mut self, bytes: &[u8], text: impl FnOnce() -> String) -> Arc<Statement> {
-        let key = xxh3_64(bytes);
-        if let Some((_, known)) = self.recent.iter().find(|entry| entry.0 == key) {
-            return known.clone();
+        if bytes.len() > MAX_REMEMBERED_LEN {
+            return Arc::new(sql::analyze(&text()));
         }
-        let statement = Arc::new(sql::analyze(&text()));
-        self.recent.truncate(RECENT - 1);
-        self.recent.insert(0, (key, statement.clone()));
-        statement
+        RECENT.with_borrow_mut(|recent| {
+            let key = xxh3_64_with_seed(bytes, recent.seed);
+            if let Some(known) = recent.statements.get(&key) {
+                return known.clone();
+            }
+            if recent.statements.len() == MAX_REMEMBERED {
+                recent.statements.clear();
+            }
+            recent.statements.entry(key).or_insert(Arc::new(sql::analyze(&text()))).clone()
+        })
     }
 
     /// The cursor, if `handles` has one, or else the prepared statement.

@@ -237,7 +237,8 @@ impl Decoder {
     ) -> Result<usize, Error> {
         let mut c = Cursor::new(bytes);
         let context = if self.bulk { Context::Bulk } else { Context::Result };
-        match parse::token(&mut c, self.dialect, context, offset, &mut self.scratch)? {
+        let columns = self.columns.framings.len();
+        match parse::token(&mut c, self.dialect, context, offset, columns, &mut self.scratch)? {
             Parsed::Token(token) => {
                 match &token {
                     Token::LoginAck(ack) => self.dialect.version = ack.version,

@@ -36,6 +36,7 @@ pub(super) fn token<'a>(
     dialect: Dialect,
     context: Context,
     offset: u64,
+    columns: usize,
     scratch: &mut Columns,
 ) -> Result<Parsed<'a>, Error> {
     let token = c.u8()?;
@@ -61,7 +62,7 @@ pub(super) fn token<'a>(
         id::LOGINACK => Token::LoginAck(sized(c, "LOGINACK", login_ack)?),
         id::FEATUREEXTACK => return features(c).map(Parsed::Features),
         id::DATACLASSIFICATION => {
-            skip_classification(c, dialect.data_classification >= 2)?;
+            skip_classification(c, dialect, columns)?;
             Token::Other(token)
         }
         id::ALTMETADATA => return alt_columns(c, dialect, scratch),
@@ -109,7 +110,7 @@ fn return_value<'a>(c: &mut Cursor<'a>, dialect: Dialect) -> Result<Parsed<'a>, 
     c.take(if dialect.version.is_wide() { 4 } else { 2 })?;
     let flags = c.u16()?;
     let info = TypeInfo::parse(c, Place::Row)?;
-    if dialect.column_encryption > 0 && flags & ENCRYPTED != 0 {
+    if dialect.may_encrypt() && flags & ENCRYPTED != 0 {
         c.u32()?;
         skip_cipher(c, Place::Row)?;
         c.u8()?;
@@ -135,14 +136,21 @@ fn alt_columns<'a>(
     Ok(Parsed::AltColumns { id })
 }
 
-fn skip_classification(c: &mut Cursor<'_>, ranked: bool) -> Result<(), Error> {
-    let rank = if ranked { 4 } else { 0 };
+/// `columns` is how many the result set has.
+fn skip_classification(c: &mut Cursor<'_>, dialect: Dialect, columns: usize) -> Result<(), Error> {
     for _labels_then_types in 0..2 {
         for _ in 0..c.u16()? {
             c.b_varchar()?;
             c.b_varchar()?;
         }
     }
+    // Version 2 puts a rank, from -1 to 40, before the count of columns.
+    let mut ahead = c.clone();
+    let ranked = dialect.data_classification >= 2
+        || dialect.version == Version::UNSEEN
+            && matches!(ahead.u32()? as i32, -1 | 0 | 10 | 20 | 30 | 40)
+            && usize::from(ahead.u16()?) == columns;
+    let rank = if ranked { 4 } else { 0 };
     c.take(rank)?;
     for _ in 0..c.u16()? {
         let properties = c.u16()?;

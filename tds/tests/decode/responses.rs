@@ -153,6 +153,25 @@ fn acknowledged_features_change_what_follows() {
 }
 
 #[test]
+fn without_the_login_each_token_shows_which_features_it_uses() {
+    let unseen = Dialect::of(Version::UNSEEN);
+    // Every type under flags that could pass for a type, with and without an empty table of keys.
+    for (info, value, _) in TYPES.iter().filter(|(info, ..)| *info != "1F") {
+        for (keys, flags) in
+            ["", "0000"].into_iter().flat_map(|k| ["00", "09", "21", "23"].map(|f| (k, f)))
+        {
+            let script = format!("81 0100 {keys} 00000000 {flags}00 {info} b'c' D1 {value} {DONE}");
+            assert_eq!(names(unseen, &script), "Columns Row Done", "{script}");
+        }
+    }
+    for rank in ["", "0A000000"] {
+        let classified = format!("A3 0000 0000 {rank} 0100 0100 0000 0000 {rank}");
+        let script = format!("81 0100 00000000 0900 38 b'c' {classified} D1 01000000 {DONE}");
+        assert_eq!(names(unseen, &script), "Columns Other Row Done");
+    }
+}
+
+#[test]
 fn tds_7_1_has_narrow_fields() {
     let script = "81 0100 0000 0000 22 FFFFFF7F us't' b'c' D1 00 AC 0000 b'' 01 0000 0000 26 04 04 07000000 FD 1000 C100 01000000";
     assert_eq!(names(Dialect::of(Version::V7_1), script), "Columns Row ReturnValue Done");

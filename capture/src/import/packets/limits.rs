@@ -6,6 +6,8 @@ use crate::record::Nanos;
 pub const MAX_FRAME: usize = 16 << 20;
 /// Interfaces in one section of a pcapng file.
 pub const MAX_INTERFACES: usize = 4096;
+/// Tunnels inside one another.
+pub const MAX_TUNNELS: usize = 8;
 /// Files that overlap in time, and so are read side by side.
 pub const MAX_OPEN_FILES: usize = 128;
 /// Packets held to put them in order of time, by count and by size.

@@ -11,6 +11,7 @@ mod segment;
 mod servers;
 mod shortfalls;
 mod tcp;
+mod tunnel;
 
 use std::collections::VecDeque;
 use std::io::Read;

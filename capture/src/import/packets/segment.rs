@@ -5,17 +5,15 @@ use std::net::SocketAddr;
 use etherparse::{IpNumber, LaxIpSlice, LenSource};
 use pcap_parser::Linktype;
 
+use super::limits::MAX_TUNNELS;
 use super::pcap::Frame;
+use super::tunnel::{self, u16_at};
 
 pub const FIN: u8 = 0x01;
 pub const SYN: u8 = 0x02;
 pub const RST: u8 = 0x04;
 pub const ACK: u8 = 0x10;
 
-const IP_TYPES: [u16; 2] = [0x0800, 0x86dd];
-const VLAN_TYPES: [u16; 3] = [0x8100, 0x88a8, 0x9100];
-/// Clouds mirror traffic inside VXLAN.
-const VXLAN_PORT: u16 = 4789;
 const TCP_HEADER: usize = 20;
 
 /// A TCP segment, without its data.
@@ -48,7 +46,7 @@ pub enum Parsed<'a> {
 pub fn parse<'a>(frame: &Frame<'a>) -> Parsed<'a> {
     let data = frame.data;
     let ip = match frame.link {
-        Linktype::ETHERNET => after_ether_type(data, 12, 14),
+        Linktype::ETHERNET => tunnel::in_ethernet(data),
         Linktype::LINUX_SLL => after_ether_type(data, 14, 16),
         Linktype::LINUX_SLL2 => after_ether_type(data, 0, 20),
         // The address family's number and byte order vary by system; IP's own version does not.
@@ -57,34 +55,25 @@ pub fn parse<'a>(frame: &Frame<'a>) -> Parsed<'a> {
         Linktype::RAW | Linktype::IPV4 | Linktype::IPV6 | Linktype(12 | 14) => Some(data),
         _ => return Parsed::UnknownLink,
     };
-    match ip.and_then(|ip| tcp_in(ip, frame, true)) {
+    match ip.and_then(|ip| tcp_in(ip, frame, MAX_TUNNELS)) {
         Some((segment, data)) => Parsed::Tcp(segment, data),
         None => Parsed::Other,
     }
 }
 
 fn after_ether_type(frame: &[u8], type_at: usize, header: usize) -> Option<&[u8]> {
-    let mut ether_type = u16_at(frame, type_at)?;
-    let mut rest = frame.get(header..)?;
-    while VLAN_TYPES.contains(&ether_type) {
-        ether_type = u16_at(rest, 2)?;
-        rest = rest.get(4..)?;
-    }
-    IP_TYPES.contains(&ether_type).then_some(rest)
+    tunnel::after_tags(u16_at(frame, type_at)?, frame.get(header..)?)
 }
 
-fn tcp_in<'a>(packet: &'a [u8], frame: &Frame<'_>, outer: bool) -> Option<(Segment, &'a [u8])> {
+fn tcp_in<'a>(packet: &'a [u8], frame: &Frame<'_>, tunnels: usize) -> Option<(Segment, &'a [u8])> {
     let (ip, _) = LaxIpSlice::from_slice(packet).ok()?;
     let payload = ip.payload();
     let tcp = payload.payload;
     if payload.fragmented {
         return None;
     }
-    if outer && payload.ip_number == IpNumber::UDP && u16_at(tcp, 2)? == VXLAN_PORT {
-        return tcp_in(after_ether_type(tcp.get(16..)?, 12, 14)?, frame, false);
-    }
     if payload.ip_number != IpNumber::TCP {
-        return None;
+        return tcp_in(tunnel::inner(payload.ip_number, tcp)?, frame, tunnels.checked_sub(1)?);
     }
     let (stated, ttl) = match &ip {
         LaxIpSlice::Ipv4(v4) => (usize::from(v4.header().total_len()), v4.header().ttl()),
@@ -117,8 +106,4 @@ fn tcp_in<'a>(packet: &'a [u8], frame: &Frame<'_>, outer: bool) -> Option<(Segme
         len: u32::try_from(tcp.len().checked_add(cut)?.checked_sub(header)?).ok()?,
     };
     Some((segment, tcp.get(header..).unwrap_or_default()))
-}
-
-fn u16_at(bytes: &[u8], at: usize) -> Option<u16> {
-    Some(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
 }
