@@ -7,4 +7,5 @@ mod faithful;
 mod guards;
 mod keys;
 mod session;
+mod traces;
 mod trouble;

@@ -235,7 +235,7 @@ fn writes_are_skipped_while_the_session_should_be_someone_else() {
     let masked = Start::Capture
         .record(stand_in, &[], |app| work("EXEC sp_unsetapprole 0x01")(app.sql(role)));
     let earlier = Start::Mark.record(stand_in, &["EXECUTE AS USER = 'clerk'"], work("REVERT"));
-    for (recording, start, expected) in [(masked, Start::Capture, 3), (earlier, Start::Mark, 1)] {
+    for (recording, start, expected) in [(masked, Start::Capture, 3), (earlier, Start::Mark, 2)] {
         let fresh = with_table(stand_in);
         let outcome = recording.replay(&fresh, start.flags());
         let run = outcome.run(0);

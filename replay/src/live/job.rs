@@ -6,7 +6,7 @@ use std::io;
 
 use smallvec::SmallVec;
 use sqlhop_capture::keys::{Replacement, replace};
-use sqlhop_capture::record::{CallKind, Exchange, Nanos, Outcome, RequestKind, Reset};
+use sqlhop_capture::record::{CallKind, Exchange, Fidelity, Nanos, Outcome, RequestKind, Reset};
 use sqlhop_capture::settings::{Change, Settings};
 use sqlhop_tds::Dialect;
 use sqlhop_tds::packet::{PacketType, status};
@@ -317,7 +317,8 @@ impl Job {
             if !recorded.kind.is_request() {
                 continue;
             }
-            let compared = has_results(recorded) && has_results(live);
+            // A trace's counts of rows are rough.
+            let compared = has_results(recorded) && has_results(live) && !is_traced(recorded);
             let whole = match () {
                 () if timed_out => Some(Difference::TimedOut),
                 () if compared => together.clone().filter(|_| !by_call || sent.len() == 1),
@@ -420,6 +421,10 @@ fn ended_by_error(recorded: &Exchange) -> bool {
             && (recorded.in_transaction || recorded.descriptor_issued != 0)
 }
 
+fn is_traced(recorded: &Exchange) -> bool {
+    recorded.fidelity.has(Fidelity::TRACED)
+}
+
 fn cancel_of(recorded: &Exchange) -> Option<Cancel> {
     let (at, edge) = (recorded.attention_at, recorded.client);
     (recorded.attentions > 0).then(|| match at.checked_sub(edge.response_start) {
@@ -433,8 +438,11 @@ fn loosely_differs(recorded: &Exchange, live: &Exchange) -> Option<Difference> {
     let (before, now) = (recorded.rows_affected, live.rows_affected);
     match Results::of_exchanges([recorded]).differs(Results::of_exchanges([live]))? {
         _ if live.outcome != Outcome::Complete => None,
+        // A trace says that a request failed, and not with which error.
+        _ if is_traced(recorded) && recorded.errors > 0 => (live.errors == 0)
+            .then_some(Difference::ErrorCount { recorded: recorded.errors, replayed: 0 }),
         new @ Difference::Error { recorded: None, .. } => Some(new),
-        _ if recorded.outcome == Outcome::Cancelled && before != now => {
+        _ if recorded.outcome == Outcome::Cancelled && before != now && !is_traced(recorded) => {
             Some(Difference::RowsAffected { recorded: before, replayed: now })
         }
         _ => None,

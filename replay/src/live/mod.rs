@@ -21,6 +21,7 @@ mod script;
 mod session;
 mod survey;
 mod tally;
+mod traced;
 
 use std::io;
 
@@ -34,6 +35,7 @@ pub use preflight::Request;
 pub use script::{ResetError, Script, ScriptError};
 pub use survey::Survey;
 pub use tally::{Difference, Divergence, Skip, Tally};
+pub use traced::TraceFlaw;
 
 use crate::plan;
 
@@ -74,6 +76,11 @@ pub enum Refusal {
         database: String,
         mapped: bool,
         first: Text,
+    },
+    /// It comes from a trace whose writes cannot be trusted.
+    Trace {
+        count: u64,
+        flaw: TraceFlaw,
     },
     /// No request can be sent. The reason is the commonest one, if there are any requests.
     Nothing(Option<Skip>),
@@ -116,6 +123,7 @@ pub struct Replay {
     survey: Survey,
     script: Option<Script>,
     home: String,
+    files: Vec<std::path::PathBuf>,
 }
 
 impl Replay {

@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use sqlhop_capture::file::Reader;
+use sqlhop_capture::record::{Origin, Record};
 
 use super::feed::Feed;
+use super::traced::{TraceFlaw, Translator};
 use super::{Error, Mapping, Options, Refusal, Replay, Script, Writes};
 
 /// What a user asks for, besides the [`Options`] of each run.
@@ -36,12 +38,29 @@ impl Replay {
             return Err(Refusal::Redacted.into());
         }
         options.mapping = Mapping::default();
-        let mut survey = Feed::survey(reader, &options).map_err(Error::Spool)?;
+        // Each trace ends with what it lacks, unless the capture is itself cut short.
+        let traces =
+            reader.headers().iter().filter(|h| h.origin == Origin::Trace && h.part == 0).count();
+        let mut flaws = Vec::new();
+        let records = reader.inspect(|record| {
+            if let Record::Trace(trace) = record {
+                flaws.push(TraceFlaw::of(trace));
+            }
+        });
+        let mut survey = Feed::survey(translated(records), &options).map_err(Error::Spool)?;
+        flaws.resize(traces.max(flaws.len()), Some(TraceFlaw::EventsLost));
+        if let Some(&flaw) = flaws.iter().flatten().next()
+            && options.writes != Writes::Skip
+            && survey.writes > 0
+        {
+            return Err(Refusal::Trace { count: survey.writes, flaw }.into());
+        }
         let named = request.database.filter(|name| !name.is_empty());
         options.mapping = Mapping::new(&survey.databases, request.map_database, named)
             .map_err(Refusal::Mapping)?;
         if options.mapping.in_force() {
-            survey = Feed::survey(Reader::open(request.files)?, &options).map_err(Error::Spool)?;
+            survey = Feed::survey(translated(Reader::open(request.files)?), &options)
+                .map_err(Error::Spool)?;
         }
         survey.check(&options)?;
 
@@ -51,9 +70,15 @@ impl Replay {
         }
         let script = request.before_each.map(|text| Script::parse(text, &options.mapping));
         let script = script.transpose().map_err(Refusal::Script)?;
-        let mut replay = Self { options, survey, script, home: String::new() };
+        let mut replay =
+            Self { options, survey, script, home: String::new(), files: request.files.into() };
         replay.home = replay.choose_home(request.database)?.into();
         Ok(replay)
+    }
+
+    /// The capture from its start, as [`Self::run`] takes it.
+    pub fn records(&self) -> Result<impl Iterator<Item = Record> + Send + use<>, Error> {
+        Ok(translated(Reader::open(&self.files)?))
     }
 
     fn choose_home<'a>(&'a self, named: Option<&'a str>) -> Result<&'a str, Refusal> {
@@ -69,4 +94,9 @@ impl Replay {
         }
         Ok(home)
     }
+}
+
+fn translated(records: impl Iterator<Item = Record>) -> impl Iterator<Item = Record> {
+    let mut translator = Translator::default();
+    records.flat_map(move |record| translator.translate(record))
 }

@@ -78,7 +78,7 @@ pub fn run(args: &Args, inputs: &Inputs) -> anyhow::Result<ExitCode> {
             if progress.interrupted() {
                 break 'runs;
             }
-            let run = |()| measure(&replay, &server, row.link, args, inputs, &mut progress);
+            let run = |()| measure(&replay, &server, row.link, args, &mut progress);
             match reset.and_then(run) {
                 Ok(measured) => row.runs.push(measured),
                 Err(error) => {
@@ -169,10 +169,9 @@ fn measure(
     server: &Arc<Server>,
     link: LinkSettings,
     args: &Args,
-    inputs: &Inputs,
     progress: &mut Progress,
 ) -> anyhow::Result<Measured> {
-    let reader = input::open(&inputs.files)?;
+    let records = replay.records()?;
     let recorder = args.capture.as_ref().map(|path| {
         let recorder = Recorder::new();
         let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
@@ -187,7 +186,7 @@ fn measure(
     });
     let recorder = recorder.transpose()?;
     progress.next_run(link.rtt);
-    let measured = replay.run(server, reader, link, recorder.as_ref(), |done| progress.tell(done));
+    let measured = replay.run(server, records, link, recorder.as_ref(), |done| progress.tell(done));
     recorder.and_then(|recorder| recorder.stop()).transpose()?;
     Ok(measured?)
 }

@@ -158,8 +158,8 @@ impl Summary {
         if writes_sent && survey.unlinked_keys() > 0 {
             warnings.push(format!(
                 "{} returned what may be a generated key, and this capture does not say where the \
-                 application sent it back, so rows may now belong to another parent; record or \
-                 import the traffic with this version of sqlhop",
+                 application sent it back, so rows may now belong to another parent; record \
+                 through this version's proxy, or import a packet capture with it",
                 text::counted(survey.unlinked_keys(), "request")
             ));
         }

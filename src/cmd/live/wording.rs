@@ -32,6 +32,11 @@ pub fn refusal(refusal: &Refusal, server: &str, script: &Path) -> anyhow::Error 
                 false => format!(", or allow it with --map-database {database}={database}"),
             }
         )),
+        Refusal::Trace { count, flaw } => exit::usage(format!(
+            "{} of this trace may write, and {flaw}; send its reads with --read-only, or trace \
+             again with the session that `sqlhop trace-script` prints",
+            requests(*count)
+        )),
         Refusal::Nothing(Some(reason)) => anyhow!(
             "no request of this capture can be sent (most: {reason}); record it again through \
              `sqlhop proxy` with --tls inspect, from before the application connects"

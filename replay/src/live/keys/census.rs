@@ -5,7 +5,9 @@
 
 use foldhash::{HashMap, HashSet};
 use sqlhop_capture::keys::{RECENT_ROWS, returns_keys};
-use sqlhop_capture::record::{Access, Call, ConnId, Exchange, KeyLink, Naming, Position, Rarity};
+use sqlhop_capture::record::{
+    Access, Call, ConnId, Exchange, Fidelity, KeyLink, Naming, Position, Rarity,
+};
 
 /// A place follows a source if it holds one of its keys in this share of the statement's runs.
 const NEARLY_ALWAYS: f64 = 0.9;
@@ -110,9 +112,9 @@ impl Census {
             }
             let run = count(&mut self.runs, call.pattern.id(), 1);
             let Some(keys) = &call.keys else {
+                let answered = call.rows > 0 || recorded.fidelity.has(Fidelity::TRACED);
                 let one_value = writes && (call.rows == 1 || call.outputs > 0);
-                self.unlinked.0 +=
-                    u64::from(one_value || call.rows > 0 && returns_keys(&call.pattern));
+                self.unlinked.0 += u64::from(one_value || answered && returns_keys(&call.pattern));
                 continue;
             };
             count(&mut self.rows, keys.source.id(), keys.rows.into());

@@ -1,0 +1,94 @@
+//! An imported trace is sent as text, and writes only if nothing is missing from it.
+
+use std::process::Command;
+
+use sqlhop_stand_in::StandIn;
+
+use crate::app::{App, Recording, TABLE, account, rows, skips, stand_in};
+
+const PREPARE: &str = "declare @p1 int\nset @p1=7\n\
+    exec sp_prepexec @p1 output,N'@P0 int,@P1 nvarchar(9)',N'INSERT t VALUES (@P0, @P1)',1,N'it''s, a'\nselect @p1";
+const CURSOR: &str = "declare @p1 int\nset @p1=180150003\ndeclare @p3 int\nset @p3=4\ndeclare @p4 int\nset @p4=1\n\
+    exec sp_cursoropen @p1 output,N'SELECT id FROM t',@p3 output,@p4 output\nselect @p1, @p3, @p4";
+
+const EVENTS: [(&str, &str); 12] = [
+    ("rpc_completed", PREPARE),
+    ("begin_tran_completed", ""),
+    ("rpc_completed", "exec sp_execute 7,2,N'undone'"),
+    ("rollback_tran_completed", ""),
+    ("rpc_completed", "exec sp_execute 7,-3,NULL"),
+    ("sql_batch_completed", "EXEC sp_unprepare 7;"),
+    (
+        "rpc_completed",
+        "exec sp_executesql N'UPDATE t SET name = @n WHERE id < 0',N'@n nvarchar(9)',@n=N'b'",
+    ),
+    ("rpc_completed", "exec sp_executesql N'SELECT name FROM t WHERE id = @id',N'@id int',@id=1"),
+    ("rpc_completed", CURSOR),
+    ("rpc_completed", "exec sp_cursorfetch 180150003,2,0,10"),
+    ("rpc_completed", "exec sp_cursorclose 180150003"),
+    ("rpc_completed", "exec sp_execute 99,4,N'unknown'"),
+];
+
+/// Imports a ring buffer that holds these events, each with its sequence number.
+fn imported<'a>(events: impl Iterator<Item = (usize, (&'a str, &'a str))>) -> Recording {
+    let event = |(n, (name, text)): (usize, (&str, &str))| {
+        let field = if name == "rpc_completed" { "statement" } else { "batch_text" };
+        let data = |name: &str, value: &str| {
+            format!("<data name=\"{name}\"><value>{value}</value></data>")
+        };
+        let action =
+            |name: &str, value| format!("<action name=\"{name}\"><value>{value}</value></action>");
+        format!(
+            "<event name=\"{name}\" timestamp=\"2026-03-01T02:00:00.{:03}Z\">{}{}{}{}</event>",
+            10 * n + 10,
+            data("duration", "50"),
+            data(field, &text.replace('<', "&lt;")),
+            action("session_id", 55),
+            action("event_sequence", n + 1),
+        )
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let xml =
+        format!("<RingBufferTarget>{}</RingBufferTarget>", events.map(event).collect::<String>());
+    std::fs::write(folder.path().join("trace.xml"), xml).unwrap();
+    let mut import = Command::new(env!("CARGO_BIN_EXE_sqlhop"));
+    import.current_dir(&folder).args(["import", "trace.xml", "--capture", "app.hop"]);
+    let output = import.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    Recording { server: stand_in(), path: folder.path().join("app.hop"), folder }
+}
+
+fn server() -> StandIn {
+    let server = stand_in();
+    App::direct(&server, "").sql(TABLE);
+    server
+}
+
+#[test]
+fn its_handles_and_transactions_are_followed() {
+    let (trace, fresh) = (imported(EVENTS.into_iter().enumerate()), server());
+    let run = trace.replay(&fresh, "--allow-writes").run(0);
+    assert_eq!((account(&run), skips(&run)), ([11, 0, 1], vec![("prepared_earlier", 1)]));
+    assert_eq!(rows(&fresh, "t"), ["-3,b", "1,it's, a"]);
+}
+
+#[test]
+fn its_writes_are_refused_where_it_may_lack_something() {
+    let all = || EVENTS.into_iter().enumerate();
+    let cut = ("rpc_completed", "exec sp_executesql N'DELETE t WHE");
+    for (trace, words) in [
+        (
+            imported(EVENTS.into_iter().filter(|e| !e.1.is_empty()).enumerate()),
+            "no transaction events",
+        ),
+        (imported(all().filter(|(n, _)| *n != 4)), "events are missing"),
+        (imported(all().chain([(EVENTS.len(), cut)])), "is cut"),
+    ] {
+        let fresh = server();
+        let refused = trace.replay(&fresh, "--allow-writes");
+        let error = refused.stderr.lines().last().unwrap();
+        assert!(refused.status == Some(2) && error.contains(words), "{refused:?}");
+        assert_eq!(skips(&trace.replay(&fresh, "--read-only").run(0))[0].0, "may_write");
+        assert_eq!(rows(&fresh, "t"), [""; 0]);
+    }
+}
