@@ -74,6 +74,8 @@ def save(target: str, seed: bytes) -> None:
 def main() -> None:
     for path in sorted(DATA.rglob("*.hop")):
         save("reader", sections(path.read_bytes()))
+    for path in sorted((DATA / "traces").iterdir()):
+        save(path.stem, path.read_bytes())
     for path in sorted(DATA.rglob("*.pcap")):
         pcap = path.read_bytes()
         save("import", pcap[:8192])

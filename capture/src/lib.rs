@@ -11,6 +11,7 @@ pub mod patterns;
 mod printable;
 pub mod record;
 mod redact;
+pub mod server_side;
 pub mod settings;
 pub mod sql;
 #[cfg(test)]

@@ -15,6 +15,7 @@ mod redact;
 mod replay;
 mod report;
 mod serve;
+mod trace_script;
 
 use std::process::ExitCode;
 
@@ -35,7 +36,9 @@ enum Command {
     Demo(demo::Args),
     /// Sit between an application and its server, recording and delaying the traffic
     Proxy(proxy::Args),
-    /// Turn pcap or pcapng files into a capture
+    /// Print the T-SQL of a light Extended Events session, for `import` to read
+    TraceScript(trace_script::Args),
+    /// Turn SQL Server's traces, or packet files, into a capture
     Import(import::Args),
     /// Say where a capture's time goes, how it grows with a hop, and what to fix
     Report(report::Args),
@@ -66,6 +69,7 @@ impl Cli {
         match self.command {
             Command::Demo(args) => demo::run(args),
             Command::Proxy(args) => proxy::run(args),
+            Command::TraceScript(args) => trace_script::run(args),
             Command::Import(args) => import::run(args),
             Command::Report(args) => report::run(args),
             Command::Replay(args) => replay::run(args),

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use sqlhop_replay::forecast::Depth;
 
 use crate::output::Output;
+use crate::report::server_side::Sort;
 use crate::report::{self, DEFAULT_TOP, Inputs, Limits, Report};
 use crate::text;
 
@@ -14,6 +15,10 @@ pub struct Args {
     /// How many loops and patterns to show; --json has them all
     #[arg(long, value_name = "N", default_value_t = DEFAULT_TOP)]
     top: usize,
+
+    /// What to rank the patterns by. Only a capture from a trace has the last three
+    #[arg(long, value_name = "BY", default_value = "time", ignore_case = true)]
+    sort: Sort,
 
     /// Also write a self-contained page, with a slider for the RTT
     #[arg(long, value_name = "FILE")]
@@ -31,12 +36,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { inputs, limits, top, html, force } = &args;
+    let Args { inputs, limits, top, sort, html, force } = &args;
     limits.check(inputs)?;
     let read: Vec<PathBuf> = inputs.files.iter().cloned().chain(inputs.link.files()).collect();
     let page = html.as_ref().map(|path| Output::create(path, *force, &read)).transpose()?;
     let depth = if page.is_some() { Depth::Curve } else { Depth::Diagnosis };
-    let report = Report::new(inputs, limits, inputs.read(depth, limits.budget)?);
+    let mut found = inputs.read(depth, limits.budget)?;
+    if !sort.rank(&mut found.forecast.summary.patterns) {
+        crate::output::warn(
+            "the capture has no such figure, so patterns are ranked by time; a trace has it",
+        );
+    }
+    let report = Report::new(inputs, limits, found);
     if let Some(page) = page {
         page.write(&crate::html::report(&report, *top)?)?;
     }

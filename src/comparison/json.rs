@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use sqlhop_capture::compare::{Cause, Change, Run, total};
+use sqlhop_capture::compare::{Cause, Change, Run, Work, total};
 use sqlhop_capture::patterns::{Pattern, Split};
 use sqlhop_capture::record::{Text, seconds};
 
 use super::Compared;
 use super::view::View;
+use crate::report::usage::Usage;
 
 #[derive(Serialize)]
 pub struct Document<'a> {
@@ -16,6 +17,7 @@ pub struct Document<'a> {
     verdict: String,
     cause: Option<&'static str>,
     causes: BTreeMap<String, f64>,
+    server_work: Option<&'static str>,
     slowdown: Option<f64>,
     wait_slowdown: Option<f64>,
     same_work: bool,
@@ -36,6 +38,7 @@ impl<'a> Document<'a> {
             verdict: format!("{} {}", view.headline, view.cause),
             cause: comparison.blame().first().map(|cause| cause.name()),
             causes: Cause::ALL.map(share).into(),
+            server_work: comparison.work().map(Work::name),
             slowdown: comparison.slowdown(),
             wait_slowdown: comparison.wait_slowdown(),
             same_work: comparison.is_same_work(),
@@ -81,6 +84,8 @@ struct Capture<'a> {
     wait_s: f64,
     total_s: f64,
     time: Time,
+    #[serde(flatten)]
+    usage: Usage,
 }
 
 impl<'a> Capture<'a> {
@@ -103,6 +108,7 @@ impl<'a> Capture<'a> {
             wait_s: seconds(totals.wait),
             total_s: seconds(total(totals.split)),
             time: totals.split.into(),
+            usage: totals.usage.into(),
         }
     }
 }
@@ -112,6 +118,7 @@ struct PatternChange<'a> {
     text: &'a str,
     status: &'static str,
     change_s: f64,
+    server_work: Option<&'static str>,
     before: Figures,
     after: Figures,
 }
@@ -122,6 +129,7 @@ impl<'a> PatternChange<'a> {
             text: &change.text,
             status: change.status().unwrap_or("kept"),
             change_s: change.growth() as f64 / 1e9,
+            server_work: change.work().map(Work::name),
             before: Figures::new(&change.before),
             after: Figures::new(&change.after),
         }
@@ -139,6 +147,8 @@ struct Figures {
     rows: u64,
     errors: u64,
     time: Time,
+    #[serde(flatten)]
+    usage: Usage,
 }
 
 impl Figures {
@@ -155,6 +165,7 @@ impl Figures {
             rows: pattern.rows,
             errors: pattern.errors,
             time: pattern.split.into(),
+            usage: pattern.usage.into(),
         }
     }
 }

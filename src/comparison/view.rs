@@ -1,8 +1,8 @@
 //! A comparison in words and formatted figures, which the terminal and the page both lay out.
 
-use sqlhop_capture::compare::{Cause, Change, Comparison, NOISE, Run, total};
+use sqlhop_capture::compare::{Cause, Change, Comparison, NOISE, Run, Work, total};
 use sqlhop_capture::patterns::{MAX_PATTERNS, Pattern, Split, Totals};
-use sqlhop_capture::record::{Nanos, seconds};
+use sqlhop_capture::record::{Nanos, Usage, seconds};
 
 use super::Compared;
 use crate::text::{bytes, clean, count, counted, duration};
@@ -63,11 +63,15 @@ impl View {
         Self {
             servers: servers(comparison),
             headline: headline(comparison, &names),
-            cause: cause(comparison),
+            cause: [cause(comparison)]
+                .into_iter()
+                .chain(work(comparison))
+                .collect::<Vec<_>>()
+                .join(" "),
             warnings: losses.chain(warnings(comparison, &names)).collect(),
             splits: comparison.totals().map(|totals| totals.split),
             causes: Cause::ALL.map(|cause| (cause, signed(comparison.causes.seconds(cause)))),
-            totals: totals(comparison.totals()),
+            totals: totals(comparison),
             patterns: listing(&|_| true),
             appeared: listing(&|change| change.before.count == 0),
             vanished: listing(&|change| change.after.count == 0),
@@ -96,7 +100,7 @@ impl PatternRow {
         };
         Self {
             text: clean(&change.text),
-            status: change.status(),
+            status: change.status().or(change.work().map(work_name)),
             change: signed(change.growth() as f64 / 1e9),
             figures: [figures(&change.before), figures(&change.after)],
             calls: count(change.before.count.max(change.after.count)),
@@ -176,6 +180,37 @@ fn cause(comparison: &Comparison) -> String {
     }
 }
 
+fn work_name(work: Work) -> &'static str {
+    match work {
+        Work::MoreRoundTrips => "more round trips",
+        Work::SameWorkSlower => "the same work, done slower",
+        Work::MoreReads => "more reads: probably another plan",
+    }
+}
+
+/// What the server's own counts say, where both captures have them.
+fn work(comparison: &Comparison) -> Option<String> {
+    let (work, [before, after]) = (comparison.work()?, comparison.totals());
+    let evidence = match work {
+        Work::MoreRoundTrips => {
+            format!("{} became {}", counted(before.calls, "call"), count(after.calls))
+        }
+        Work::MoreReads => {
+            let change = comparison.patterns.iter().find(|change| change.work() == Some(work));
+            let [was, is] =
+                change.and_then(Change::reads_a_call)?.map(|reads| count(reads.round() as u64));
+            format!("{was} pages a call became {is} for {}", crate::text::fit(&change?.text, 60))
+        }
+        Work::SameWorkSlower => match before.usage.cpu.zip(after.usage.cpu) {
+            Some((was, is)) => {
+                format!("no more pages a call, and CPU {} became {}", time(was), time(is))
+            }
+            None => "no more pages a call".into(),
+        },
+    };
+    Some(format!("The server's own figures show {} ({evidence}).", work_name(work)))
+}
+
 fn warnings(comparison: &Comparison, names: &[String; 2]) -> Vec<String> {
     let mut warnings = Vec::new();
     if !comparison.is_same_work() {
@@ -203,6 +238,17 @@ fn warnings(comparison: &Comparison, names: &[String; 2]) -> Vec<String> {
             let requests = counted(run.encrypted, "encrypted request");
             warnings.push(format!("{name} has times only for {requests}, listed as one pattern"));
         }
+        if run.traced {
+            warnings.push(format!(
+                "{name} comes from a trace, which has no byte counts and leaves the network's time in the client's"
+            ));
+        }
+        if let Some(floor) = run.summary.totals.floor.unexplained() {
+            warnings.push(format!(
+                "no request in {name} was answered in under {}; if a tunnel led to the server, that much of each is the network's",
+                time(floor)
+            ));
+        }
         if run.unmeasured > 0 {
             let connections = counted(run.unmeasured, "connection");
             warnings.push(format!(
@@ -219,7 +265,8 @@ fn warnings(comparison: &Comparison, names: &[String; 2]) -> Vec<String> {
     warnings
 }
 
-fn totals([before, after]: [&Totals; 2]) -> Vec<Total> {
+fn totals(comparison: &Comparison) -> Vec<Total> {
+    let [before, after] = comparison.totals();
     type Row = (&'static str, fn(&Totals) -> u64, fn(u64) -> String);
     const PARTS: [&str; 3] = ["client", "network", "server"];
     const ROWS: [Row; 16] = [
@@ -248,5 +295,23 @@ fn totals([before, after]: [&Totals; 2]) -> Vec<Total> {
             cells: [format(was), format(is), growth(was, is)],
         }
     };
-    ROWS.map(row).into()
+    type Figure = (fn(&Usage) -> Option<u64>, fn(u64) -> String);
+    let figures: [Figure; 4] = [
+        (|u| u.cpu, time),
+        (|u| u.logical_reads, count),
+        (|u| u.physical_reads, count),
+        (|u| u.writes, count),
+    ];
+    let usage = crate::report::usage::HEADINGS.into_iter().zip(figures).filter_map(
+        |(label, (figure, format))| {
+            let (was, is) = (figure(&before.usage)?, figure(&after.usage)?);
+            Some(Total { label, is_part: false, cells: [format(was), format(is), growth(was, is)] })
+        },
+    );
+    let has_bytes = !comparison.before.traced && !comparison.after.traced;
+    ROWS.into_iter()
+        .filter(|row| has_bytes || !row.0.starts_with("bytes"))
+        .map(row)
+        .chain(usage)
+        .collect()
 }

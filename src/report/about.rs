@@ -6,7 +6,10 @@ use sqlhop_replay::forecast::{Allowance, Budget, Concurrency};
 
 use super::figures::millis;
 use super::inputs::Read;
+use super::server_side::Statistics;
+use super::trace::Traced;
 use super::{Inputs, Limits, notes};
+use crate::report::usage::Usage;
 use crate::text::duration;
 
 #[derive(Serialize)]
@@ -32,6 +35,10 @@ pub struct About {
     pub thresholds_crossed: Vec<String>,
     /// Why no threshold can be said to hold.
     pub blind_spot: Option<String>,
+    #[serde(flatten)]
+    pub usage: Usage,
+    pub traces: Vec<Traced>,
+    pub server_stats: Option<Statistics>,
     /// What makes these figures less than they seem, each with its remedy.
     pub warnings: Vec<String>,
     /// What the forecast takes for granted and leaves out.
@@ -72,6 +79,9 @@ impl About {
             }),
             thresholds_crossed: limits.crossed(forecast),
             blind_spot: read.blind_spot.clone(),
+            usage: forecast.summary.totals.usage.into(),
+            traces: read.server_side.traces.iter().map(Traced::from).collect(),
+            server_stats: Statistics::of(&read.server_side),
             warnings: notes::warnings(read),
             assumptions: notes::assumptions(read),
         }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use sqlhop_capture::file::Reader;
 use sqlhop_capture::record::{Header, Nanos};
+use sqlhop_capture::server_side::ServerSide;
 use sqlhop_link::units;
 use sqlhop_replay::forecast::{self, Budget, Depth, Forecast, Question, Run};
 use sqlhop_replay::plan::{self, Filter, Threads};
@@ -91,6 +92,9 @@ pub struct Read {
     pub headers: Vec<Header>,
     pub start_unix: u64,
     pub losses: Vec<String>,
+    pub server_side: ServerSide,
+    /// Today's log flush was taken from the server's statistics.
+    pub flush_is_measured: bool,
     /// Why the captures may not show all the traffic.
     pub blind_spot: Option<String>,
 }
@@ -170,9 +174,21 @@ impl Inputs {
         })
     }
 
-    fn answer(&self, question: Question) -> anyhow::Result<Read> {
+    fn answer(&self, mut question: Question) -> anyhow::Result<Read> {
         let mut reader = self.open()?;
-        let mut forecast = forecast::forecast(&mut reader, &question);
+        let mut server_side = ServerSide::default();
+        let records = reader.by_ref().inspect(|record| server_side.note(record));
+        let mut forecast = forecast::forecast(records, &question);
+        // The statistics are whole only at a capture's end, and the forecast needs them at its start.
+        let is_given = question.links.iter().any(|link| link.baseline_commit_latency.is_some());
+        let measured_flush = server_side.log_flush().filter(|_| !is_given);
+        if measured_flush.is_some() {
+            question
+                .links
+                .iter_mut()
+                .for_each(|link| link.baseline_commit_latency = measured_flush);
+            forecast = forecast::forecast(self.open()?, &question);
+        }
         // An empty report would pass for "no slowdown", and pass a threshold in CI.
         if forecast.summary.totals.connections == 0 && !question.plan.filter.is_empty() {
             anyhow::bail!(
@@ -193,6 +209,8 @@ impl Inputs {
                 .or(is_empty.then(|| "there is no request to judge".into())),
             question,
             forecast,
+            server_side,
+            flush_is_measured: measured_flush.is_some(),
             headers: reader.headers().to_vec(),
             start_unix: reader.start_unix(),
             losses: reader.losses().iter().map(ToString::to_string).collect(),

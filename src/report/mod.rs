@@ -8,6 +8,9 @@ pub mod model;
 mod notes;
 pub mod phrases;
 mod sections;
+pub mod server_side;
+pub mod trace;
+pub mod usage;
 mod verdict;
 mod view;
 

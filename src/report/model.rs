@@ -57,7 +57,7 @@ pub struct Report {
     pub actions: u64,
     pub chattiest_actions: Vec<ActionKind>,
     pub knock_on: KnockOn,
-    /// All that were tracked, longest total time first.
+    /// All that were tracked, in the order of `--sort`.
     pub patterns: Vec<Pattern>,
     pub patterns_truncated: bool,
     pub error_messages: Vec<ErrorCount>,
@@ -110,6 +110,8 @@ pub struct Pattern {
     pub rows: u64,
     pub errors: u64,
     pub time: Time,
+    #[serde(flatten)]
+    pub usage: crate::report::usage::Usage,
 }
 
 /// The delay that the proxy was asked for and the one that it gave, each way, on average.
@@ -155,7 +157,7 @@ impl From<patterns::Pattern> for Pattern {
     fn from(pattern: patterns::Pattern) -> Self {
         let [p50_s, p95_s, p99_s] =
             [0.5, 0.95, 0.99].map(|q| seconds(pattern.latencies.quantile(q)));
-        let patterns::Pattern { text, count, total, rows, errors, split, .. } = pattern;
+        let patterns::Pattern { text, count, total, rows, errors, split, usage, .. } = pattern;
         Self {
             text,
             count,
@@ -166,6 +168,7 @@ impl From<patterns::Pattern> for Pattern {
             rows,
             errors,
             time: split.into(),
+            usage: usage.into(),
         }
     }
 }

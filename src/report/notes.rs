@@ -6,6 +6,7 @@ use sqlhop_replay::plan::Threads;
 
 use super::figures::{millis, times};
 use super::inputs::Read;
+use super::trace;
 use crate::text::{self, count, counted, duration};
 
 /// A range wider than this, high over low, comes from more than noise.
@@ -69,6 +70,10 @@ pub fn warnings(read: &Read) -> Vec<String> {
     let mut all = Vec::new();
     let mut warn = |when: bool, text: &dyn Fn() -> String| all.extend(when.then(text));
 
+    let traces = &read.server_side.traces;
+    for warning in traces.iter().flat_map(trace::warnings) {
+        warn(true, &|| warning.clone());
+    }
     for loss in &read.losses {
         warn(true, &|| format!("{}.", loss.trim_end_matches('.')));
     }
@@ -105,7 +110,8 @@ pub fn warnings(read: &Read) -> Vec<String> {
             counted(coverage.undecoded_requests, "exchange")
         )
     });
-    warn(coverage.truncated_requests > 0 || forecast.events.missing_bytes > 0, &|| {
+    let inexact: u64 = traces.iter().map(|trace| trace.inexact_requests).sum();
+    warn(coverage.truncated_requests > inexact || forecast.events.missing_bytes > 0, &|| {
         format!(
             "{} not stored whole, and the packets lacked {}. Statements may be cut short; capture whole packets to see them.",
             counted(coverage.truncated_requests, "request"),
@@ -124,13 +130,25 @@ pub fn warnings(read: &Read) -> Vec<String> {
             counted(coverage.responses_without_request, "response")
         )
     });
-    warn(coverage.midway_connections > 0, &|| {
+    // Nearly all of a trace's are, and its own notes say whether it has logins.
+    warn(coverage.midway_connections > 0 && traces.is_empty(), &|| {
         format!(
             "{} opened before the recording, so that cost is left out.",
             counted(coverage.midway_connections, "connection")
         )
     });
     let asked = read.question.links.last().cloned().unwrap_or_default();
+    if let Some(floor) = totals.floor.unexplained().filter(|_| asked.baseline_rtt.is_none()) {
+        warn(true, &|| {
+            format!(
+                "No request, however small, was answered in under {}, which is far above the measured \
+                 RTT. If the server was reached through a tunnel (SSH, a cloud SQL proxy), that is \
+                 the network's time and not the server's: give --baseline-rtt {:.1}ms.",
+                duration(seconds(floor)),
+                (seconds(floor) * 1e4).floor() / 10.0
+            )
+        });
+    }
     let total_rtt = matches!(asked.rtt, Some(Delay::Total(_)));
     warn(total_rtt && asked.baseline_rtt.is_none() && coverage.unmeasured_connections > 0, &|| {
         format!(
@@ -217,6 +235,7 @@ pub fn assumptions(read: &Read) -> Vec<String> {
     }
     if forecast.summary.totals.commits > 0 {
         all.push(match (forecast.flush_s, asked.baseline_commit_latency) {
+            (Some(flush), _) if read.flush_is_measured => format!("Today's log flush takes {}, by the server's own statistics.", duration(flush)),
             (Some(flush), Some(_)) => format!("Today's log flush takes {} (as given).", duration(flush)),
             (Some(flush), None) => format!("Today's log flush takes about {}, from explicit commits.", duration(flush)),
             (None, _) => "Today's log flush is unknown: no explicit commit shows it. Give --baseline-commit-latency.".into(),
@@ -231,6 +250,11 @@ pub fn assumptions(read: &Read) -> Vec<String> {
     }));
     if let Some(size) = question.packet_size {
         all.push(format!("Packets of {size} bytes change the headers and MARS's window; the work per packet is not modelled."));
+    }
+    for assumption in read.server_side.traces.iter().flat_map(trace::assumptions) {
+        if !all.contains(&assumption) {
+            all.push(assumption);
+        }
     }
     if read.headers.iter().any(|header| header.origin == Origin::Import) {
         all.push("It comes from packets seen at one point, so a slow reader cannot always be told from a slow server.".into());

@@ -5,6 +5,8 @@ use sqlhop_replay::forecast::{Held, KnockOn, Slow, TIMEOUT_S};
 
 use super::figures::millis;
 use super::model::Report;
+use super::server_side::Statistics;
+use crate::report::usage;
 use crate::text::{self, count, counted, duration};
 
 const MARKS: usize = 20;
@@ -254,6 +256,12 @@ pub fn recorded(report: &Report) -> Vec<String> {
             "Span {span}, active {active}. Client {client}, network {network}, server {server}."
         ),
     ];
+    facts.extend(about.server_stats.iter().flat_map(Statistics::sentences));
+    if about.usage.is_known() {
+        let each = usage::HEADINGS.iter().zip(about.usage.cells()).filter(|(_, cell)| cell != "-");
+        let each: Vec<String> = each.map(|(name, cell)| format!("{name} {cell}")).collect();
+        facts.push(format!("By the server's own count: {}.", each.join(", ")));
+    }
     if about.interactive {
         facts.push(
             "The client's time includes the pauses of under a second between actions.".into(),

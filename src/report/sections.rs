@@ -184,4 +184,11 @@ pub fn recorded(page: &mut Page, report: &Report, top: usize) {
         [pattern.text.to_string(), count(pattern.count), total, p50, p95, p99]
     });
     page.table(["Top patterns", ">count", ">total", ">p50", ">p95", ">p99"], rows);
+    let known = report.patterns.iter().take(top).filter(|pattern| pattern.usage.is_known());
+    let rows =
+        known.map(|pattern| [&[pattern.text.to_string()], &pattern.usage.cells()[..]].concat());
+    let right = crate::report::usage::HEADINGS.map(|heading| format!(">{heading}"));
+    let headings =
+        ["What they cost the server"].into_iter().chain(right.iter().map(String::as_str));
+    page.table(headings.collect::<Vec<_>>(), rows);
 }

@@ -178,3 +178,26 @@ fn several_servers_are_found_among_other_traffic_and_port_chooses() {
     let one = try_import(&files, &[49_999]).unwrap();
     assert_eq!((ports(&one), one.summary.requests), (vec![49_999], 203));
 }
+
+#[test]
+fn a_delay_that_tcp_does_not_see_is_taken_for_a_tunnel() {
+    let (packets, folder) = (driver("jdbc_cursor.pcap"), crate::support::folder::Folder::new());
+    // The far path delays each answer, and the tunnel's own end answers the handshake at once.
+    let (mut tunnelled, mut delay, mut asked) = (packets.clone(), 0, false);
+    for packet in &mut tunnelled.list {
+        if !packet.payload().is_empty() {
+            let was_asked = std::mem::replace(&mut asked, packet.is_to_server());
+            delay += if was_asked && !asked { 20_000_000 } else { 0 };
+        }
+        packet.at += delay;
+    }
+    let warns = |packets: &crate::packets::Packets, flags: &str| {
+        folder.write("in.pcap", packets.pcap());
+        folder.ok("import in.pcap --capture a.hop --force");
+        folder.json(&format!("report a.hop{flags}"))["warnings"]
+            .to_string()
+            .contains("--baseline-rtt 20.")
+    };
+    assert!(warns(&tunnelled, ""));
+    assert!(!warns(&packets, "") && !warns(&tunnelled, " --baseline-rtt 20ms"));
+}

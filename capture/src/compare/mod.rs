@@ -3,12 +3,14 @@
 mod cause;
 #[cfg(test)]
 mod tests;
+mod work;
 
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
 pub use self::cause::{Cause, Causes};
+pub use self::work::Work;
 use crate::patterns::{Pattern, Profile, Split, Summary, Totals};
 use crate::record::{Nanos, Record, RequestKind, Text};
 
@@ -27,6 +29,8 @@ pub struct Run {
     pub encrypted: u64,
     /// Connections with no measure of the round trip to the server, which then counts as its work.
     pub unmeasured: u64,
+    /// It comes from a trace.
+    pub traced: bool,
 }
 
 impl FromIterator<Record> for Run {
@@ -35,6 +39,7 @@ impl FromIterator<Record> for Run {
         for record in records {
             profile.add(&record);
             match record {
+                Record::Opened(opened) if opened.traced.is_some() => run.traced = true,
                 Record::Opened(opened) => {
                     run.unmeasured += u64::from(opened.path.server_rtt.is_none())
                 }
@@ -145,6 +150,19 @@ impl Comparison {
         ratio.map_or(Vec::new(), |ratio| self.causes.chief(ratio > 1.0))
     }
 
+    /// Why the server took longer, if it did and both captures have its counts of reads.
+    pub fn work(&self) -> Option<Work> {
+        let [before, after] = self.totals();
+        before.usage.logical_reads.and(after.usage.logical_reads)?;
+        let add = |sum: [f64; 3], more: [f64; 3]| std::array::from_fn(|i| sum[i] + more[i]);
+        let mut shares = self.patterns.iter().filter_map(Change::work_shares).fold([0.0; 3], add);
+        // Statements that replace others are more round trips only if there are more in all.
+        if after.calls <= before.calls || !differ(before.calls, after.calls) {
+            shares[0] = shares[0].min(0.0);
+        }
+        work::chief(shares, before.split.server as f64)
+    }
+
     pub fn patterns_truncated(&self) -> bool {
         self.before.summary.patterns_truncated || self.after.summary.patterns_truncated
     }
@@ -163,6 +181,8 @@ impl Comparison {
             ("rows affected", before.rows_affected, after.rows_affected),
         ]
         .into_iter()
+        // A trace has one count for rows of both kinds, if it has any.
+        .take(if self.before.traced == self.after.traced { 4 } else { 2 })
         .filter(|(_, before, after)| differ(*before, *after))
         .map(|(what, before, after)| Mismatch { what, before, after })
         .collect();

@@ -1,14 +1,16 @@
 //! Where a capture's time went: totals, and the same by statement pattern.
 
+mod floor;
 mod latency;
 mod split;
 mod table;
 
+pub use floor::Floor;
 pub use latency::Latencies;
 pub use split::{IDLE, Split, Splitter, reading_time};
 pub use table::{MAX_PATTERNS, MAX_TEXT, Pattern, shortened};
 
-use crate::record::{Exchange, Login, Nanos, Record};
+use crate::record::{Exchange, Login, Nanos, Record, Usage};
 use table::Table;
 
 /// Sums over a capture, or over the part of it that was chosen.
@@ -36,6 +38,9 @@ pub struct Totals {
     pub split: Split,
     /// The real path's round trip and the link's, averaged over exchanges.
     pub mean_rtt: Nanos,
+    /// As far as a trace gives it.
+    pub usage: Usage,
+    pub floor: Floor,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -88,6 +93,7 @@ impl Profile {
             return;
         }
         let time = login.end.saturating_sub(opened_at);
+        self.totals.floor.add_login(login);
         add(&mut self.totals.errors, login.errors.into());
         add(&mut self.totals.login, time);
         self.ran(login.end.saturating_sub(time), login.end, split);
@@ -106,6 +112,8 @@ impl Profile {
         add(&mut totals.possible_commits, exchange.possible_commits.into());
         add(&mut totals.request_bytes, exchange.request.bytes);
         add(&mut totals.response_bytes, exchange.response.bytes);
+        totals.usage += exchange.usage();
+        totals.floor.add(exchange, split.server);
         self.exchanges += 1;
         self.rtt_sum += u128::from(rtt);
         self.table.add(exchange, split);

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use super::{Latencies, Split, add};
-use crate::record::{CallKind, Exchange, Nanos, Text};
+use crate::record::{CallKind, Exchange, Nanos, Text, Usage};
 
 /// At this many patterns the lighter half is dropped.
 pub const MAX_PATTERNS: usize = 8192;
@@ -30,6 +30,7 @@ pub struct Pattern {
     pub rows_affected: u64,
     pub errors: u64,
     pub split: Split,
+    pub usage: Usage,
 }
 
 #[derive(Default)]
@@ -60,6 +61,7 @@ impl Table {
             add(&mut pattern.rows, call.rows);
             add(&mut pattern.rows_affected, call.rows_affected);
             add(&mut pattern.errors, call.errors.into());
+            call.usage.iter().for_each(|usage| pattern.usage += **usage);
             pattern.split += Split {
                 client: share(split.client),
                 network: share(split.network),

@@ -23,9 +23,9 @@ pub fn write(mut out: impl Write, rows: impl Iterator<Item = Row>) -> io::Result
             // Writing to a string cannot fail.
             let _ = match value(&row) {
                 Value::Text(text) => cell.write_str(&inert(text)),
-                Value::Integer(None) => Ok(()),
+                Value::Integer(None) | Value::Seconds(None) => Ok(()),
                 Value::Integer(Some(n)) => write!(cell, "{n}"),
-                Value::Seconds(seconds) => write!(cell, "{seconds:.9}"),
+                Value::Seconds(Some(seconds)) => write!(cell, "{seconds:.9}"),
                 Value::Flag(flag) => write!(cell, "{flag}"),
                 Value::Time(time) => write!(cell, "{time:.6}"),
             };

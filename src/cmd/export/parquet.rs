@@ -81,10 +81,11 @@ struct Cells {
 impl Cells {
     /// Gives the bytes of text that this added.
     fn push(&mut self, value: Value<'_>) -> usize {
-        let is_null = matches!(value, Value::Text("") | Value::Integer(None));
+        let is_null =
+            matches!(value, Value::Text("") | Value::Integer(None) | Value::Seconds(None));
         self.levels.push(i16::from(!is_null));
         match value {
-            Value::Text("") | Value::Integer(None) => {}
+            Value::Text("") | Value::Integer(None) | Value::Seconds(None) => {}
             // Most text repeats the row before, and can share its bytes.
             Value::Text(text) => match self.texts.last() {
                 Some(last) if last.data() == text.as_bytes() => self.texts.push(last.clone()),
@@ -94,7 +95,7 @@ impl Cells {
                 }
             },
             Value::Integer(Some(n)) => self.integers.push(n),
-            Value::Seconds(seconds) => self.doubles.push(seconds),
+            Value::Seconds(Some(seconds)) => self.doubles.push(seconds),
             Value::Flag(flag) => self.flags.push(flag),
             Value::Time(time) => self.integers.push(time.as_microsecond()),
         }

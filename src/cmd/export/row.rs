@@ -14,7 +14,7 @@ pub enum Value<'a> {
     /// Empty is null.
     Text(&'a str),
     Integer(Option<i64>),
-    Seconds(f64),
+    Seconds(Option<f64>),
     Flag(bool),
     Time(Timestamp),
 }
@@ -56,6 +56,10 @@ pub const COLUMNS: &[Column] = &[
     ("client_address", |r| Value::Text(&r.connection.client)),
     ("server_address", |r| Value::Text(&r.connection.server)),
     ("mark", |r| Value::Text(&r.mark)),
+    ("cpu_s", |r| Value::Seconds(r.exchange.usage().cpu.map(seconds))),
+    ("logical_reads", |r| Value::Integer(r.exchange.usage().logical_reads.map(clamp))),
+    ("physical_reads", |r| Value::Integer(r.exchange.usage().physical_reads.map(clamp))),
+    ("writes", |r| Value::Integer(r.exchange.usage().writes.map(clamp))),
 ];
 
 fn clamp(n: u64) -> i64 {
@@ -67,7 +71,7 @@ fn integer(n: impl Into<u64>) -> Value<'static> {
 }
 
 fn time(nanos: Nanos) -> Value<'static> {
-    Value::Seconds(seconds(nanos))
+    Value::Seconds(Some(seconds(nanos)))
 }
 
 #[derive(Clone, Default)]

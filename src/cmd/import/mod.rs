@@ -1,6 +1,5 @@
 //! `sqlhop import`.
 
-mod trace;
 mod wording;
 
 use std::fs::File;

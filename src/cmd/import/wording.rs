@@ -120,5 +120,5 @@ pub fn trace_warnings(trace: &Trace) -> Vec<String> {
     });
     let truncated = (trace.cut_short && trace.lost_events == 0)
         .then(|| "the trace ends early, so its last requests are missing".into());
-    lost.into_iter().chain(truncated).chain(super::trace::warnings(trace)).collect()
+    lost.into_iter().chain(truncated).chain(crate::report::trace::warnings(trace)).collect()
 }

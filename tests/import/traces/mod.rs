@@ -3,6 +3,7 @@
 mod imperfect;
 mod like_the_wire;
 mod samples;
+mod server_side;
 mod sessions;
 mod write;
 
