@@ -17,7 +17,11 @@ use sqlhop_replay::forecast::{self, Depth, Question};
 /// A name, connections, whether they overlap, and the statement of the `n`th exchange.
 type Shape = (&'static str, u64, bool, fn(u64) -> u64);
 
-const SHAPES: [Shape; 4] = [
+/// Its transactions are four requests long, and each locks one of a hundred rows.
+const LOCKING: &str = "32 workers, locks and a pool";
+
+const SHAPES: [Shape; 5] = [
+    (LOCKING, 32, true, |n| n / 32 % 4),
     ("one loop", 1, false, |_| 0),
     ("32 workers, 200 statements", 32, true, |n| {
         n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40 & 0xFFFF
@@ -31,7 +35,7 @@ fn each_shape(
     c: &mut Criterion,
     group: &str,
     exchanges: u64,
-    run: fn(&Path) -> (Duration, Option<u64>),
+    run: fn(&Path, Option<u32>) -> (Duration, Option<u64>),
 ) {
     let exchanges =
         std::env::var("SQLHOP_BENCH_EXCHANGES").map_or(exchanges, |n| n.parse().unwrap());
@@ -47,7 +51,8 @@ fn each_shape(
         let mut peak = None;
         group.bench_function(shape.0, |b| {
             b.iter_custom(|runs| {
-                let runs = (0..runs).map(|_| run(&capture.path().join("a.hop")));
+                let pool = (shape.0 == LOCKING).then_some(16);
+                let runs = (0..runs).map(|_| run(&capture.path().join("a.hop"), pool));
                 runs.inspect(|run| peak = peak.max(run.1)).map(|run| run.0).sum()
             });
         });
@@ -56,10 +61,11 @@ fn each_shape(
 }
 
 fn forecast(c: &mut Criterion) {
-    each_shape(c, "forecast", 500_000, |path| {
+    each_shape(c, "forecast", 500_000, |path, pool| {
         let link = AskedLink { rtt: Some(Delay::Added(12_000_000)), ..AskedLink::default() };
-        let question =
+        let mut question =
             Question { links: vec![link], depth: Depth::Diagnosis, ..Question::default() };
+        question.plan.pool_sizes.extend(pool.map(|size| (None, size)));
         let started = Instant::now();
         let mut reader = Reader::open(&[path.into()]).unwrap().without_requests();
         assert_eq!(forecast::forecast(&mut reader, &question).runs.len(), 1);
@@ -68,7 +74,7 @@ fn forecast(c: &mut Criterion) {
 }
 
 fn command(c: &mut Criterion) {
-    each_shape(c, "command", 10_000_000, |path| report(path).unwrap());
+    each_shape(c, "command", 10_000_000, |path, pool| report(path, pool).unwrap());
 }
 
 criterion_group! {
@@ -80,7 +86,7 @@ criterion_main!(benches);
 
 fn write(
     path: &Path,
-    (_, connections, overlap, statement): Shape,
+    (name, connections, overlap, statement): Shape,
     exchanges: u64,
 ) -> anyhow::Result<()> {
     let mut writer = Writer::create(&Options { path: path.into(), ..Options::default() })?;
@@ -97,6 +103,7 @@ fn write(
         Text::from(format!("UPDATE dbo.Ledger_{n} SET amount = @P1, note = @P2 WHERE id = @P3"))
     };
     let common: Vec<Text> = (0..200).map(text).collect();
+    let table = Text::from("Ledger");
     let length = if overlap { 200_000 * (connections - 1) + 50_000 } else { 150_000 };
     for n in 0..exchanges {
         let noise = n.wrapping_mul(0xBF58_476D_1CE4_E5B9);
@@ -112,7 +119,11 @@ fn write(
             n @ ..0x1_0000 => common[n as usize % common.len()].clone(),
             n => text(n),
         };
+        let (place, row) = (seq % 4, (seq / 4 * connections + conn.0) % 100);
+        let lock = Lock { kind: LockKind::Write, name: table.clone(), key: 1 + row };
+        let (begun, ends) = (name == LOCKING && place > 0, name != LOCKING || place == 3);
         let call = Call {
+            locks: (name == LOCKING && place == 1).then_some(lock).into_iter().collect(),
             kind: CallKind::Execute,
             access: Access::Write,
             pattern,
@@ -139,7 +150,9 @@ fn write(
             server: edge,
             request: Flow { bytes: 128, packets: 1 },
             response: Flow { bytes: 40, packets: 1 },
-            commits: 1,
+            commits: ends.into(),
+            in_transaction: begun,
+            in_transaction_after: !ends,
             rows_affected: 1,
             calls: [call].into(),
             ..Exchange::default()
@@ -150,11 +163,11 @@ fn write(
 }
 
 /// The time, and on Linux the peak of resident memory in KiB.
-fn report(path: &Path) -> anyhow::Result<(Duration, Option<u64>)> {
+fn report(path: &Path, pool: Option<u32>) -> anyhow::Result<(Duration, Option<u64>)> {
     let started = Instant::now();
     let mut command = Command::new(env!("CARGO_BIN_EXE_sqlhop"));
-    let mut child =
-        command.arg("report").arg(path).args(["--rtt", "12ms"]).stdout(Stdio::null()).spawn()?;
+    command.arg("report").arg(path).args(pool.map(|size| format!("--pool-size={size}")));
+    let mut child = command.args(["--rtt", "12ms"]).stdout(Stdio::null()).spawn()?;
     let mut peak = None;
     loop {
         let status =

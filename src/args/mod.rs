@@ -2,6 +2,8 @@
 
 mod link;
 mod server;
+mod workload;
 
 pub use link::LinkArgs;
 pub use server::ServerArgs;
+pub use workload::WorkloadArgs;

@@ -38,7 +38,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { inputs, limits, top, sort, html, force } = &args;
     limits.check(inputs)?;
-    let read: Vec<PathBuf> = inputs.files.iter().cloned().chain(inputs.link.files()).collect();
+    let read: Vec<PathBuf> = inputs.paths().collect();
     let page = html.as_ref().map(|path| Output::create(path, *force, &read)).transpose()?;
     let depth = if page.is_some() { Depth::Curve } else { Depth::Diagnosis };
     let mut found = inputs.read(depth, limits.budget)?;

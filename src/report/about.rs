@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 use sqlhop_capture::record::seconds;
-use sqlhop_replay::forecast::{Allowance, Budget, Concurrency};
+use sqlhop_replay::forecast::{Allowance, Budget, Calibration, Concurrency};
 
 use super::figures::millis;
 use super::inputs::Read;
 use super::server_side::Statistics;
 use super::trace::Traced;
-use super::{Inputs, Limits, notes};
+use super::{Inputs, Limits, calibration, notes, queueing};
 use crate::report::usage::Usage;
 use crate::text::duration;
 
@@ -31,6 +31,15 @@ pub struct About {
     /// `concurrency`, in words.
     #[serde(skip)]
     pub who_waits: Vec<String>,
+    pub calibration: Option<Calibration>,
+    /// What must be read before the figures, and straight after them.
+    #[serde(skip)]
+    pub before: Vec<String>,
+    #[serde(skip)]
+    pub after: Vec<String>,
+    /// Each application's model is to be shown.
+    #[serde(skip)]
+    pub explain: bool,
     pub budget: Option<BudgetAnswer>,
     pub thresholds_crossed: Vec<String>,
     /// Why no threshold can be said to hold.
@@ -63,7 +72,15 @@ impl About {
         };
         let stand_in = forecast.coverage.servers.iter().any(|server| server.contains("stand-in"));
         let started = jiff::Timestamp::from_nanosecond(read.start_unix.into()).ok();
+        let tested = |trusted: bool| {
+            let found = forecast.calibration.iter().filter(move |found| found.trusted == trusted);
+            found.map(calibration::sentence)
+        };
         Self {
+            calibration: forecast.calibration.clone(),
+            before: tested(false).chain(queueing::alarms(forecast)).collect(),
+            after: queueing::questions(forecast).into_iter().chain(tested(true)).collect(),
+            explain: inputs.workload.explain,
             files: inputs.files.iter().map(|file| file.display().to_string()).collect(),
             name: if stand_in { format!("{name} (stand-in)") } else { name },
             started: started.filter(|_| read.start_unix > 0).map(|time| format!("{time:.0}")),

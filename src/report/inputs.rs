@@ -1,18 +1,18 @@
 //! The flags that `report` and `replay` share, and the forecast that they ask for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use sqlhop_capture::file::Reader;
 use sqlhop_capture::record::{Header, Nanos};
 use sqlhop_capture::server_side::ServerSide;
 use sqlhop_link::units;
-use sqlhop_replay::forecast::{self, Budget, Depth, Forecast, Question, Run};
-use sqlhop_replay::plan::{self, Filter, Threads};
+use sqlhop_replay::forecast::{self, Budget, Calibration, Depth, Forecast, Question, Run};
+use sqlhop_replay::plan::{self, Filter};
 
-use crate::args::LinkArgs;
+use crate::args::{LinkArgs, WorkloadArgs};
 use crate::{exit, input};
 
-const MAX_THREADS: u32 = 10_000;
 /// A speed or a scale outside this factor of 1 is a slip.
 const MAX_FACTOR: f64 = 1e6;
 
@@ -41,10 +41,8 @@ pub struct Inputs {
     #[arg(long, help_heading = "What if", value_name = "BYTES", value_parser = units::packet_size)]
     pub packet_size: Option<u32>,
 
-    /// Who waits for whom, in place of the inference: serial, a number of threads,
-    /// per-connection, or arrivals for independent users
-    #[arg(long, help_heading = "What if", value_name = "HOW", value_parser = threads)]
-    threads: Option<Threads>,
+    #[command(flatten)]
+    pub workload: WorkloadArgs,
 
     /// Only this application. Each filter may be repeated, ignores case and takes *
     #[arg(long, visible_alias = "app", help_heading = "Filters", value_name = "NAME")]
@@ -131,19 +129,20 @@ impl Inputs {
             from,
             to,
         };
-        Ok(plan::Options {
-            threads: self.threads.unwrap_or_default(),
-            filter,
-            ..self.rewrite.clone()
-        })
+        Ok(self.workload.apply(plan::Options { filter, ..self.rewrite.clone() }))
+    }
+
+    /// Every file that it reads, which no output may replace.
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.files.iter().chain(&self.workload.calibrate).cloned().chain(self.link.files())
     }
 
     /// What live replay should measure, for each link.
     pub fn forecast(&self) -> anyhow::Result<Vec<Run>> {
-        if self.server_speed.or(self.client_speed).is_some() {
+        if self.server_speed.or(self.client_speed).or(self.workload.load).is_some() {
             return Err(exit::usage(
-                "--server-speed and --client-speed can only be simulated; leave out --server, or \
-                 shorten the client's pauses with --pause-scale",
+                "--server-speed, --client-speed and --load can only be simulated; leave out --server, \
+                 or shorten the client's pauses with --pause-scale",
             ));
         }
         let question =
@@ -155,7 +154,8 @@ impl Inputs {
     pub fn asks_a_change(&self) -> anyhow::Result<bool> {
         let link =
             self.link.list()?.iter().any(|link| !link.is_empty() || link.server_speed.is_some());
-        Ok(link || self.server_speed.or(self.client_speed).is_some() || self.packet_size.is_some())
+        let factor = self.server_speed.or(self.client_speed).or(self.workload.load);
+        Ok(link || factor.is_some() || self.packet_size.is_some())
     }
 
     pub fn read(&self, depth: Depth, budget: Option<Budget>) -> anyhow::Result<Read> {
@@ -169,6 +169,7 @@ impl Inputs {
             server_speed: self.server_speed,
             client_speed: self.client_speed,
             packet_size: self.packet_size,
+            load: self.workload.load,
             depth,
             ..Question::default()
         })
@@ -176,6 +177,9 @@ impl Inputs {
 
     fn answer(&self, mut question: Question) -> anyhow::Result<Read> {
         let mut reader = self.open()?;
+        if let Some(second) = &self.workload.calibrate {
+            question.calibration = Some(self.calibrate(second, &question)?);
+        }
         let mut server_side = ServerSide::default();
         let records = reader.by_ref().inspect(|record| server_side.note(record));
         let mut forecast = forecast::forecast(records, &question);
@@ -194,6 +198,12 @@ impl Inputs {
             anyhow::bail!(
                 "the filters leave nothing; `sqlhop report` without them lists the applications and marks"
             );
+        }
+        if let Some(name) = forecast.unmatched_pools.first() {
+            return Err(exit::usage(format!(
+                "a pool size is given for {name}, and no application has that name; `sqlhop report` \
+                 without it lists them"
+            )));
         }
         if forecast.wants_refining() {
             forecast.refine(self.open()?, &question);
@@ -217,6 +227,14 @@ impl Inputs {
         })
     }
 
+    fn calibrate(&self, second: &Path, question: &Question) -> anyhow::Result<Calibration> {
+        let mut reader = input::open(&[second.into()])?.without_requests();
+        let first = || self.open().into_iter().flatten();
+        let found = forecast::calibrate(first, Some(&mut reader), question);
+        input::warn(&reader);
+        found.with_context(|| format!("cannot calibrate with {}", second.display()))
+    }
+
     fn open(&self) -> anyhow::Result<Reader> {
         Ok(input::open(&self.files)?.without_requests())
     }
@@ -226,21 +244,6 @@ fn speed(text: &str) -> Result<f64, String> {
     match units::factor(text).map_err(|error| error.to_string())? {
         factor if (1.0 / MAX_FACTOR..=MAX_FACTOR).contains(&factor) => Ok(factor),
         _ => Err("give a factor such as 0.5 or 2".into()),
-    }
-}
-
-fn threads(text: &str) -> Result<Threads, String> {
-    match text.trim().to_lowercase().as_str() {
-        "auto" => Ok(Threads::Infer),
-        "serial" => Ok(Threads::Count(1)),
-        "per-connection" | "parallel" => Ok(Threads::PerConnection),
-        "arrivals" => Ok(Threads::Arrivals),
-        other => match other.parse() {
-            Ok(count @ 1..=MAX_THREADS) => Ok(Threads::Count(count)),
-            _ => Err(format!(
-                "give auto, serial, per-connection, arrivals, or a number up to {MAX_THREADS}"
-            )),
-        },
     }
 }
 

@@ -1,12 +1,15 @@
 //! What `report` and `replay` say: one model, with text and JSON as views of it.
 
 mod about;
+mod calibration;
+mod explain;
 pub mod figures;
 mod inputs;
 mod limits;
 pub mod model;
 mod notes;
 pub mod phrases;
+pub mod queueing;
 mod sections;
 pub mod server_side;
 pub mod trace;

@@ -83,6 +83,8 @@ pub struct Replay {
     pub runs: Vec<Run>,
     /// With `--batch` or `--commit-every`, the same runs without them.
     pub unbatched_runs: Option<Vec<Run>>,
+    /// Over the last link.
+    pub applications: Vec<Application>,
 }
 
 #[derive(Serialize)]
@@ -188,7 +190,7 @@ impl Replay {
         if plan.commit_every > 1 {
             about.name += &format!(", committing every {},", plan.commit_every);
         }
-        let Forecast { summary, round_trips, runs, .. } = read.forecast;
+        let Forecast { summary, round_trips, runs, applications, .. } = read.forecast;
         Self {
             schema: SCHEMA,
             about,
@@ -196,6 +198,7 @@ impl Replay {
             round_trips,
             runs,
             unbatched_runs,
+            applications,
         }
     }
 }

@@ -6,7 +6,7 @@ use sqlhop_replay::plan::Threads;
 
 use super::figures::{millis, times};
 use super::inputs::Read;
-use super::trace;
+use super::{calibration, queueing, trace};
 use crate::text::{self, count, counted, duration};
 
 /// A range wider than this, high over low, comes from more than noise.
@@ -85,9 +85,14 @@ pub fn warnings(read: &Read) -> Vec<String> {
     warn(forecast.concurrency.unsure_steps > 0 && widest > WIDE, &|| {
         format!(
             "The wire does not settle who waits for whom, so the range is {} wide. If you know, say \
-             it with --threads serial, a number, per-connection or arrivals.",
+             it with --threads; or record the same work under a few ms and give --calibrate.",
             times(widest)
         )
+    });
+    warn(read.question.load.is_some() && forecast.concurrency.on_demand == 0, &|| {
+        "--load changes nothing here: it brings users and arrivals sooner, and none were found. If \
+         the work does arrive by itself, give --threads arrivals."
+            .into()
     });
     warn(coverage.times_only_connections > 0, &|| {
         let clients: Vec<&str> =
@@ -259,6 +264,8 @@ pub fn assumptions(read: &Read) -> Vec<String> {
     if read.headers.iter().any(|header| header.origin == Origin::Import) {
         all.push("It comes from packets seen at one point, so a slow reader cannot always be told from a slow server.".into());
     }
-    all.push("Left out: lock waits that grow, packet loss, and a different query plan.".into());
+    all.extend(queueing::assumptions(forecast, question.load));
+    all.extend(forecast.calibration.as_ref().and_then(calibration::assumption));
+    all.push("Left out: packet loss, and a different query plan.".into());
     all
 }

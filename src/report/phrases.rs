@@ -218,7 +218,18 @@ pub fn knock_on(effects: &KnockOn) -> Vec<(String, Vec<String>)> {
         )
     };
     let slow = effects.timeout_patterns.iter().map(slow).collect();
-    transactions.into_iter().chain([(connections, Vec::new()), (timeouts, slow)]).collect()
+    let deadlocks = (effects.deadlocks > 0).then(|| {
+        let times = counted(effects.deadlocks, "time");
+        (
+            format!("Two transactions would deadlock {times}. The forecast lets both through."),
+            Vec::new(),
+        )
+    });
+    transactions
+        .into_iter()
+        .chain([(connections, Vec::new()), (timeouts, slow)])
+        .chain(deadlocks)
+        .collect()
 }
 
 pub fn recorded_heading(report: &Report) -> String {

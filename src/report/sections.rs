@@ -4,7 +4,7 @@ use sqlhop_replay::advice::{Fix, Loop, LoopKind};
 
 use super::figures::signed;
 use super::model::Report;
-use super::phrases;
+use super::{phrases, queueing};
 use crate::page::Page;
 use crate::text::{self, count, counted, duration};
 
@@ -164,6 +164,16 @@ fn one_loop(page: &mut Page, each: &Loop) {
 pub fn knock_on(page: &mut Page, report: &Report) {
     page.gap();
     page.line(0, "Knock-on effects");
+    for application in report.applications.iter().map(|each| &each.application) {
+        let (limits, name) = (queueing::limits(application), &application.name);
+        let lead = match report.applications.len() {
+            1 => String::new(),
+            _ => format!("{}: ", text::fit(phrases::application_name(name), 40)),
+        };
+        if !limits.is_empty() {
+            page.paragraph("  ", &(lead + &limits.join(" ")));
+        }
+    }
     for (effect, details) in phrases::knock_on(&report.knock_on) {
         page.paragraph("  ", &effect);
         details.iter().take(LISTED).for_each(|detail| page.line(4, detail));

@@ -38,8 +38,13 @@ pub fn answer(about: &About, run: &Run) -> Vec<String> {
     }
 }
 
+/// The answer for the link that is diagnosed, with what must be read beside it.
+pub fn opening(about: &About, focus: &Run) -> Vec<String> {
+    [&about.before[..], &answer(about, focus), &about.after].concat()
+}
+
 pub fn headline(about: &About, forecast: &Forecast) -> Vec<String> {
-    let mut lines = answer(about, &forecast.focus);
+    let mut lines = opening(about, &forecast.focus);
     if forecast.round_trips == 0 {
         return lines;
     }

@@ -5,8 +5,7 @@ use sqlhop_replay::forecast::Run;
 use super::about::About;
 use super::figures::{added, link_name, millis, range, signed, times};
 use super::model::{Replay, Report};
-use super::sections;
-use super::verdict;
+use super::{explain, sections, verdict};
 use crate::page::Page;
 use crate::text::{counted, duration};
 
@@ -29,13 +28,16 @@ pub fn render(report: &Report, top: usize) -> String {
     if report.round_trips > 0 {
         basis(&mut page, &report.about);
     }
+    if report.about.explain {
+        explain::models(&mut page, report.applications.iter().map(|each| &each.application));
+    }
     page.finish()
 }
 
 pub fn render_replay(replay: &Replay) -> String {
     let (mut page, about) = (Page::default(), &replay.about);
     if let Some(last) = replay.runs.last() {
-        verdict::answer(about, last).iter().for_each(|line| page.paragraph("", line));
+        verdict::opening(about, last).iter().for_each(|line| page.paragraph("", line));
     }
     if let Some(runs) = &replay.unbatched_runs {
         let each =
@@ -53,6 +55,9 @@ pub fn render_replay(replay: &Replay) -> String {
     warnings(&mut page, about);
     runs(&mut page, about, &replay.runs);
     basis(&mut page, about);
+    if about.explain {
+        explain::models(&mut page, replay.applications.iter());
+    }
     page.finish()
 }
 

@@ -1,6 +1,7 @@
 //! `sqlhop report` and simulated `sqlhop replay`, as a user runs them.
 
 mod command;
+mod crowds;
 mod real_traffic;
 #[path = "../support/mod.rs"]
 mod support;

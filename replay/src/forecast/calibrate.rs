@@ -52,7 +52,7 @@ struct Sample {
 /// the first that were recorded under longer links serve.
 pub fn calibrate<I: Iterator<Item = Record>>(
     first: impl Fn() -> I,
-    second: Option<I>,
+    second: Option<impl Iterator<Item = Record>>,
     question: &Question,
 ) -> Result<Calibration, CalibrationError> {
     let as_recorded =

@@ -36,8 +36,7 @@ pub fn run(args: &Args, inputs: &Inputs) -> anyhow::Result<ExitCode> {
     }
     if let Some(path) = &args.capture {
         // Now, and not after `--before-each` has run.
-        let given =
-            inputs.files.iter().chain(&args.before_each).cloned().chain(inputs.link.files());
+        let given = inputs.paths().chain(args.before_each.clone());
         output::refuse_input(path, &given.collect::<Vec<_>>())?;
         if path.is_file() && !args.force {
             bail!("{} exists; choose another name, or add --force", path.display());

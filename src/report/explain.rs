@@ -1,0 +1,115 @@
+//! `--explain`: each application's model, the evidence for it, and the flags that overrule it.
+
+use sqlhop_capture::record::Text;
+use sqlhop_replay::forecast::Application;
+use sqlhop_replay::workload::{Model, PoolSize, Source};
+
+use super::phrases::application_name;
+use crate::page::Page;
+use crate::text::{self, counted, duration};
+
+pub fn models<'a>(page: &mut Page, applications: impl Iterator<Item = &'a Application>) {
+    for application in applications {
+        let model = &application.model;
+        page.gap();
+        page.line(0, &format!("Model of {}", text::fit(application_name(&application.name), 80)));
+        for found in &model.sources {
+            let steps = counted(found.steps, "request");
+            page.paragraph("  Work:       ", &format!("{} ({steps}).", source(found.source)));
+            for evidence in &found.evidence {
+                page.paragraph("    because   ", evidence);
+            }
+            page.paragraph(
+                "    runner-up ",
+                &match found.runner_up {
+                    Some(other) => {
+                        format!("{}, which the range covers{}", source(other), flag(other))
+                    }
+                    None => "none fits".into(),
+                },
+            );
+        }
+        page.paragraph("    overrule  ", "--threads serial, N, per-connection or arrivals");
+        page.paragraph("  Pool:       ", &format!("{} --pool-size sets it.", pool(model)));
+        page.paragraph("  Locks:      ", &locks(model));
+        page.paragraph("  Processors: ", &format!("{} --server-cores sets them.", cores(model)));
+    }
+}
+
+pub fn source(source: Source) -> String {
+    match source {
+        Source::Workers(1) | Source::Queue(1) => "one thread".into(),
+        Source::Workers(n) => format!("{n} workers, each with its own share"),
+        Source::Queue(n) => format!("{n} workers on one queue"),
+        Source::Pipeline(n) => format!("a pipeline of {n} workers"),
+        Source::Users(n) => format!("{} thinking between pages", counted(n.into(), "user")),
+        Source::Arrivals => "arrivals, which come whatever the server does".into(),
+        Source::Timer => "a timer, which nothing waits for".into(),
+    }
+}
+
+fn flag(source: Source) -> String {
+    match source {
+        Source::Workers(1) | Source::Queue(1) => "; --threads serial takes it".into(),
+        Source::Workers(_) | Source::Users(_) => "; --threads per-connection takes it".into(),
+        Source::Arrivals => "; --threads arrivals takes it".into(),
+        Source::Queue(_) | Source::Pipeline(_) | Source::Timer => {
+            "; --calibrate can tell which".into()
+        }
+    }
+}
+
+fn pool(model: &Model) -> String {
+    match model.pool {
+        PoolSize::None => "None limits this work.".into(),
+        PoolSize::Given(size) => format!("{size}, as given."),
+        PoolSize::Plateau(size) => format!(
+            "{size}, because {} began just as one of {size} ended.",
+            counted(model.checkouts_queued, "checkout")
+        ),
+        PoolSize::Prefilled(size) => {
+            format!("{size}, because that many were opened ahead of need.")
+        }
+        PoolSize::Unknown(size) => {
+            format!("Unknown, so it grows as needed. The range's high end stops it at {size}.")
+        }
+    }
+}
+
+fn locks(model: &Model) -> String {
+    let list = |names: &[Text]| {
+        names.iter().map(|name| text::fit(name, 40)).collect::<Vec<_>>().join(", ")
+    };
+    let mut sentences = Vec::new();
+    if !model.locks.is_empty() {
+        sentences.push(format!(
+            "Transactions meet on {}. They waited {} for that in the recording, which is taken out \
+             first.",
+            list(&model.locks),
+            duration(model.recorded_lock_wait_s)
+        ));
+    }
+    if !model.hidden_locks.is_empty() {
+        sentences.push(format!("They may meet on {}.", list(&model.hidden_locks)));
+    }
+    if sentences.is_empty() {
+        return "No two transactions were seen to want the same row or application lock.".into();
+    }
+    sentences.push(format!(
+        "Reads {} for them ({}); --reads sets that.",
+        if model.reads_blocked { "wait" } else { "do not wait" },
+        if model.reads_blocked_known { "seen or given" } else { "assumed" }
+    ));
+    sentences.join(" ")
+}
+
+fn cores(model: &Model) -> String {
+    match model.server_cores {
+        Some(cores) => format!(
+            "{}. Requests queued {} for them in the recording, which is taken out first.",
+            counted(cores.into(), "core"),
+            duration(model.recorded_cpu_wait_s)
+        ),
+        None => "Responses do not slow with the requests in flight, so none queues.".into(),
+    }
+}

@@ -1,0 +1,141 @@
+//! Sentences on what an application queues for: its pool and its locks. They hold users' text as
+//! it came.
+
+use sqlhop_replay::forecast::{Application, Bottleneck, Forecast, Resource, TIMEOUT_S};
+use sqlhop_replay::workload::PoolSize;
+
+use super::figures::{link_name, millis, times};
+use super::phrases::application_name;
+use crate::text::{self, count, counted, duration};
+
+/// A headline has room for this many applications, and for this much of a name.
+const NAMED: usize = 3;
+const NAME: usize = 40;
+
+/// What must be read before any figure: the applications that cannot keep up.
+pub fn alarms(forecast: &Forecast) -> Vec<String> {
+    let overloaded = || forecast.applications.iter().filter(|app| app.capacity.overloaded);
+    let alarm = |app: &Application| {
+        let bottleneck = app.capacity.bottleneck.as_ref()?;
+        let (name, link) = (name(app), link_name(&forecast.focus));
+        Some(format!("{name} cannot keep up {link}: {}.", strain(bottleneck)))
+    };
+    let mut lines: Vec<String> = overloaded().filter_map(alarm).take(NAMED).collect();
+    let others = overloaded().count() - lines.len();
+    if others > 0 {
+        lines.push(format!("Nor can {}.", counted(others as u64, "other application")));
+    }
+    let soonest = overloaded().filter_map(|app| app.capacity.timeouts_after_s).reduce(f64::min);
+    lines.extend(soonest.map(|soonest| {
+        let timeouts = match forecast.knock_on.timeouts {
+            0 => "None would in a recording this short".into(),
+            n => format!("{} of this recording would", counted(n, "request")),
+        };
+        format!(
+            "The backlog grows for as long as the load lasts, so a longer recording gives worse \
+             figures than those below. After {} of it, requests pass a {TIMEOUT_S}-second timeout. \
+             {timeouts}.",
+            duration(soonest)
+        )
+    }));
+    lines
+}
+
+/// The pool sizes that the answer hangs on.
+pub fn questions(forecast: &Forecast) -> Vec<String> {
+    let question = |app: &Application| {
+        let needed = app.capacity.pool_needed.filter(|_| app.capacity.pool_size_matters)?;
+        let flag = if forecast.applications.len() > 1 { "APP=N" } else { "N" };
+        Some(format!(
+            "How large is the connection pool of {}? It would need {}, and this forecast lets it \
+             grow. Give --pool-size {flag}: a smaller pool makes pages queue.",
+            name(app),
+            counted(needed.into(), "connection")
+        ))
+    };
+    forecast.applications.iter().filter_map(question).take(NAMED).collect()
+}
+
+/// Where an application breaks, and what it can carry and needs over the link that is diagnosed.
+pub fn limits(app: &Application) -> Vec<String> {
+    let capacity = &app.capacity;
+    let breaks = app.breaking_point.as_ref().map(|point| {
+        let what = match point.resource {
+            Resource::Pool => format!("its {} runs out", point.name),
+            Resource::Lock => format!("its lock on {} is never free", text::fit(&point.name, NAME)),
+        };
+        match point.rtt_ms > 0.0 {
+            true => format!("From +{}, {what}.", millis((point.rtt_ms * 10.0).round() / 10.0)),
+            false => format!("Even with no added delay, {what}."),
+        }
+    });
+    let carries = capacity.bottleneck.as_ref().map(|bottleneck| {
+        format!(
+            "Over this link it can carry at most {} the recorded load: {} {} a second.",
+            times(bottleneck.max_load),
+            rate(bottleneck.max_per_s),
+            users(bottleneck)
+        )
+    });
+    let needs = capacity
+        .pool_needed
+        .filter(|_| app.model.pool != PoolSize::None)
+        .map(|size| format!("It needs a pool of {}.", count(size.into())));
+    breaks.into_iter().chain(carries).chain(needs).collect()
+}
+
+/// What the forecast takes for granted about locks, pools and load.
+pub fn assumptions(forecast: &Forecast, load: Option<f64>) -> Vec<String> {
+    let models = || forecast.applications.iter().map(|app| &app.model);
+    let mut all = Vec::new();
+    for (blocked, how, other) in [
+        (true, "wait for rows that another transaction has written, as by default", "snapshot"),
+        (false, "see a snapshot and wait for no lock, as in Azure SQL Database", "blocked"),
+    ] {
+        let mut assumed = models().filter(|model| !model.reads_blocked_known);
+        if assumed.any(|model| model.reads_blocked == blocked && !model.locks.is_empty()) {
+            all.push(format!("Reads are taken to {how}. If not, give --reads {other}."));
+        }
+    }
+    let hidden: Vec<String> = (models().flat_map(|model| &model.hidden_locks).take(NAMED))
+        .map(|name| text::fit(name, NAME))
+        .collect();
+    if !hidden.is_empty() {
+        all.push(format!(
+            "Which rows are locked in {} cannot be seen. Only the range's high end has those \
+             transactions wait for each other.",
+            hidden.join(", ")
+        ));
+    }
+    if let Some(load) = load {
+        all.push(format!("Users and arrivals come {} as often as recorded.", times(load)));
+    }
+    all
+}
+
+fn name(app: &Application) -> String {
+    text::fit(application_name(&app.name), NAME)
+}
+
+fn strain(bottleneck: &Bottleneck) -> String {
+    let held = match (bottleneck.resource, text::fit(&bottleneck.name, NAME)) {
+        (Resource::Pool, pool) => format!("a connection of its {pool}"),
+        (Resource::Lock, lock) if bottleneck.application_lock => {
+            format!("the application lock {lock}")
+        }
+        (Resource::Lock, table) => format!("one row of {table}"),
+    };
+    let (each, hold) = (rate(bottleneck.per_s), duration(bottleneck.hold_s));
+    format!("{each} {} a second each hold {held} for {hold}", users(bottleneck))
+}
+
+fn users(bottleneck: &Bottleneck) -> &'static str {
+    match bottleneck.resource {
+        Resource::Pool => "checkouts",
+        Resource::Lock => "transactions",
+    }
+}
+
+fn rate(per_s: f64) -> String {
+    if per_s < 9.95 { format!("{per_s:.1}") } else { count(per_s.round() as u64) }
+}
