@@ -15,6 +15,9 @@ use super::error::{Result, SqlError};
 use super::sql::ast::{Column, Index, Shape};
 use super::value::{Type, Value};
 
+/// A table's rows, sorted, with each value as text.
+pub type Rows = Vec<Vec<Option<String>>>;
+
 /// The most memory that one query's rows may take while they wait to be sent.
 const MAX_RESULT_BYTES: usize = 2 << 30;
 
@@ -216,7 +219,7 @@ impl Store {
     }
 
     /// A table's rows as text, in no order.
-    pub fn dump(&self, table: &Table) -> Result<super::Rows> {
+    pub fn dump(&self, table: &Table) -> Result<Rows> {
         let values = self.query(&Program::all_of(table))?;
         let show = |(value, column): (&Value, &Column)| match value {
             Value::Bytes(bytes) if column.ty != Type::Guid => Some(format!("0x{}", hex(bytes))),

@@ -6,13 +6,12 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-use super::ReadError;
 use super::schema::{self, Trailer, kind};
 use super::wire::{Context, Encoder, add_difference, put_varint, take_sized, take_varint};
+use super::{ReadError, VERSION};
 use crate::record::{Header, Nanos, Record, Text};
 
 pub const MAGIC: [u8; 8] = *b"\x89SQLHOP\n";
-pub const VERSION: u32 = 1;
 const SYNC: [u8; 8] = *b"\xF7hop\x00\xC4\x9B\x5E";
 /// The sync marker, the stored and plain lengths, and the checksum.
 const HEAD_LEN: usize = 20;

@@ -14,10 +14,13 @@ mod standing;
 mod wire;
 mod writer;
 
-pub use chunk::{MAGIC, VERSION, frame as frame_chunk};
+pub use chunk::{MAGIC, frame as frame_chunk};
 pub use error::{ReadError, WriteError};
 pub use loss::Loss;
 pub use reader::Reader;
 pub use recorder::Recorder;
 pub use replace::files_of;
 pub use writer::{Options, Rotation, Summary, Writer};
+
+/// Of the format.
+pub const VERSION: u32 = 1;

@@ -60,10 +60,12 @@ impl Decoder {
         Self { bulk: true, ..Self::new(dialect) }
     }
 
+    /// As the latest LOGINACK and FEATUREEXTACK left it.
     pub fn dialect(&self) -> Dialect {
         self.dialect
     }
 
+    /// For a stream whose login this decoder did not see.
     pub fn set_dialect(&mut self, dialect: Dialect) {
         self.dialect = dialect;
     }

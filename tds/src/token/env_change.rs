@@ -7,6 +7,7 @@ pub(super) const ROUTING: u8 = 20;
 pub(super) const ENHANCED_ROUTING: u8 = 21;
 const PROMOTE: u8 = 15;
 
+/// A change to the session that the server announces.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum EnvChange<'a> {
     Database(Utf16<'a>),

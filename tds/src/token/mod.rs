@@ -2,6 +2,7 @@
 
 mod decoder;
 mod env_change;
+pub mod id;
 mod parse;
 mod row;
 pub mod write;
@@ -14,33 +15,7 @@ pub use row::Columns;
 
 use crate::{Utf16, Version};
 
-/// The first byte of a token.
-pub mod id {
-    pub const OFFSET: u8 = 0x78;
-    pub const RETURNSTATUS: u8 = 0x79;
-    pub const COLMETADATA: u8 = 0x81;
-    pub const ALTMETADATA: u8 = 0x88;
-    pub const DATACLASSIFICATION: u8 = 0xA3;
-    pub const TABNAME: u8 = 0xA4;
-    pub const COLINFO: u8 = 0xA5;
-    pub const ORDER: u8 = 0xA9;
-    pub const ERROR: u8 = 0xAA;
-    pub const INFO: u8 = 0xAB;
-    pub const RETURNVALUE: u8 = 0xAC;
-    pub const LOGINACK: u8 = 0xAD;
-    pub const FEATUREEXTACK: u8 = 0xAE;
-    pub const ROW: u8 = 0xD1;
-    pub const NBCROW: u8 = 0xD2;
-    pub const ALTROW: u8 = 0xD3;
-    pub const ENVCHANGE: u8 = 0xE3;
-    pub const SESSIONSTATE: u8 = 0xE4;
-    pub const SSPI: u8 = 0xED;
-    pub const FEDAUTHINFO: u8 = 0xEE;
-    pub const DONE: u8 = 0xFD;
-    pub const DONEPROC: u8 = 0xFE;
-    pub const DONEINPROC: u8 = 0xFF;
-}
-
+/// What the [`Decoder`] found.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Token<'a> {
     /// A result set starts. `described` is false where the server left its columns out, because
@@ -98,15 +73,20 @@ pub struct Done {
 }
 
 impl Done {
+    /// More results follow.
     pub const MORE: u16 = 0x01;
+    /// The statement failed.
     pub const ERROR: u16 = 0x02;
     /// `count` is valid.
     pub const COUNT: u16 = 0x10;
+    /// It acknowledges an attention.
     pub const ATTENTION: u16 = 0x20;
+    /// Another call of the same message follows.
     pub const RPC_IN_BATCH: u16 = 0x80;
     /// The `command` of a SELECT, whose count is of rows returned or assigned from.
     pub const SELECT: u16 = 0xC1;
 
+    /// Whether its status has this bit.
     pub fn has(&self, bit: u16) -> bool {
         self.status & bit != 0
     }
@@ -121,6 +101,7 @@ pub struct Message<'a> {
     pub text: Utf16<'a>,
 }
 
+/// The server accepts the login.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LoginAck<'a> {
     pub version: Version,

@@ -9,6 +9,7 @@ use crate::utf16::{put_b_varchar, put_us_varchar};
 const MAX_MESSAGE_CHARS: u16 = 2047;
 const MAX_NAME_CHARS: u16 = 1024;
 
+/// DONE, DONEPROC or DONEINPROC.
 pub fn done(out: &mut Vec<u8>, version: Version, done: Done) {
     out.push(done.token);
     out.extend(done.status.to_le_bytes());
@@ -35,6 +36,7 @@ pub fn message(
     });
 }
 
+/// LOGINACK.
 pub fn login_ack(out: &mut Vec<u8>, version: Version, program: &str, program_version: [u8; 4]) {
     const T_SQL: u8 = 1;
     sized(out, id::LOGINACK, |out| {
@@ -45,6 +47,7 @@ pub fn login_ack(out: &mut Vec<u8>, version: Version, program: &str, program_ver
     });
 }
 
+/// FEATUREEXTACK, from ids and their data.
 pub fn feature_acks(out: &mut Vec<u8>, features: &[(u8, Vec<u8>)]) {
     out.push(id::FEATUREEXTACK);
     crate::login7::put_features(out, features);
@@ -71,6 +74,7 @@ pub fn env_bytes(out: &mut Vec<u8>, kind: u8, new: &[u8], old: &[u8]) {
     });
 }
 
+/// The ENVCHANGE that redirects a login: enhanced, if it names a database.
 pub fn routing(out: &mut Vec<u8>, routing: &Routing) {
     const TCP: u8 = 0;
     sized(out, id::ENVCHANGE, |out| {

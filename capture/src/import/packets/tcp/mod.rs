@@ -4,6 +4,7 @@
 //! already known whether a late segment will fill it, and every event is given in order of time.
 
 mod connection;
+mod routes;
 mod rtt;
 mod stream;
 #[cfg(test)]
@@ -16,7 +17,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 
 use self::connection::{Connection, Step};
-use self::rtt::Routes;
+use self::routes::Routes;
 use super::limits::{LOOKAHEAD, MAX_CONNECTIONS, MAX_LOOKAHEAD_BYTES};
 use super::segment::{RST, SYN, Segment};
 use crate::record::{CloseCause, ConnId, Direction, Nanos, Path};

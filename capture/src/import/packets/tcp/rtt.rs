@@ -4,14 +4,9 @@
 //! at the soonest. Retransmissions, queues and delayed ACKs only add, so the least time is taken.
 
 use std::collections::VecDeque;
-use std::net::IpAddr;
 
-use foldhash::HashMap;
-
-use super::connection::Connection;
 use super::stream::Offset;
-use crate::import::packets::limits::MAX_ROUTES;
-use crate::record::{Direction, Nanos, Path};
+use crate::record::Nanos;
 
 /// Segments awaiting their acknowledgement.
 const MAX_PROBES: usize = 16;
@@ -24,36 +19,14 @@ const INITIAL_TTLS: [u8; 3] = [64, 128, 255];
 
 /// A round trip, and whether it may hold time that the far end spent working.
 #[derive(Clone, Copy)]
-struct Estimate {
-    rtt: Nanos,
-    upper_bound: bool,
+pub struct Estimate {
+    pub rtt: Nanos,
+    pub upper_bound: bool,
 }
 
 impl Estimate {
-    fn least(self, other: Self) -> Self {
+    pub fn least(self, other: Self) -> Self {
         Self { rtt: self.rtt.min(other.rtt), upper_bound: self.upper_bound && other.upper_bound }
-    }
-}
-
-/// The least round trips between pairs of hosts, which stand in for a handshake that was not seen.
-#[derive(Default)]
-pub struct Routes(HashMap<(IpAddr, IpAddr, Direction), Estimate>);
-
-impl Routes {
-    /// A connection's path as now known, and whether it is only an upper bound.
-    pub fn measure(&mut self, tcp: &Connection) -> (Path, bool) {
-        let [server, client] = [Direction::ToServer, Direction::ToClient].map(|direction| {
-            let route = (tcp.client.ip(), tcp.server.ip(), direction);
-            let own = tcp.rtt(direction).estimate();
-            let known = self.0.get(&route).copied();
-            let least = own.into_iter().chain(known).reduce(Estimate::least)?;
-            if known.is_some() || self.0.len() < MAX_ROUTES {
-                self.0.insert(route, least);
-            }
-            own.filter(|own| !own.upper_bound).or(Some(least))
-        });
-        let path = Path { client_rtt: client.map(|e| e.rtt), server_rtt: server.map(|e| e.rtt) };
-        (path, client.iter().chain(&server).any(|e| e.upper_bound))
     }
 }
 
@@ -92,7 +65,7 @@ impl RttMeter {
         self.probes.retain(|probe| !probe.2);
     }
 
-    fn estimate(&self) -> Option<Estimate> {
+    pub fn estimate(&self) -> Option<Estimate> {
         let rtt = self.least?;
         // A neighbour on the same network that seems this far away is only delaying its ACKs.
         let credible = self.samples >= MIN_SAMPLES && (self.routed || rtt < SHORTEST_ACK_DELAY);
