@@ -43,7 +43,7 @@ impl std::error::Error for Usage {}
 pub fn from_error(error: &anyhow::Error) -> ExitCode {
     // `sqlhop export x.hop --format csv | head` has not failed.
     let bare = error.chain().next().and_then(|e| e.downcast_ref::<io::Error>());
-    if bare.is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
+    if bare.is_some_and(sqlhop_net::platform::is_closed_pipe) {
         return ExitCode::SUCCESS;
     }
     complain(&format!("{error:#}"));

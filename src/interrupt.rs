@@ -7,7 +7,7 @@ use sqlhop_probe::driver::Stop;
 
 /// The first signal stops the work, which then cleans up. The second ends the process.
 pub fn stop_on_signal() -> io::Result<Stop> {
-    let stop = Stop::new();
+    let stop = Stop::default();
     let trigger = stop.clone();
     Signals::on_each(move |_| {
         if trigger.is_cancelled() {

@@ -6,7 +6,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use sqlhop_capture::create_private;
 use sqlhop_capture::file::files_of;
+use sqlhop_net::platform;
 use tempfile::NamedTempFile;
 
 use crate::exit;
@@ -32,15 +34,16 @@ impl Output {
         let name = path.display();
         let cannot = || format!("cannot write {name}; choose a folder that exists and is writable");
         let target = match path.metadata() {
-            Ok(found) if found.is_dir() => bail!("{name} is a folder; give a file's name"),
-            Ok(found) if !found.is_file() => {
+            _ if platform::is_device(path) => {
                 Target::Special(File::options().write(true).open(path).with_context(cannot)?)
             }
+            Ok(found) if found.is_dir() => bail!("{name} is a folder; give a file's name"),
             Ok(_) if !force => bail!("{name} exists; choose another name, or add --force"),
             _ => {
                 let folder = path.parent().filter(|p| !p.as_os_str().is_empty());
-                let draft =
-                    NamedTempFile::with_prefix_in(".sqlhop", folder.unwrap_or(".".as_ref()));
+                let draft = tempfile::Builder::new()
+                    .prefix(".sqlhop")
+                    .make_in(folder.unwrap_or(".".as_ref()), create_private);
                 Target::Draft(draft.map_err(|e| io::Error::from(e.kind())).with_context(cannot)?)
             }
         };

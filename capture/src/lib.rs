@@ -9,6 +9,7 @@ pub mod keys;
 pub mod loops;
 pub mod patterns;
 mod printable;
+mod private;
 pub mod record;
 mod redact;
 pub mod server_side;
@@ -19,3 +20,4 @@ mod testing;
 pub mod tracker;
 
 pub use printable::{after_colon, is_unprintable, printable};
+pub use private::create_private;

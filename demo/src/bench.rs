@@ -108,11 +108,7 @@ impl Bench {
             None => start_stand_in().map(|(connection, server)| (connection, Some(server)))?,
         };
         connection.application_name.get_or_insert_with(|| "sqlhop demo".into());
-        let trust = match &connection.server_certificate {
-            _ if connection.trust_server_certificate => Trust::Any,
-            Some(file) => Trust::ca_file(file)?,
-            None => Trust::System,
-        };
+        let trust = connection.trust()?;
         let target = Target::new(connection, stop);
         let version = target.connect()?.version()?;
         let label = match stand_in {
@@ -175,6 +171,7 @@ impl Bench {
         let hear = heard.clone();
         let proxy = Proxy::start(Config {
             server_name: connection.host_name_in_certificate.clone(),
+            legacy_tls: connection.legacy_tls,
             link: job.link,
             capture: job.capture.map(|path| Options { path: path.into(), ..Options::default() }),
             on_warning: Arc::new(move |warning| {
@@ -182,7 +179,7 @@ impl Bench {
             }),
             ..Config::new(connection.server.parse()?, tls)
         })?;
-        let target = self.target.through(proxy.address());
+        let target = self.target.through(proxy.address(), self.identity.fingerprint());
         let (mut work, mut value) = (Some(work), Err(Error::Stopped));
         let mut once = || work.take().into_iter().for_each(|work| value = work(&target));
         match job.steps {

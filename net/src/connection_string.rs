@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use sqlhop_link::units;
 
+use crate::tls::{Fingerprint, TlsError, Trust};
+
 /// Keywords that steer a driver's pool or API and mean nothing to one connection of ours.
 const IGNORED: &[&str] = &[
     "async",
@@ -36,7 +38,7 @@ const IGNORED: &[&str] = &[
     "userinstance",
 ];
 
-/// A password. It has no `Display`, and its `Debug` hides it.
+/// A password or a token. It has no `Display`, and its `Debug` hides it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Secret(String);
 
@@ -79,8 +81,17 @@ pub struct ConnectionString {
     pub user: Option<String>,
     pub password: Option<Secret>,
     pub integrated_security: bool,
+    /// For a Windows login, where it is not `MSSQLSvc/HOST:PORT`.
+    pub server_spn: Option<String>,
+    /// `Authentication` asks for Entra ID, in any of its ways.
+    pub entra: bool,
+    /// No keyword sets it, since a command line is there for all to see.
+    pub access_token: Option<Secret>,
+    /// No keyword sets it: it is `--legacy-tls`.
+    pub legacy_tls: bool,
     pub encrypt: Encrypt,
     pub trust_server_certificate: bool,
+    /// A file, or a SHA-256 fingerprint.
     pub server_certificate: Option<PathBuf>,
     pub host_name_in_certificate: Option<String>,
     pub application_name: Option<String>,
@@ -151,6 +162,20 @@ impl FromStr for ConnectionString {
 }
 
 impl ConnectionString {
+    /// What the server's certificate is checked against. As in drivers, `Encrypt=strict` ignores
+    /// `TrustServerCertificate`. `Encrypt=false` accepts a server with no TLS at all, so a check
+    /// that was not asked for would protect nothing.
+    pub fn trust(&self) -> Result<Trust, TlsError> {
+        if let Some(given) = &self.server_certificate {
+            let pin = given.to_str().and_then(Fingerprint::parse);
+            return pin.map_or_else(|| Trust::ca_file(given), |pin| Ok(Trust::Pin(pin)));
+        }
+        Ok(match (self.encrypt, self.trust_server_certificate) {
+            (Encrypt::Optional, _) | (Encrypt::Mandatory, true) => Trust::Any,
+            _ => Trust::System,
+        })
+    }
+
     /// Returns whether the keyword is known, or what its value should have been.
     fn set(&mut self, key: &str, value: String) -> Result<bool, &'static str> {
         let lower = value.to_lowercase().replace(' ', "");
@@ -168,8 +193,14 @@ impl ConnectionString {
             "integratedsecurity" | "trustedconnection" => {
                 self.integrated_security = lower == "sspi" || switch()?;
             }
-            "authentication" if matches!(&*lower, "sqlpassword" | "notspecified" | "") => {}
-            "authentication" => return Err("Sql Password: sqlhop itself cannot use Entra ID"),
+            "serverspn" => self.server_spn = text,
+            "authentication" => {
+                self.entra = lower.starts_with("activedirectory") || lower == "accesstoken";
+                if !self.entra && !matches!(&*lower, "sqlpassword" | "notspecified" | "") {
+                    return Err("Sql Password, or Active Directory Default for an Entra ID token");
+                }
+            }
+            "accesstoken" => return Err("left out: put the token in SQLHOP_ACCESS_TOKEN"),
             "encrypt" | "useencryptionfordata" => {
                 self.encrypt = match (lower.as_str(), switch()) {
                     ("strict", _) => Encrypt::Strict,

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::latency::median;
 use super::throughput::best_of_few;
 use super::{Commit, Findings, Latency, Machine, PARALLEL, ServerSpeed, Throughput, Warning};
+use crate::driver::Argument::{Int, Text};
 use crate::driver::{DIGITS, WIDE_ROW, wide_rows_sql};
 use crate::driver::{Error, Session, Table, Target, in_parallel};
 
@@ -39,8 +40,8 @@ pub fn run(target: &Target, options: Options, stage: &dyn Fn(&str)) -> Result<Fi
     let mut session = target.connect()?;
     let mut found = Findings {
         version: session.version()?,
-        database: session.column("SELECT DB_NAME()")?.pop().unwrap_or_default(),
-        redirected: session.redirected,
+        database: session.texts("SELECT DB_NAME()")?.pop().unwrap_or_default(),
+        redirected: session.redirected(),
         ..Findings::default()
     };
 
@@ -222,7 +223,7 @@ fn hidden_flush(session: &mut Session, database: &str) -> Option<Warning> {
         return Some(Warning::Tempdb);
     }
     let sql = "SELECT delayed_durability_desc FROM sys.databases WHERE name = DB_NAME()";
-    match session.column::<String>(sql).ok().and_then(|mut rows| rows.pop()).as_deref() {
+    match session.texts(sql).ok().and_then(|mut rows| rows.pop()).as_deref() {
         Some("FORCED") => Some(Warning::DelayedDurability),
         Some("ALLOWED") => Some(Warning::DelayedDurabilityAllowed),
         Some(_) => None,
@@ -263,7 +264,8 @@ impl Commits {
         let sql = format!("INSERT INTO {} (id, parent, name) VALUES (@P1, @P2, @P3)", self.table);
         let insert = |_| {
             self.rows += 1;
-            let answer = self.session.call(&sql, &[&(self.rows as i32), &0, &"a row"])?;
+            let answer =
+                self.session.call(&sql, &[Int(self.rows as i32), Int(0), Text("a row")])?;
             Ok(answer.time.as_secs_f64())
         };
         (0..BURST).map(insert).collect()

@@ -23,6 +23,8 @@ pub struct Config {
     /// The name for SNI, the certificate check and LOGIN7, where it is not the upstream's.
     pub server_name: Option<String>,
     pub tls: TlsMode,
+    /// Whether the server's leg may use TLS 1.0, 1.1 and old cipher suites.
+    pub legacy_tls: bool,
     pub link: LinkSettings,
     /// Its `start_unix` is set by the proxy.
     pub capture: Option<Options>,
@@ -56,6 +58,7 @@ impl Config {
             upstream,
             server_name: None,
             tls,
+            legacy_tls: false,
             link: LinkSettings::default(),
             capture: None,
             advertise: None,

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use sqlhop_net::address::{Address, DialError};
-use sqlhop_net::tls::Untrusted;
+use sqlhop_net::tls::{LEGACY_REMEDY, Untrusted};
 
 /// The most redirects that one login may follow.
 pub const MAX_HOPS: u8 = 4;
@@ -28,11 +28,13 @@ pub enum Warning {
         .untrusted.reason, .untrusted.fingerprint
     )]
     Untrusted { server: Address, untrusted: Untrusted },
-    #[error(
-        "TLS with {server} failed ({cause}): it may be too old for TLS 1.2 with ECDHE and AES-GCM. \
-         Start the proxy with --tls passthrough"
-    )]
+    #[error("TLS with {server} failed ({cause}); {LEGACY_REMEDY}")]
     ServerTooOld { server: Address, cause: String },
+    #[error(
+        "TLS with {server} failed even with --legacy-tls ({cause}). Start the proxy with --tls \
+         passthrough"
+    )]
+    LegacyTlsFailed { server: Address, cause: String },
     #[error(
         "TLS with {server} failed ({cause}). Encrypt=strict needs SQL Server 2022 or Azure SQL, \
          with a certificate installed; otherwise connect with Encrypt=true"

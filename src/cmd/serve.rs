@@ -22,13 +22,21 @@ pub struct Args {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:1433", value_parser = address::listen)]
     listen: SocketAddr,
 
-    /// The one login's name
+    /// The one login's name, for an SQL login or, in any domain, a Windows one
     #[arg(long, value_name = "NAME", default_value = server::USER)]
     user: String,
 
     /// Its password. Off loopback there is no default
     #[arg(long, env = "SQLHOP_SERVE_PASSWORD", hide_env_values = true)]
     password: Option<String>,
+
+    /// An access token to accept as well, in place of one from Entra ID
+    #[arg(long, value_name = "TOKEN", env = "SQLHOP_SERVE_TOKEN", hide_env_values = true)]
+    access_token: Option<String>,
+
+    /// Refuse a Windows login that is not bound to its TLS connection
+    #[arg(long)]
+    extended_protection: bool,
 
     /// The encryption that clients must use
     #[arg(long, value_name = "MODE", default_value = "optional")]
@@ -139,6 +147,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             port: to.port(),
             database: None,
         }),
+        access_token: args.access_token,
+        extended_protection: args.extended_protection,
         mock_authentication: args.mock_authentication.then_some(1),
         ..Options::default()
     })?;

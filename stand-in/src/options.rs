@@ -34,6 +34,10 @@ pub struct Options {
     pub commit_latency: Duration,
     /// Where every login is sent. The database is left out for a client without enhanced routing.
     pub redirect: Option<Routing>,
+    /// The one access token that is accepted, until it expires.
+    pub access_token: Option<String>,
+    /// A Windows login must be bound to its TLS connection, or without one name an SQL service.
+    pub extended_protection: bool,
     /// Accepts any Windows login after this many challenges, and any federated token. For tests.
     pub mock_authentication: Option<u8>,
     /// Whether the client is told of transactions that T-SQL or an error begins and ends. SQL Server
@@ -52,6 +56,8 @@ impl Default for Options {
             mars: true,
             commit_latency: Duration::ZERO,
             redirect: None,
+            access_token: None,
+            extended_protection: false,
             mock_authentication: None,
             reports_transactions: true,
         }
@@ -97,6 +103,6 @@ pub struct Login {
     pub mars: bool,
     /// As granted.
     pub packet_size: u16,
-    /// Under mock authentication, what the client sent at each step.
+    /// What the client sent at each step of a Windows or federated login.
     pub tokens: Vec<Vec<u8>>,
 }

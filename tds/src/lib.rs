@@ -10,6 +10,7 @@ pub mod login7;
 pub mod packet;
 pub mod prelogin;
 pub mod request;
+pub mod result;
 pub mod smp;
 pub mod table;
 pub mod token;

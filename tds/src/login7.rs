@@ -169,6 +169,12 @@ impl Login7 {
     }
 }
 
+/// The data of the SSPI token that opens the answer to a login, and the tokens after it.
+pub fn split_sspi(payload: &[u8]) -> Option<(&[u8], &[u8])> {
+    let [crate::token::id::SSPI, low, high, rest @ ..] = payload else { return None };
+    rest.split_at_checked(u16::from_le_bytes([*low, *high]).into())
+}
+
 /// `payload` with another server name, and every other byte as it was.
 pub fn with_server_name(payload: &[u8], name: &str) -> Result<Vec<u8>, Error> {
     with_field(payload, SERVER, name)

@@ -7,6 +7,7 @@ use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
+use sqlhop_demo::workloads::Argument::Int;
 use sqlhop_demo::workloads::{Stop, Target};
 use sqlhop_stand_in::{Options, PASSWORD, StandIn};
 
@@ -16,7 +17,7 @@ const LEDGER: &str = "CREATE TABLE Ledger (id int NOT NULL, amount int NOT NULL)
 fn target(server: &str) -> Target {
     let login =
         format!("Database=Sales;User ID=hop;Password={PASSWORD};TrustServerCertificate=true");
-    Target::new(format!("Server={server};{login}").parse().unwrap(), Stop::new())
+    Target::new(format!("Server={server};{login}").parse().unwrap(), Stop::default())
 }
 
 fn database() -> (StandIn, String) {
@@ -29,7 +30,9 @@ fn database() -> (StandIn, String) {
 fn job(server: &str) {
     let mut session = target(server).connect().unwrap();
     for id in 0..JOB_ROWS {
-        session.call("INSERT INTO Ledger (id, amount) VALUES (@P1, @P2)", &[&id, &7]).unwrap();
+        session
+            .call("INSERT INTO Ledger (id, amount) VALUES (@P1, @P2)", &[Int(id), Int(7)])
+            .unwrap();
     }
 }
 

@@ -1,6 +1,6 @@
 use std::fs;
 
-use sqlhop_net::tls::{Channel, Framing, Trust};
+use sqlhop_net::tls::{Channel, Connector, Framing, Trust};
 
 use crate::peers::*;
 use crate::{Place, expect_failure, text};
@@ -17,8 +17,9 @@ fn a_strict_client_that_trusts_the_export_reaches_the_proxy_by_an_added_name_aft
     assert!(!fs::read_to_string(place.path("a.pem")).unwrap().contains("PRIVATE"));
     for file in ["a.pem", "a.cer"] {
         let proxy = place.start("");
-        let config = Trust::ca_file(&place.path(file)).unwrap().client_config(Framing::Strict);
-        let tls = Channel::client(config.unwrap(), "stage.example", Framing::Strict).unwrap();
+        let config =
+            Connector::new(&Trust::ca_file(&place.path(file)).unwrap(), Framing::Strict, false);
+        let tls = Channel::client(&config.unwrap(), "stage.example").unwrap();
         let client = || End::dial(proxy.address).handshake(tls).unwrap();
         both(client, || drop(End::accept(&place.server)));
     }

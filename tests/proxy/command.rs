@@ -65,7 +65,7 @@ fn the_debug_log_follows_one_connection_and_holds_no_secret() {
         "dialling",
         "connected",
         "pre-login from the server",
-        "TLS with the server: TLSv1_2",
+        "TLS with the server: TLSv1.2",
         "TLS with the client",
         "login from the client: SQL authentication",
         "login accepted",

@@ -134,7 +134,8 @@ fn with_no_descriptors_left_it_refuses_clearly_rests_and_recovers() {
     last.expect_close();
     eventually("the crowd is gone", || proxy.descriptors() <= at_rest);
     proxy.connect(Mode::Full);
-    assert_eq!(place.log().matches("out of file descriptors").count(), 1);
+    let is_warning = |line: &&str| line.contains("out of file desc") && !line.contains("DEBUG");
+    assert_eq!(place.log().lines().filter(is_warning).count(), 1, "{}", place.log());
 }
 
 #[test]

@@ -6,8 +6,10 @@ mod cert;
 mod command;
 #[cfg(target_os = "linux")]
 mod endurance;
+mod old_server;
 #[path = "../../proxy/tests/wire/peers.rs"]
 mod peers;
+mod reaching;
 #[cfg(unix)]
 mod recording;
 
@@ -74,11 +76,13 @@ impl Place {
         self.start_from(shell, "127.0.0.1", flags)
     }
 
-    fn start_from(&self, mut command: Command, host: &str, flags: &str) -> Running<'_> {
+    fn start_from(&self, command: Command, host: &str, flags: &str) -> Running<'_> {
         let flags = format!("--listen 0 --trust-server-cert --login-timeout 120s {flags}");
-        command
-            .args(self.proxy_words(&flags).replace("127.0.0.1", host).split_whitespace())
-            .env("SQLHOP_LOG", "trace");
+        self.start_with(command, &self.proxy_words(&flags).replace("127.0.0.1", host))
+    }
+
+    fn start_with(&self, mut command: Command, words: &str) -> Running<'_> {
+        command.args(words.split_whitespace()).env("SQLHOP_LOG", "trace");
         command.stdout(Stdio::piped()).stderr(File::create(self.path("log")).unwrap());
         let mut child = command.spawn().unwrap();
         let (mut stdout, mut line) = (BufReader::new(child.stdout.take().unwrap()), String::new());

@@ -395,10 +395,7 @@ impl Writer {
 
 /// Makes a file that only its owner can read, with a first chunk, so that it opens from the start.
 fn create_part(path: &Path, header: &Header) -> io::Result<(File, u64)> {
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let mut file = options.write(true).create_new(true).open(path)?;
+    let mut file = crate::create_private(path)?;
     let mut encoder = Encoder::default();
     schema::put(&mut encoder, kind::HEADER, 0, header);
     let start = [chunk::preamble(), chunk::seal(&encoder)?].concat();

@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tiberius::{IntoRow, ToSql};
-
+use super::Argument::{Int, Text};
 use super::{Error, Session, Table};
 
 /// The rows in one statement of [`Method::MultiRow`].
@@ -63,8 +62,8 @@ pub(super) fn bulk_load(
     rows: u32,
     name: &'static str,
 ) -> Result<(), Error> {
-    let row = |id: u32| (id as i32, (id / ROWS_A_PARENT) as i32, name).into_row();
-    Error::unless_rows(session.bulk_load(&table.to_string(), (0..rows).map(row))?.rows, rows.into())
+    let row = |id: u32| (id as i32, (id / ROWS_A_PARENT) as i32, name);
+    Error::unless_rows(table.load(session, (0..rows).map(row))?, rows.into())
 }
 
 fn values(
@@ -73,8 +72,8 @@ fn values(
     ids: std::ops::Range<u32>,
 ) -> Result<Duration, Error> {
     let keys: Vec<_> = ids.map(|id| (id as i32, (id / ROWS_A_PARENT) as i32)).collect();
-    let parameters: Vec<&dyn ToSql> =
-        keys.iter().flat_map(|(id, parent)| [id as &dyn ToSql, parent, &"a row"]).collect();
+    let parameters: Vec<_> =
+        keys.iter().flat_map(|&(id, parent)| [Int(id), Int(parent), Text("a row")]).collect();
     let tuple = |n| format!("(@P{}, @P{}, @P{})", 3 * n + 1, 3 * n + 2, 3 * n + 3);
     let tuples = (0..keys.len()).map(tuple).collect::<Vec<_>>().join(", ");
     let sql = format!("INSERT INTO {table} (id, parent, name) VALUES {tuples}");

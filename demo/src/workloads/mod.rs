@@ -1,7 +1,6 @@
-//! Jobs that drive any server through tiberius, written as blocking code.
+//! Jobs that drive any server, written as blocking code.
 
 pub mod inserts;
-mod mars;
 pub mod reads;
 pub mod shapes;
 pub mod shop;
@@ -9,4 +8,4 @@ pub mod shop;
 mod tests;
 
 use sqlhop_probe::driver::in_parallel;
-pub use sqlhop_probe::driver::{Error, Session, Stop, Table, Tally, Target};
+pub use sqlhop_probe::driver::{Argument, Error, Session, Stop, Table, Tally, Target};

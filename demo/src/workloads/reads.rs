@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 pub use sqlhop_probe::driver::WIDE_ROW;
-pub(super) use sqlhop_probe::driver::wide_rows_sql;
+use sqlhop_probe::driver::wide_rows_sql;
 
+use super::Argument::Int;
 use super::inserts::{self, Method, ROWS_A_PARENT};
 use super::{Error, Session, Table, Target};
 
@@ -20,7 +21,7 @@ pub fn filled(target: &Target, purpose: &str, rows: u32) -> Result<Table, Error>
 /// Reads one row by its key.
 pub fn lookup(session: &mut Session, table: &Table, id: u32) -> Result<Duration, Error> {
     let answer =
-        session.call(&format!("SELECT name FROM {table} WHERE id = @P1"), &[&(id as i32)])?;
+        session.call(&format!("SELECT name FROM {table} WHERE id = @P1"), &[Int(id as i32)])?;
     Error::unless_rows(answer.rows, 1).map(|()| answer.time)
 }
 
@@ -37,8 +38,8 @@ pub fn n_plus_one(
 ) -> Result<Duration, Error> {
     let start = Instant::now();
     let sql = format!("SELECT id, name FROM {children} WHERE parent = @P1");
-    for id in session.column::<i32>(&format!("SELECT id, name FROM {parents} ORDER BY id"))? {
-        Error::unless_rows(session.call(&sql, &[&id])?.rows, ROWS_A_PARENT.into())?;
+    for id in session.integers(&format!("SELECT id, name FROM {parents} ORDER BY id"))? {
+        Error::unless_rows(session.call(&sql, &[Int(id as i32)])?.rows, ROWS_A_PARENT.into())?;
     }
     Ok(start.elapsed())
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::inserts::{self, Method};
 use super::reads::{self, lookup, lookups, wide_rows};
-use super::{Error, Table, Target, in_parallel, mars};
+use super::{Error, Table, Target, in_parallel};
 
 const ITEMS: u32 = 200;
 const BULK_ROWS: u32 = 2000;
@@ -95,10 +95,7 @@ pub const SHAPES: &[Shape] = &[
         judged_by_wait: true,
         ..shape("users", "20 users arrive over 4 s, and each loads a page of 15 lookups", users)
     },
-    Shape {
-        unsupported: mars::unsupported,
-        ..shape("mars", "a 2 MB result on a MARS connection", |t, _| mars::wide_rows(t, 250))
-    },
+    Shape { unsupported: lacks_mars, ..shape("mars", "a 2 MB result on a MARS connection", mars) },
     Shape {
         extra: Extra::CommitLatency(ms(5)),
         inserts: AUTOCOMMIT_ROWS,
@@ -216,4 +213,15 @@ fn scheduled(target: &Target, tables: &Tables) -> Result<(), Error> {
         lookups(&mut target.connect()?, &tables.items, 50)
     })
     .map(drop)
+}
+
+fn mars(target: &Target, _: &Tables) -> Result<(), Error> {
+    wide_rows(&mut target.connect_with_mars()?, 250, Duration::ZERO).map(drop)
+}
+
+fn lacks_mars(target: &Target) -> Option<String> {
+    match target.connect_with_mars() {
+        Ok(session) => (!session.has_mars()).then(|| "the server does not offer MARS".into()),
+        Err(error) => Some(error.to_string()),
+    }
 }

@@ -1,5 +1,6 @@
 //! A day in a small shop: several patterns, one of which depends on an index.
 
+use super::Argument::{Int, Text};
 use super::inserts::ROWS_A_PARENT;
 use super::{Error, Table, Target, reads};
 
@@ -30,11 +31,13 @@ impl Shop {
                 reads::lookup(&mut session, products, product)?;
             }
             let id = visit as i32;
-            session.call(&format!("SELECT COUNT(*) FROM {products} WHERE id < @P1"), &[&id])?;
-            let order = session.call(&format!("{} = @P1", self.indexed_query()), &[&id])?;
+            session.call(&format!("SELECT COUNT(*) FROM {products} WHERE id < @P1"), &[Int(id)])?;
+            let order = session.call(&format!("{} = @P1", self.indexed_query()), &[Int(id)])?;
             Error::unless_rows(order.rows, ROWS_A_PARENT.into())?;
-            session
-                .call(&format!("UPDATE {lines} SET name = @P1 WHERE id = @P2"), &[&"sent", &id])?;
+            session.call(
+                &format!("UPDATE {lines} SET name = @P1 WHERE id = @P2"),
+                &[Text("sent"), Int(id)],
+            )?;
         }
         Ok(())
     }

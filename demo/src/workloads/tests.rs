@@ -1,14 +1,14 @@
 #[path = "../../../tests/support/wait.rs"]
 mod wait;
 
-use sqlhop_stand_in::{Encryption, Options, StandIn};
+use sqlhop_stand_in::{Options, StandIn};
 use sqlhop_tds::token::Routing;
 
 use super::inserts::{Method, insert};
 use super::*;
 
 fn target(server: &StandIn, more: &str) -> Target {
-    Target::new(format!("{};{more}", server.connection_string()).parse().unwrap(), Stop::new())
+    Target::new(format!("{};{more}", server.connection_string()).parse().unwrap(), Stop::default())
 }
 
 #[test]
@@ -55,25 +55,15 @@ fn a_stop_ends_a_waiting_request_and_the_table_is_still_removed() {
 #[test]
 fn the_connection_string_reaches_the_server_through_a_redirect() {
     let server = StandIn::start(Options::default()).unwrap();
-    let to =
-        Routing { server: "127.0.0.1\\node".into(), port: server.address().port(), database: None };
+    let to = Routing {
+        server: format!("127.0.0.1\\{}", "node-0123456789".repeat(9)),
+        port: server.address().port(),
+        database: None,
+    };
     let gateway = StandIn::start(Options { redirect: Some(to), ..Options::default() }).unwrap();
     let mut session = target(&gateway, "Database=Café;Packet Size=8000").connect().unwrap();
-    assert!(session.redirected);
-    assert_eq!(session.column::<String>("SELECT DB_NAME()").unwrap(), ["Café"]);
-    assert_eq!(server.logins()[0].packet_size, 8000);
-}
-
-#[test]
-fn a_failed_login_names_the_setting_to_mend() {
-    let server = StandIn::start(Options::default()).unwrap();
-    let failure = |more| target(&server, more).connect().err().unwrap().to_string();
-    assert!(failure("Password=wrong").ends_with("check User ID, the password and Database"));
-    let untrusted = failure("TrustServerCertificate=false");
-    assert!(untrusted.ends_with("TrustServerCertificate=true") && !untrusted.contains("Config::"));
-
-    let strict =
-        StandIn::start(Options { encryption: Encryption::Strict, ..Options::default() }).unwrap();
-    assert!(target(&strict, "Encrypt=strict").connect().is_ok());
-    assert!(target(&strict, "").connect().err().unwrap().to_string().contains("Encrypt"));
+    assert!(session.redirected());
+    assert_eq!(session.texts("SELECT DB_NAME()").unwrap(), ["Café"]);
+    let login = &server.logins()[0];
+    assert_eq!((login.packet_size, login.request.server.len()), (8000, 10 + 135));
 }

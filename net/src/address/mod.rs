@@ -10,6 +10,7 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use sqlhop_capture::record::Nanos;
+use sqlhop_tds::token::Routing;
 use tracing::debug;
 
 /// A default instance's.
@@ -65,6 +66,24 @@ fn connect_remedy(cause: &io::Error) -> &'static str {
 }
 
 impl Address {
+    /// Where a redirect points. Azure and Fabric put a name of any length in the instance's place,
+    /// which is only for LOGIN7 and never for SQL Browser.
+    pub fn routed(routing: &Routing) -> Result<Self, AddressError> {
+        let (host, instance) = match routing.server.split_once('\\') {
+            Some((host, instance)) => (host, Some(instance.into())),
+            None => (routing.server.as_str(), None),
+        };
+        Ok(Self { host: host.parse::<Self>()?.host, instance, port: Some(routing.port) })
+    }
+
+    /// The service principal name that a Windows login to this server is for.
+    pub fn spn(&self) -> String {
+        match (self.port, self.named_instance()) {
+            (None, Some(instance)) => format!("MSSQLSvc/{}:{instance}", self.host),
+            (port, _) => format!("MSSQLSvc/{}:{}", self.host, port.unwrap_or(DEFAULT_PORT)),
+        }
+    }
+
     /// Looks the name up afresh, and asks SQL Browser for an instance's port. It blocks.
     pub fn resolve(&self) -> Result<Vec<SocketAddr>, DialError> {
         let mut found: Vec<SocketAddr> = (self.host.as_str(), self.port.unwrap_or(DEFAULT_PORT))
@@ -220,7 +239,7 @@ impl fmt::Display for Address {
             _ => f.write_str(&self.host)?,
         }
         if let Some(instance) = &self.instance {
-            write!(f, "\\{instance}")?;
+            write!(f, "\\{}", sqlhop_capture::printable(instance))?;
         }
         match (self.port, &self.instance) {
             (None, Some(_)) => Ok(()),

@@ -5,18 +5,15 @@ use std::io;
 use sqlhop_capture::{after_colon, printable};
 
 use crate::address::{AddressError, DialError};
-use crate::tls::{self, TlsError, Untrusted};
+use crate::tls::{TlsError, Untrusted};
 
 /// Each message names its remedy.
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
     #[error("the connection string's Server is not usable: {0}")]
     Address(#[from] AddressError),
-    #[error(
-        "live replay logs in with an SQL login; give User ID and a password in place of \
-         Integrated Security"
-    )]
-    NeedsSqlLogin,
+    #[error("{0}")]
+    Credentials(&'static str),
     #[error(transparent)]
     Certificate(#[from] TlsError),
     #[error(transparent)]
@@ -33,15 +30,29 @@ pub enum ClientError {
     Protocol(sqlhop_tds::Error),
     #[error("the server does not offer encryption; add Encrypt=false to connect without it")]
     NoEncryption,
-    #[error("{}", tls_fault(.0))]
-    Tls(rustls::Error),
-    #[error("the login's names and password do not fit one packet; shorten them")]
-    LoginTooLong,
     #[error(
-        "the login was refused with error {number} ({}); check the user, password and database",
-        printable(.message)
+        "the server closed the connection before the login; it may be starting, or may take only \
+         Encrypt=strict"
     )]
-    Refused { number: i32, message: String },
+    HungUp,
+    #[error(
+        "the server's certificate is not trusted ({0}); add ServerCertificate=FILE, or \
+         ServerCertificate={fingerprint} to pin the one that it showed. Without Encrypt=strict or \
+         a token, TrustServerCertificate=true also does", fingerprint = .0.fingerprint
+    )]
+    Untrusted(Untrusted),
+    #[error("TLS failed ({cause}); {remedy}")]
+    Handshake { cause: String, remedy: &'static str },
+    #[error("TLS failed ({0})")]
+    Tls(rustls::Error),
+    #[error(
+        "the Windows login could not be made ({0}); try User ID=DOMAIN\\name with its password"
+    )]
+    Sspi(io::Error),
+    #[error("the login was refused with error {number} ({}); {remedy}", printable(.message))]
+    Refused { number: i32, message: String, remedy: &'static str },
+    #[error("the server redirected the login to `{}`, which is no host name", printable(.0))]
+    BadRedirect(String),
     #[error(
         "the server opened database {} where {} was asked for; check that it exists",
         printable(.granted), printable(.asked)
@@ -51,6 +62,17 @@ pub enum ClientError {
     TooManyRedirects(u32),
     #[error("error {number}{}", after_colon(&printable(.message)))]
     Statement { number: i32, message: String },
+}
+
+impl ClientError {
+    /// Without the server's own words, which name the user.
+    pub(super) fn for_log(&self) -> String {
+        match self {
+            Self::Refused { number, .. } => format!("the login was refused with error {number}"),
+            Self::OtherDatabase { .. } => "the server opened another database".into(),
+            other => other.to_string(),
+        }
+    }
 }
 
 impl From<io::Error> for ClientError {
@@ -68,19 +90,5 @@ impl From<sqlhop_tds::Error> for ClientError {
 impl From<rustls::Error> for ClientError {
     fn from(error: rustls::Error) -> Self {
         Self::Tls(error)
-    }
-}
-
-fn tls_fault(error: &rustls::Error) -> String {
-    match Untrusted::in_error(error) {
-        Some(untrusted) => format!(
-            "the server's certificate is not trusted ({untrusted}); add \
-             TrustServerCertificate=true, or ServerCertificate=FILE, which Encrypt=strict needs"
-        ),
-        None if tls::is_too_old(error) => {
-            "the server offers no TLS 1.2 cipher that is still safe; enable ECDHE with AES-GCM on it"
-                .into()
-        }
-        None => format!("TLS failed ({error}); check the Encrypt setting"),
     }
 }

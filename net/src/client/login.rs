@@ -3,20 +3,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustls::ClientConfig;
 use sqlhop_capture::record::Encryption;
 use sqlhop_tds::login7::{Login7, flags};
 use sqlhop_tds::token::{Decoder, EnvChange, Routing, Token};
 use sqlhop_tds::{Dialect, Version, packet};
 
 use super::ClientError;
+use super::credentials::Credentials;
 use crate::address::Address;
-use crate::tls::{Framing, Trust};
-use crate::{ConnectionString, Encrypt, Secret};
+use crate::tls::{Channel, Connector, Framing};
+use crate::{ConnectionString, Encrypt};
 
 const MAX_REDIRECTS: u32 = 10;
 /// ADO.NET's.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// What `Connect Timeout=0` comes to.
+const NO_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// The largest packets that SQL Server takes under TLS, without MARS and with it.
 const MAX_ENCRYPTED_PACKET: [u32; 2] = [16_383, 16_368];
 
@@ -30,46 +32,47 @@ const ODBC_DEFAULTS: u32 = 0x02 << 8;
 const USER_TYPE: u32 = 0x70 << 8;
 const USER_INSTANCE: u32 = 0x04 << 24;
 
-/// A server, and the credentials and TLS settings to reach it with.
+/// A server, and the credentials and TLS settings to reach it with: what a connection string
+/// means, to every command.
 pub struct Server {
     pub address: Address,
     pub connect_timeout: Duration,
-    pub(super) encrypt: Encrypt,
-    user: String,
-    password: Secret,
-    read_only_intent: bool,
-    certificate_name: Option<String>,
-    tls: Arc<ClientConfig>,
-    login_only_tls: Arc<ClientConfig>,
+    pub(super) settings: ConnectionString,
+    pub(super) credentials: Credentials,
+    tls: Connector,
 }
 
 impl Server {
     /// Reads any certificate that the string names. Nothing is dialled yet.
     pub fn new(settings: &ConnectionString) -> Result<Arc<Self>, ClientError> {
-        let (Some(user), Some(password)) = (&settings.user, &settings.password) else {
-            return Err(ClientError::NeedsSqlLogin);
-        };
         let strict = settings.encrypt == Encrypt::Strict;
         let framing = if strict { Framing::Strict } else { Framing::Prelogin };
-        // As drivers do: strict ignores TrustServerCertificate, and a login-only handshake is
-        // checked only against a certificate that was given.
-        let (trust, login_only) = match &settings.server_certificate {
-            Some(file) => Trust::ca_file(file).map(|trust| (trust.clone(), trust))?,
-            None if settings.trust_server_certificate && !strict => (Trust::Any, Trust::Any),
-            None => (Trust::System, Trust::Any),
-        };
-        let timeout = settings.connect_timeout.filter(|timeout| !timeout.is_zero());
+        let trust = settings.trust()?;
         Ok(Arc::new(Self {
             address: settings.server.parse()?,
-            connect_timeout: timeout.unwrap_or(CONNECT_TIMEOUT),
-            encrypt: settings.encrypt,
-            user: user.clone(),
-            password: password.clone(),
-            read_only_intent: settings.read_only_intent,
-            certificate_name: settings.host_name_in_certificate.clone(),
-            tls: trust.client_config(framing)?,
-            login_only_tls: login_only.client_config(framing)?,
+            connect_timeout: match settings.connect_timeout {
+                None => CONNECT_TIMEOUT,
+                Some(Duration::ZERO) => NO_TIMEOUT,
+                Some(timeout) => timeout,
+            },
+            credentials: Credentials::new(settings, &trust)?,
+            tls: Connector::new(&trust, framing, settings.legacy_tls)?,
+            settings: settings.clone(),
         }))
+    }
+
+    /// The options that the string asks for, for a login that repeats no recorded one.
+    pub fn login(&self) -> Login7 {
+        let ConnectionString { database, application_name, workstation, language, .. } =
+            &self.settings;
+        let usual = default_login(database.as_deref().unwrap_or_default());
+        Login7 {
+            packet_size: self.settings.packet_size.unwrap_or(usual.packet_size),
+            application: application_name.as_ref().unwrap_or(&usual.application).clone(),
+            host: workstation.clone().unwrap_or_default(),
+            language: language.clone().unwrap_or_default(),
+            ..usual
+        }
     }
 
     /// The way in for a login with these options. Its credentials are ignored.
@@ -77,26 +80,26 @@ impl Server {
         Route { address: self.address.clone(), login, mars, redirects: 0 }
     }
 
-    pub(super) fn tls<'a>(
-        &'a self,
-        encryption: Encryption,
-        route: &'a Route,
-    ) -> (Arc<ClientConfig>, &'a str) {
-        let login_only = encryption == Encryption::LoginOnly;
-        let config = if login_only { &self.login_only_tls } else { &self.tls };
-        (config.clone(), self.certificate_name.as_deref().unwrap_or(&route.address.host))
+    /// The sentence for a login that failed, with its remedy.
+    pub fn failure(&self, error: &ClientError) -> String {
+        match error {
+            ClientError::Dial(error) => error.to_string(),
+            error => format!("cannot log in to {}: {error}", self.address),
+        }
     }
 
-    pub(super) fn sign(&self, route: &Route, encryption: Encryption) -> Login7 {
+    pub(super) fn start_tls(&self, route: &Route) -> Result<Channel, rustls::Error> {
+        let name = self.settings.host_name_in_certificate.as_ref();
+        Channel::client(&self.tls, name.unwrap_or(&route.address.host))
+    }
+
+    /// The route's login as it is to be sent, but for its credentials.
+    pub(super) fn addressed(&self, route: &Route, encryption: Encryption) -> Login7 {
         let mut login = route.login.clone();
         login.server = route.address.login_name();
-        login.user.clone_from(&self.user);
-        login.password = self.password.expose().into();
-        login.sspi.clear();
-        login.flags &=
-            !(flags::INTEGRATED_SECURITY | flags::CHANGE_PASSWORD | USER_TYPE | USER_INSTANCE);
+        login.flags &= !(flags::CHANGE_PASSWORD | USER_TYPE | USER_INSTANCE);
         login.flags |= NOTIFY_OF_DATABASE | DATABASE_IS_REQUIRED;
-        if self.read_only_intent {
+        if self.settings.read_only_intent {
             login.flags |= flags::READ_ONLY_INTENT;
         }
         if matches!(encryption, Encryption::Full | Encryption::Strict) {
@@ -104,6 +107,12 @@ impl Server {
                 login.packet_size.min(MAX_ENCRYPTED_PACKET[usize::from(route.mars)]);
         }
         login
+    }
+
+    /// `ServerSPN` names the server that was dialled, and not one that it redirects to.
+    pub(super) fn spn(&self, route: &Route) -> String {
+        let given = self.settings.server_spn.clone().filter(|_| route.redirects == 0);
+        given.unwrap_or_else(|| route.address.spn())
     }
 }
 
@@ -127,7 +136,7 @@ pub struct Route {
     pub address: Address,
     pub(super) login: Login7,
     pub(super) mars: bool,
-    redirects: u32,
+    pub(super) redirects: u32,
 }
 
 impl Route {
@@ -135,7 +144,8 @@ impl Route {
         if self.redirects == MAX_REDIRECTS {
             return Err(ClientError::TooManyRedirects(MAX_REDIRECTS));
         }
-        let address = Address { port: Some(routing.port), ..routing.server.parse()? };
+        let address = Address::routed(&routing)
+            .map_err(|_| ClientError::BadRedirect(routing.server.clone()))?;
         let mut login = self.login.clone();
         login.database = routing.database.unwrap_or(login.database);
         Ok(Self { address, login, mars: self.mars, redirects: self.redirects + 1 })
@@ -159,6 +169,7 @@ impl Granted {
         &mut self,
         payload: &[u8],
         login: &Login7,
+        remedy: &'static str,
     ) -> Result<Option<Routing>, ClientError> {
         let mut decoder = Decoder::new(Dialect::of(login.version));
         let (mut accepted, mut refusal, mut routing) = (false, None, None);
@@ -174,7 +185,7 @@ impl Granted {
             Token::Error(error) if refusal.is_none() => {
                 tracing::debug!(error.number, error.state, "login refused");
                 let message = error.text.to_string();
-                refusal = Some(ClientError::Refused { number: error.number, message });
+                refusal = Some(ClientError::Refused { number: error.number, message, remedy });
             }
             Token::EnvChange(EnvChange::Database(name), _) => self.database = name.to_string(),
             Token::EnvChange(EnvChange::PacketSize(size @ 512..=32_768), _) => {

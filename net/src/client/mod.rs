@@ -4,27 +4,31 @@
 //! [`Blocking`] is one with a socket, for scripts.
 
 mod blocking;
+mod credentials;
 mod error;
 mod login;
+mod ntlm;
 mod streams;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use sqlhop_capture::record::Encryption;
-use sqlhop_tds::login7::Login7;
 use sqlhop_tds::packet::{self, PacketType};
 use sqlhop_tds::prelogin::{self, Negotiated, Prelogin, encrypt, option};
-use sqlhop_tds::smp;
+use sqlhop_tds::{login7, smp};
 use tracing::debug;
 
 pub use blocking::Blocking;
 pub use error::ClientError;
 pub use login::{Granted, Route, Server, default_login};
-pub use streams::{Streams, acknowledges_every};
+pub use ntlm::channel_binding_hash;
+pub use streams::{Streams, packets_per_round_trip};
 
 use crate::Encrypt;
-use crate::tls::{Channel, Framing};
+use crate::tls::{Channel, Untrusted};
+use credentials::{Credentials, Sspi};
+use streams::acknowledges_every;
 
 /// The most that is held of a server's answer to PRELOGIN or LOGIN7.
 const MAX_LOGIN_RESPONSE: usize = 1 << 20;
@@ -53,6 +57,9 @@ pub struct Client {
     stage: Stage,
     encryption: Encryption,
     tls: Option<Channel>,
+    /// The server's PRELOGIN, until LOGIN7 has been made.
+    answer: Option<Prelogin>,
+    sspi: Option<Sspi>,
     /// The login's messages that wait for the TLS handshake or for `transmit`.
     queued: VecDeque<Vec<u8>>,
     inbox: Vec<u8>,
@@ -69,20 +76,25 @@ impl Client {
             stage: Stage::Prelogin,
             encryption: Encryption::Unknown,
             tls: None,
+            answer: None,
+            sspi: None,
             queued: VecDeque::new(),
             inbox: Vec::new(),
             streams: Streams::new(packet::DEFAULT_SIZE, false),
             granted: Granted::default(),
         };
-        if client.server.encrypt == Encrypt::Strict {
+        if client.server.settings.encrypt == Encrypt::Strict {
             client.start_tls(Encryption::Strict)?;
         }
-        let prelogin = Prelogin::default()
+        let mut prelogin = Prelogin::default()
             .with(option::VERSION, &[0; 6])
             .with(option::ENCRYPTION, &[client.asked_encryption()])
             .with(option::INSTANCE, &[0])
             .with(option::THREAD_ID, &[0; 4])
             .with(option::MARS, &[client.route.mars.into()]);
+        if matches!(client.server.credentials, Credentials::AccessToken(_)) {
+            prelogin = prelogin.with(option::FEDAUTH_REQUIRED, &[1]);
+        }
         debug!("pre-login to the server: {prelogin}");
         client.queue(PacketType::PRELOGIN, &prelogin.encode());
         Ok(client)
@@ -124,6 +136,13 @@ impl Client {
     /// Appends `plain` to `wire`, a record for each packet if TLS is on.
     pub fn encrypt(&mut self, plain: &[u8], wire: &mut Vec<u8>) {
         let Some(tls) = &mut self.tls else { return wire.extend_from_slice(plain) };
+        if self.encryption == Encryption::LoginOnly {
+            // Only the login's first packet is encrypted, and it has room for the password.
+            let (first, rest) = plain.split_at(plain.len().min(packet::DEFAULT_SIZE));
+            tls.send(first, wire);
+            self.tls = None;
+            return wire.extend_from_slice(rest);
+        }
         let frame = self.granted.packet_size.max(packet::HEADER_LEN)
             + if self.granted.mars { smp::HEADER_LEN } else { 0 };
         let size = if self.stage == Stage::Ready { frame } else { packet::DEFAULT_SIZE };
@@ -141,13 +160,19 @@ impl Client {
                 break;
             };
             let (before, handshaking) = (wire.len(), tls.is_handshaking());
-            tls.receive(&mut wire, plain)?;
+            if let Err(error) = tls.receive(&mut wire, plain) {
+                return Err(match Untrusted::in_error(&error) {
+                    Some(untrusted) => ClientError::Untrusted(untrusted.clone()),
+                    None if handshaking => self.failed_handshake(error.to_string()),
+                    None => error.into(),
+                });
+            }
             if handshaking && !tls.is_handshaking() {
                 debug!("TLS with the server: {}", tls.agreed());
             }
             handshake += if handshaking { before - wire.len() } else { 0 };
         }
-        Ok(handshake)
+        self.send_login().map(|()| handshake)
     }
 
     /// Takes what [`Self::decrypt`] gave. Responses after the login go to `each`, as TDS packets.
@@ -171,15 +196,22 @@ impl Client {
         };
         self.inbox.drain(..taken);
         if self.stage == Stage::Prelogin {
-            return self.log_in(&Prelogin::parse(&payload)?).map(|()| None);
+            return self.log_in(Prelogin::parse(&payload)?).map(|()| None);
         }
-        if let Some(routing) = self.granted.read(&payload, &self.route.login)? {
+        if let Some((challenge, rest)) = login7::split_sspi(&payload) {
+            let answer = self.sspi.as_mut().ok_or(ClientError::NotTds)?.step(Some(challenge))?;
+            if rest.is_empty() {
+                debug!("login challenged");
+                self.queue(PacketType::SSPI, &answer);
+                return Ok(None);
+            }
+        }
+        let remedy = self.server.credentials.remedy();
+        if let Some(routing) = self.granted.read(&payload, &self.route.login, remedy)? {
             debug!(to = ?routing.server, routing.port, "redirected");
             return self.route.follow(routing).map(Some);
         }
-        if self.encryption == Encryption::LoginOnly {
-            self.tls = None;
-        }
+        self.sspi = None;
         self.streams = Streams::new(self.granted.packet_size, self.granted.mars);
         self.streams.ack_every = acknowledges_every(&self.route.login.library);
         debug!(server = ?self.granted.program, "login accepted");
@@ -187,11 +219,39 @@ impl Client {
         Ok(None)
     }
 
-    fn asked_encryption(&self) -> u8 {
-        if self.server.encrypt == Encrypt::Optional { encrypt::OFF } else { encrypt::ON }
+    /// What a lost connection means at this stage of the login. Windows refuses a TLS handshake by
+    /// hanging up, with no alert.
+    pub fn explain(&self, error: ClientError) -> ClientError {
+        match (&error, self.stage) {
+            (ClientError::Closed | ClientError::Io(_), _)
+                if self.tls.as_ref().is_some_and(Channel::is_handshaking) =>
+            {
+                self.failed_handshake("the server closed the connection".into())
+            }
+            (ClientError::Closed | ClientError::Io(_), Stage::Prelogin) => ClientError::HungUp,
+            _ => error,
+        }
     }
 
-    fn log_in(&mut self, answer: &Prelogin) -> Result<(), ClientError> {
+    fn failed_handshake(&self, cause: String) -> ClientError {
+        let remedy = match self.encryption {
+            Encryption::Strict => {
+                "Encrypt=strict needs SQL Server 2022 or Azure SQL, with a certificate installed; \
+                 otherwise use Encrypt=true"
+            }
+            _ if self.server.settings.legacy_tls => {
+                "even --legacy-tls shares no version or cipher with it; its error log says why"
+            }
+            _ => crate::tls::LEGACY_REMEDY,
+        };
+        ClientError::Handshake { cause, remedy }
+    }
+
+    fn asked_encryption(&self) -> u8 {
+        if self.server.settings.encrypt == Encrypt::Optional { encrypt::OFF } else { encrypt::ON }
+    }
+
+    fn log_in(&mut self, answer: Prelogin) -> Result<(), ClientError> {
         debug!("pre-login from the server: {answer}");
         if self.encryption != Encryption::Strict {
             match prelogin::negotiated(self.asked_encryption(), answer.encryption()) {
@@ -202,23 +262,32 @@ impl Client {
             }
         }
         self.granted.mars = self.route.mars && answer.mars();
-        let login: Login7 = self.server.sign(&self.route, self.encryption);
+        (self.stage, self.answer) = (Stage::Login, Some(answer));
+        self.send_login()
+    }
+
+    /// Sends LOGIN7 if it is due. A Windows login is bound to the handshake, so it waits for that.
+    fn send_login(&mut self) -> Result<(), ClientError> {
+        let Some(answer) =
+            self.answer.take_if(|_| !self.tls.as_ref().is_some_and(Channel::is_handshaking))
+        else {
+            return Ok(());
+        };
+        let mut login = self.server.addressed(&self.route, self.encryption);
+        // With only the login encrypted, a server has no channel to bind to, and checks the SPN.
+        let channel = self.tls.as_ref().filter(|_| self.encryption != Encryption::LoginOnly);
+        let binding = channel.and_then(|tls| tls.agreed().channel_binding);
+        let spn = self.server.spn(&self.route);
+        self.sspi = self.server.credentials.sign(&mut login, &answer, spn, binding)?;
         debug!(encryption = ?self.encryption, "login to the server: {login}");
-        let payload = login.encode()?;
-        // Under login-only encryption, a second packet would have to go in clear.
-        if payload.len() > packet::DEFAULT_SIZE - packet::HEADER_LEN {
-            return Err(ClientError::LoginTooLong);
-        }
-        self.queue(PacketType::LOGIN7, &payload);
-        self.stage = Stage::Login;
+        // The host's name comes before the password, which must stay within the first packet.
+        login.host = login.host.chars().take(credentials::MAX_NAME).collect();
+        self.queue(PacketType::LOGIN7, &login.encode()?);
         Ok(())
     }
 
     fn start_tls(&mut self, encryption: Encryption) -> Result<(), ClientError> {
-        let framing =
-            if encryption == Encryption::Strict { Framing::Strict } else { Framing::Prelogin };
-        let (config, name) = self.server.tls(encryption, &self.route);
-        self.tls = Some(Channel::client(config, name, framing)?);
+        self.tls = Some(self.server.start_tls(&self.route)?);
         self.encryption = encryption;
         Ok(())
     }

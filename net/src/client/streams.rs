@@ -10,8 +10,17 @@ use super::ClientError;
 
 /// How many packets a driver takes before it tells the server of the room. [MC-SMP] note 3 says
 /// two; managed SqlClient waits for three, which lets only three through in a round trip.
-pub fn acknowledges_every(library: &str) -> u32 {
-    if library.contains("SqlClient") || library.contains(".Net") { 3 } else { 2 }
+pub(super) fn acknowledges_every(library: &str) -> u32 {
+    if packets_per_round_trip(library) == 3 { 3 } else { 2 }
+}
+
+/// How many of a response's packets MARS lets through in a round trip, by the library's name in
+/// LOGIN7. SqlClient on .NET Framework always has the native transport, which moves the whole
+/// window. On .NET it is native on Windows and managed elsewhere, under one name; that gets the
+/// slower figure.
+pub fn packets_per_round_trip(library: &str) -> u32 {
+    let may_be_managed = library.starts_with("Core ") && library.contains("SqlClient");
+    if may_be_managed { 3 } else { smp::INITIAL_WINDOW }
 }
 
 /// The client's side of a connection after login. Without MARS there is only stream 0.
@@ -219,6 +228,19 @@ mod tests {
             payload.chunks(252).for_each(|piece| pieces.write(0, piece));
             pieces.end(0);
             assert_eq!(pieces.take(), whole.take(), "{len} bytes");
+        }
+    }
+
+    #[test]
+    fn only_managed_sqlclient_narrows_the_window() {
+        for (library, packets) in [
+            (".Net SqlClient Data Provider", 4),
+            ("Framework Microsoft SqlClient Data Provider", 4),
+            ("ODBC", 4),
+            ("Core .Net SqlClient Data Provider", 3),
+            ("Core Microsoft SqlClient Data Provider", 3),
+        ] {
+            assert_eq!(packets_per_round_trip(library), packets, "{library}");
         }
     }
 

@@ -1,4 +1,5 @@
-//! All that differs between Linux, Windows and macOS: timers, signals and socket statistics.
+//! All that differs between Linux, Windows and macOS: timers, signals, sockets, commands and the
+//! current user.
 
 #![allow(unsafe_code, reason = "the system calls that std and mio do not offer")]
 
@@ -8,12 +9,13 @@ mod poller;
 #[cfg(not(target_os = "linux"))]
 mod portable;
 mod signals;
+#[cfg(windows)]
+mod sspi;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;
 
-use std::path::Path;
 use std::time::Duration;
 
 use mio::net::TcpStream;
@@ -29,7 +31,8 @@ use unix as family;
 use windows as family;
 
 pub use family::{
-    exit_code, host_name, is_in_foreground, is_out_of_files, raise_file_limit, terminate,
+    CurrentUser, exit_code, find_program, host_name, is_closed_pipe, is_device, is_in_foreground,
+    is_out_of_files, quoted, raise_file_limit, terminate, wait_readable,
 };
 pub use poller::Poller;
 pub use signals::{Signal, Signals};
@@ -47,16 +50,4 @@ pub fn tune(stream: &TcpStream) {
     // These fail only on a socket that is already dead, which its first read will show.
     let _ = stream.set_nodelay(true);
     let _ = SockRef::from(stream).set_tcp_keepalive(&alive);
-}
-
-/// A path as it can be pasted into a command.
-pub fn quoted(path: &Path) -> String {
-    let path = sqlhop_capture::printable(&path.to_string_lossy());
-    let plain =
-        |c: char| c.is_alphanumeric() || "-_./:".contains(c) || (cfg!(windows) && c == '\\');
-    match () {
-        () if path.chars().all(plain) => path,
-        () if cfg!(windows) => format!("\"{path}\""),
-        () => format!("'{}'", path.replace('\'', "'\\''")),
-    }
 }

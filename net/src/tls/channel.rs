@@ -1,13 +1,11 @@
 //! One end of a TLS connection, as TDS carries it. It owns no socket.
 
-use std::io::{BufRead, Write};
-use std::sync::Arc;
-
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection, Connection, Error, ServerConfig, ServerConnection};
+use rustls::{Error, ServerConfig};
 use sqlhop_tds::packet::{self, Header, PacketType};
 
-use super::{Fingerprint, Framing};
+use super::engine::{Agreed, Engine};
+use super::modern::Modern;
+use super::{Connector, Framing};
 
 const RECORD_HEADER_LEN: usize = 5;
 
@@ -19,7 +17,7 @@ pub fn is_record(first: u8) -> bool {
 /// Give it what the peer sent, with [`receive`](Self::receive); then send the peer what
 /// [`flush`](Self::flush) gives. A client flushes first.
 pub struct Channel {
-    tls: Connection,
+    tls: Box<dyn Engine>,
     wrap_out: bool,
     wrapped: bool,
     packet: Frame<{ packet::HEADER_LEN }>,
@@ -56,20 +54,16 @@ fn take<'a>(input: &mut &'a [u8], most: usize) -> &'a [u8] {
 
 impl Channel {
     /// `host` goes in SNI, and is what the certificate is checked against.
-    pub fn client(config: Arc<ClientConfig>, host: &str, framing: Framing) -> Result<Self, Error> {
-        // A name that TLS cannot carry still works where the certificate is pinned or trusted.
-        let name = ServerName::try_from(host.to_owned())
-            .unwrap_or(ServerName::IpAddress(std::net::Ipv4Addr::UNSPECIFIED.into()));
-        Ok(Self::new(ClientConnection::new(config, name)?.into(), framing))
+    pub fn client(connector: &Connector, host: &str) -> Result<Self, Error> {
+        Ok(Self::new(connector.start(host)?, connector.framing))
     }
 
     /// For a connection that was accepted.
-    pub fn server(config: Arc<ServerConfig>, framing: Framing) -> Result<Self, Error> {
-        Ok(Self::new(ServerConnection::new(config)?.into(), framing))
+    pub fn server(config: &ServerConfig, framing: Framing) -> Result<Self, Error> {
+        Ok(Self::new(Box::new(Modern::server(config)?), framing))
     }
 
-    fn new(mut tls: Connection, framing: Framing) -> Self {
-        tls.set_buffer_limit(None);
+    fn new(tls: Box<dyn Engine>, framing: Framing) -> Self {
         let wrapped = framing == Framing::Prelogin;
         let (packet, record) = (Frame::START, Frame::START);
         Self { tls, wrap_out: wrapped, wrapped, packet, record, peer_closed: false }
@@ -85,31 +79,14 @@ impl Channel {
         self.record.is_open()
     }
 
-    /// Whether that version was agreed.
-    pub fn is_tls_1_2(&self) -> bool {
-        self.tls.protocol_version() == Some(rustls::ProtocolVersion::TLSv1_2)
-    }
-
-    /// For a log: the version and the cipher suite, and the certificate that the peer showed.
-    pub fn agreed(&self) -> String {
-        let version = self.tls.protocol_version().and_then(|version| version.as_str());
-        let suite = self.tls.negotiated_cipher_suite().and_then(|suite| suite.suite().as_str());
-        let shown = self.tls.peer_certificates().and_then(<[_]>::first);
-        let shown = shown.map(|first| format!("certificate {}", Fingerprint::of(first)));
-        [version, suite, shown.as_deref()].into_iter().flatten().collect::<Vec<_>>().join(", ")
+    /// Whole once the handshake is over.
+    pub fn agreed(&self) -> Agreed {
+        self.tls.agreed()
     }
 
     /// Whether the peer sent its closing alert.
     pub fn peer_closed(&self) -> bool {
         self.peer_closed
-    }
-
-    /// The name that a client sent in SNI.
-    pub fn server_name(&self) -> Option<&str> {
-        match &self.tls {
-            Connection::Server(server) => server.server_name(),
-            Connection::Client(_) => None,
-        }
     }
 
     /// Takes from `input` up to the end of one record, and appends its contents to `plain`. Call
@@ -143,16 +120,8 @@ impl Channel {
             self.record.body_left = u16::from_be_bytes([high, low]).into();
         }
         self.record.body_left -= take(input, self.record.body_left).len();
-        let mut bytes = &whole[..whole.len() - input.len()];
-        while !bytes.is_empty() && !self.peer_closed {
-            self.tls.read_tls(&mut bytes).map_err(|error| Error::General(error.to_string()))?;
-            self.peer_closed = self.tls.process_new_packets()?.peer_has_closed();
-            let mut reader = self.tls.reader();
-            while let Some(chunk) = reader.fill_buf().ok().filter(|chunk| !chunk.is_empty()) {
-                let length = chunk.len();
-                plain.extend_from_slice(chunk);
-                reader.consume(length);
-            }
+        if !self.peer_closed {
+            self.peer_closed = self.tls.receive(&whole[..whole.len() - input.len()], plain)?;
         }
         Ok(())
     }
@@ -160,7 +129,7 @@ impl Channel {
     /// Appends whatever TLS itself has to say: a handshake flight or an alert.
     pub fn flush(&mut self, out: &mut Vec<u8>) {
         let start = out.len();
-        while self.tls.wants_write() && self.tls.write_tls(out).is_ok_and(|n| n > 0) {}
+        self.tls.flush(out);
         if self.wrap_out && out.len() > start {
             let flight = out.split_off(start);
             packet::write_message(out, PacketType::PRELOGIN, 0, &flight, packet::DEFAULT_SIZE);
@@ -172,14 +141,13 @@ impl Channel {
     /// time: some peers expect no record to be larger than the packet size.
     pub fn send(&mut self, plain: &[u8], out: &mut Vec<u8>) {
         self.flush(out);
-        // With no buffer limit, this takes everything.
-        let _ = self.tls.writer().write_all(plain);
+        self.tls.send(plain);
         self.flush(out);
     }
 
     /// Appends the closing alert.
     pub fn close(&mut self, out: &mut Vec<u8>) {
-        self.tls.send_close_notify();
+        self.tls.close();
         self.flush(out);
     }
 }

@@ -1,12 +1,17 @@
 //! TLS as TDS uses it: the channel, the proxy's certificate, and how a server's is checked.
 
 mod channel;
+mod connector;
+mod engine;
 mod framing;
 mod identity;
+mod legacy;
+mod modern;
 mod store;
 #[cfg(test)]
 mod tests;
 mod trust;
+mod verifier;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -17,10 +22,16 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 pub use channel::{Channel, is_record};
+pub use connector::Connector;
+pub use engine::Agreed;
 pub use framing::Framing;
 pub use identity::Identity;
 pub use store::Store;
 pub use trust::{Fingerprint, Trust, Untrusted, is_too_old};
+
+/// What every command says when a handshake fails as it does with an old server.
+pub const LEGACY_REMEDY: &str = "a server that has only TLS 1.0, 1.1 or old ciphers, as SQL Server \
+    2016 and earlier often do, needs --legacy-tls";
 
 /// Room for a bundle of every public root, several times over.
 const MAX_FILE: u64 = 4 << 20;
@@ -48,6 +59,8 @@ pub enum TlsError {
     Generate(rcgen::Error),
     #[error("a pin is a certificate's SHA-256 fingerprint (64 hex digits) or its file")]
     Pin,
+    #[error("OpenSSL cannot be set up for --legacy-tls ({0})")]
+    Legacy(openssl::error::ErrorStack),
 }
 
 fn provider() -> Arc<CryptoProvider> {

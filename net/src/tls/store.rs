@@ -86,7 +86,8 @@ impl Store {
         let save = || -> io::Result<()> {
             let folder = self.path.parent().unwrap_or(Path::new("."));
             std::fs::create_dir_all(folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            let mut file =
+                tempfile::Builder::new().make_in(folder, sqlhop_capture::create_private)?;
             file.write_all(text.as_bytes())?;
             file.as_file().sync_all()?;
             if replace { file.persist(&self.path) } else { file.persist_noclobber(&self.path) }?;

@@ -10,8 +10,8 @@ fn shake(
     framing: Framing,
     step: usize,
 ) -> Result<(Channel, Channel), rustls::Error> {
-    let mut client = Channel::client(trust.client_config(framing).unwrap(), host, framing)?;
-    let mut server = Channel::server(identity.server_config(framing).unwrap(), framing)?;
+    let mut client = Channel::client(&Connector::new(trust, framing, false).unwrap(), host)?;
+    let mut server = Channel::server(&identity.server_config(framing).unwrap(), framing)?;
     let (mut from, mut to) = (&mut client, &mut server);
     while from.is_handshaking() || to.is_handshaking() {
         let mut flight = Vec::new();
@@ -34,7 +34,7 @@ fn a_handshake_survives_any_split_and_a_record_stops_where_plain_bytes_begin() {
         for step in [1, 7, 5000] {
             let (mut client, mut server) =
                 shake(&identity, &Trust::Any, "db", framing, step).unwrap();
-            assert_eq!(server.server_name(), Some("db"));
+            assert_eq!(server.agreed().server_name.as_deref(), Some("db"));
             let (mut wire, mut plain) = (Vec::new(), Vec::new());
             client.send(&[7; 9000], &mut wire);
             wire.extend(b"plain");

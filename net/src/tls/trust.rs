@@ -1,21 +1,15 @@
-//! How a server's certificate is checked.
+//! Which certificates a server may show.
 
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use rustls::client::WebPkiServerVerifier;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{
-    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, Error, OtherError,
-    RootCertStore, SignatureScheme,
-};
+use rustls::pki_types::CertificateDer;
+use rustls::{AlertDescription, CertificateError, Error, OtherError};
 
-use super::{Framing, TlsError, provider, read_certificates};
+use super::{TlsError, read_certificates};
 
-/// Which certificates a server may show.
+/// What a server's certificate is checked against.
 #[derive(Clone, Debug, Default)]
 pub enum Trust {
     /// The operating system's roots, and the host's name.
@@ -62,33 +56,20 @@ impl Trust {
         }
     }
 
-    /// For [`super::Channel::client`].
-    pub fn client_config(&self, framing: Framing) -> Result<Arc<ClientConfig>, TlsError> {
-        static SYSTEM: LazyLock<Option<Arc<WebPkiServerVerifier>>> =
-            LazyLock::new(|| chain_verifier(rustls_native_certs::load_native_certs().certs));
-        let chain = match self {
-            Self::System => SYSTEM.clone(),
-            Self::Ca(roots) => chain_verifier(roots.clone()),
-            Self::Pin(_) | Self::Any => None,
-        };
-        let algorithms = provider().signature_verification_algorithms;
-        let verifier = Verifier { trust: self.clone(), chain, algorithms };
-        let mut config = ClientConfig::builder_with_provider(provider())
-            .with_protocol_versions(framing.versions())
-            .map_err(TlsError::Unusable)?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier))
-            .with_no_client_auth();
-        config.alpn_protocols = framing.alpn();
-        config.resumption = rustls::client::Resumption::disabled();
-        Ok(Arc::new(config))
+    /// Whether it names this very certificate, so that its issuer, name and dates do not matter.
+    pub(super) fn pins(&self, certificate: &[u8]) -> bool {
+        match self {
+            Self::Pin(pin) => *pin == Fingerprint::of(certificate),
+            Self::Ca(roots) => roots.iter().any(|root| root.as_ref() == certificate),
+            Self::System | Self::Any => false,
+        }
     }
 }
 
-fn chain_verifier(roots: Vec<CertificateDer<'static>>) -> Option<Arc<WebPkiServerVerifier>> {
-    let mut store = RootCertStore::empty();
-    store.add_parsable_certificates(roots);
-    WebPkiServerVerifier::builder_with_provider(store.into(), provider()).build().ok()
+pub(super) fn system_roots() -> &'static [CertificateDer<'static>] {
+    static ROOTS: LazyLock<Vec<CertificateDer<'static>>> =
+        LazyLock::new(|| rustls_native_certs::load_native_certs().certs);
+    &ROOTS
 }
 
 impl Fingerprint {
@@ -100,7 +81,8 @@ impl Fingerprint {
         Self(hash)
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    /// From hex, with or without colons.
+    pub fn parse(text: &str) -> Option<Self> {
         let text = text.to_ascii_lowercase();
         let digits = text.trim_start_matches("sha256").chars().filter(|c| !": ".contains(*c));
         let digits: [u32; 64] =
@@ -116,6 +98,13 @@ impl fmt::Display for Fingerprint {
 }
 
 impl Untrusted {
+    pub(super) const NOT_PINNED: &str = "it is not the pinned one";
+
+    pub(super) fn error(reason: String, certificate: &[u8]) -> Error {
+        let untrusted = Self { reason, fingerprint: Fingerprint::of(certificate) };
+        CertificateError::Other(OtherError(Arc::new(untrusted))).into()
+    }
+
     /// What is behind a failed handshake, if it was the certificate.
     pub fn in_error(error: &Error) -> Option<&Self> {
         match error {
@@ -133,87 +122,4 @@ pub fn is_too_old(error: &Error) -> bool {
         Error::PeerIncompatible(_)
             | Error::AlertReceived(HandshakeFailure | InsufficientSecurity | ProtocolVersion)
     )
-}
-
-#[derive(Debug)]
-struct Verifier {
-    trust: Trust,
-    chain: Option<Arc<WebPkiServerVerifier>>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        let fingerprint = Fingerprint::of(certificate);
-        let reason = match (&self.trust, &self.chain) {
-            (Trust::Any, _) => return Ok(ServerCertVerified::assertion()),
-            (Trust::Pin(pin), _) if *pin == fingerprint => {
-                return Ok(ServerCertVerified::assertion());
-            }
-            (Trust::Ca(roots), _) if roots.contains(certificate) => {
-                return Ok(ServerCertVerified::assertion());
-            }
-            (Trust::Pin(_), _) => "it is not the pinned one".into(),
-            (_, None) => "there are no usable root certificates".into(),
-            (_, Some(chain)) => {
-                match chain.verify_server_cert(certificate, intermediates, name, ocsp, now) {
-                    Ok(verified) => return Ok(verified),
-                    Err(error) => reason(&error, name),
-                }
-            }
-        };
-        let untrusted = OtherError(Arc::new(Untrusted { reason, fingerprint }));
-        Err(CertificateError::Other(untrusted).into())
-    }
-
-    // Where any certificate will do, a signature proves nothing, and checking it would refuse the
-    // 1024-bit certificate that older servers make for themselves. A pin needs it checked.
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        match self.trust {
-            Trust::Any => Ok(HandshakeSignatureValid::assertion()),
-            _ => verify_tls12_signature(message, certificate, signed, &self.algorithms),
-        }
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        match self.trust {
-            Trust::Any => Ok(HandshakeSignatureValid::assertion()),
-            _ => verify_tls13_signature(message, certificate, signed, &self.algorithms),
-        }
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
-}
-
-fn reason(error: &Error, name: &ServerName<'_>) -> String {
-    use CertificateError as E;
-    match error {
-        Error::InvalidCertificate(E::UnknownIssuer | E::BadSignature) => {
-            "its issuer is unknown".into()
-        }
-        Error::InvalidCertificate(E::Expired | E::ExpiredContext { .. }) => "it has expired".into(),
-        Error::InvalidCertificate(E::NotValidForName | E::NotValidForNameContext { .. }) => {
-            format!("it was not issued for {}", name.to_str())
-        }
-        other => sqlhop_capture::printable(&other.to_string()),
-    }
 }

@@ -1,36 +1,34 @@
-//! One tiberius connection, behind blocking calls that return how long they took.
+//! One connection, behind calls that return how long they took.
 
-use std::future::poll_fn;
-use std::pin::pin;
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use futures_util::TryStreamExt;
-use sqlhop_net::address::Address;
-use sqlhop_net::{ConnectionString, Encrypt};
-use tiberius::error::Error as DriverError;
-use tiberius::{AuthMethod, Config, EncryptionLevel, FromSqlOwned, QueryItem, ToSql, TokenRow};
-use tokio::net::TcpStream;
-use tokio::runtime::Runtime;
-use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
+use sqlhop_net::ConnectionString;
+use sqlhop_net::client::{Blocking, ClientError, Server};
+use sqlhop_tds::packet::PacketType;
+use sqlhop_tds::request::argument::{self, Argument};
+use sqlhop_tds::request::write;
+use sqlhop_tds::result::ResultSet;
+use sqlhop_tds::token::{Done, Token};
+use sqlhop_tds::types::{TypeInfo, Value};
+use sqlhop_tds::{Dialect, Utf16};
 
-use super::{Error, Target};
+use super::Error;
+use super::job::{Counter, Stop};
 
-type Client = tiberius::Client<Compat<TcpStream>>;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Longer than ADO.NET's 30 s, since one request here may hold a whole loop.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
-const MAX_REDIRECTS: usize = 4;
 
+/// A connection that has logged in.
 pub struct Session {
-    client: Client,
-    runtime: Runtime,
-    target: Target,
+    client: Blocking,
+    stop: Stop,
+    counter: Counter,
+    /// How long the server may be silent. Zero means no limit.
+    timeout: Duration,
     /// TCP, TLS and the login, with any redirect.
     pub login_time: Duration,
-    /// The connection's server sent it on to another.
-    pub redirected: bool,
-    /// The time that requests have spent in the driver, and not waiting for the server.
+    /// The time that requests have spent in this process, and not waiting for the server.
     pub(crate) busy: Duration,
 }
 
@@ -42,184 +40,195 @@ pub struct Answer {
 }
 
 impl Session {
-    pub fn open(target: &Target) -> Result<Self, Error> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let connection = &target.connection;
-        let mut config = config(connection)?;
-        let mut server = connection.server.clone();
-        let timeout = connection.connect_timeout.filter(|t| !t.is_zero());
+    pub(super) fn open(
+        connection: &ConnectionString,
+        mars: bool,
+        stop: &Stop,
+        counter: &Counter,
+    ) -> Result<Self, Error> {
+        let server = Server::new(connection).map_err(Error::Settings)?;
         let start = Instant::now();
-        for redirects in 0..=MAX_REDIRECTS {
-            let (address, socket) = dial(&server, timeout.unwrap_or(CONNECT_TIMEOUT))?;
-            config.host(&address.host);
-            config.port(socket.peer_addr()?.port());
-            socket.set_nonblocking(true)?;
-            let login = async {
-                Client::connect(config.clone(), TcpStream::from_std(socket)?.compat_write()).await
-            };
-            match runtime.block_on(target.stop.run_until_cancelled(login)).ok_or(Error::Stopped)? {
-                Ok(client) => {
-                    let (login_time, redirected) = (target.count(start), redirects > 0);
-                    return Ok(Self {
-                        client,
-                        runtime,
-                        target: target.clone(),
-                        login_time,
-                        redirected,
-                        busy: Duration::ZERO,
-                    });
-                }
-                Err(DriverError::Routing { host, port }) => {
-                    server = format!("{},{port}", host.split('\\').next().unwrap_or_default());
-                }
-                Err(error) => return Err(Error::at_login(&server, error)),
-            }
-        }
-        let cause = format!("it was redirected more than {MAX_REDIRECTS} times");
-        Err(Error::Handshake { server, cause })
+        let client =
+            Blocking::connect_while(&server, server.login(), mars, || !stop.is_cancelled());
+        let client = client.map_err(|cause| match cause {
+            _ if stop.is_cancelled() => Error::Stopped,
+            cause => Error::Login(server.failure(&cause)),
+        })?;
+        Ok(Self {
+            client,
+            stop: stop.clone(),
+            counter: counter.clone(),
+            timeout: connection.command_timeout.unwrap_or(COMMAND_TIMEOUT),
+            login_time: counter.count(start),
+            busy: Duration::ZERO,
+        })
+    }
+
+    /// Whether the connection's server sent it on to another.
+    pub fn redirected(&self) -> bool {
+        self.client.redirected()
+    }
+
+    /// Whether MARS was asked for and granted.
+    pub fn has_mars(&self) -> bool {
+        self.client.granted().mars
     }
 
     /// Sends an SQL batch and reads all that it returns.
     pub fn batch(&mut self, sql: &str) -> Result<Answer, Error> {
-        self.answer(async |client| count_rows(client.simple_query(sql).await?, |_| {}).await)
+        let request = write::batch(self.dialect(), self.client.descriptor(), sql);
+        self.count_rows(PacketType::BATCH, &request, |_| {})
     }
 
     /// As [`Self::batch`], through `sp_executesql`, with the parameters `@P1` and up.
-    pub fn call(&mut self, sql: &str, parameters: &[&dyn ToSql]) -> Result<Answer, Error> {
-        self.call_each(sql, parameters, |_| {})
+    pub fn call(&mut self, sql: &str, arguments: &[Argument<'_>]) -> Result<Answer, Error> {
+        self.call_each(sql, arguments, |_| {})
     }
 
     /// As [`Self::call`], running `on_row` with the count so far before the next row is read.
     pub fn call_each(
         &mut self,
         sql: &str,
-        parameters: &[&dyn ToSql],
+        arguments: &[Argument<'_>],
         on_row: impl FnMut(u64),
     ) -> Result<Answer, Error> {
-        self.answer(async |client| count_rows(client.query(sql, parameters).await?, on_row).await)
+        let request =
+            argument::execute_sql(self.dialect(), self.client.descriptor(), sql, arguments)?;
+        self.count_rows(PacketType::RPC, &request, on_row)
     }
 
-    /// The first column of every row.
-    pub fn column<T: FromSqlOwned>(&mut self, sql: &str) -> Result<Vec<T>, Error> {
-        let read = async |client: &mut Client| {
-            let rows = client.simple_query(sql).await?.into_first_result().await?;
-            let cells = rows.into_iter().filter_map(|row| row.into_iter().next());
-            cells.filter_map(|cell| T::from_sql_owned(cell).transpose()).collect()
-        };
-        Ok(self.request(read)?.0)
+    /// The first column of every row, where it is an integer.
+    pub fn integers(&mut self, sql: &str) -> Result<Vec<i64>, Error> {
+        self.column(sql, |info, value| value.integer().filter(|_| info.is_integer()))
+    }
+
+    /// The first column of every row, where it is not NULL.
+    pub fn texts(&mut self, sql: &str) -> Result<Vec<String>, Error> {
+        self.column(sql, |info, value| {
+            let bytes = value.bytes()?;
+            Some(match info.is_utf16() {
+                true => Utf16(&bytes).to_string(),
+                false => String::from_utf8_lossy(&bytes).into(),
+            })
+        })
     }
 
     /// The first line of `@@VERSION`.
     pub fn version(&mut self) -> Result<String, Error> {
-        let version = self.column::<String>("SELECT @@VERSION")?.pop().unwrap_or_default();
+        let version = self.texts("SELECT @@VERSION")?.pop().unwrap_or_default();
         Ok(version.lines().next().unwrap_or_default().trim().into())
     }
 
-    pub fn bulk_load(
+    /// Loads rows as drivers do, and returns how many the server counted. `columns` declares all
+    /// of the table's.
+    pub(super) fn bulk_load<'a>(
         &mut self,
         table: &str,
-        rows: impl Iterator<Item = TokenRow<'static>>,
-    ) -> Result<Answer, Error> {
-        self.answer(async |client| {
-            let mut load = client.bulk_insert(table).await?;
-            for row in rows {
-                load.send(row).await?;
-            }
-            Ok(load.finalize().await?.total())
-        })
+        columns: &str,
+        rows: impl IntoIterator<Item = impl IntoIterator<Item = Argument<'a>>>,
+    ) -> Result<u64, Error> {
+        let described = self.payload(&format!("SELECT TOP 0 * FROM {table}"))?;
+        let described = ResultSet::first(&described, self.dialect())?.columns;
+        self.batch(&format!("INSERT BULK {table} ({columns})"))?;
+        let mut loaded = 0;
+        self.stream(
+            PacketType::BULK,
+            &argument::bulk(self.dialect(), &described, rows)?,
+            |token| match token {
+                Token::Done(done) if done.has(Done::COUNT) => loaded += done.count,
+                _ => {}
+            },
+        )?;
+        Ok(loaded)
     }
 
-    fn answer(
+    fn dialect(&self) -> Dialect {
+        self.client.granted().dialect
+    }
+
+    fn column<T>(
         &mut self,
-        request: impl AsyncFnOnce(&mut Client) -> tiberius::Result<u64>,
-    ) -> Result<Answer, Error> {
-        self.request(request).map(|(rows, time)| Answer { rows, time })
+        sql: &str,
+        read: impl Fn(&TypeInfo, &Value<'_>) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
+        let payload = self.payload(sql)?;
+        let ResultSet { columns, rows } = ResultSet::first(&payload, self.dialect())?;
+        Ok(rows.iter().filter_map(|row| read(&columns.first()?.info, row.first()?)).collect())
     }
 
+    fn payload(&mut self, sql: &str) -> Result<Vec<u8>, Error> {
+        let request = write::batch(self.dialect(), self.client.descriptor(), sql);
+        let read = |client: &mut Blocking, patient: &mut dyn FnMut() -> bool, _: &Cell<bool>| {
+            client.whole_response(patient)
+        };
+        Ok(self.request(PacketType::BATCH, &request, read)?.0)
+    }
+
+    fn count_rows(
+        &mut self,
+        kind: PacketType,
+        request: &[u8],
+        mut on_row: impl FnMut(u64),
+    ) -> Result<Answer, Error> {
+        let mut rows = 0;
+        let time = self.stream(kind, request, |token| {
+            if *token == Token::Row {
+                rows += 1;
+                on_row(rows);
+            }
+        })?;
+        Ok(Answer { rows, time })
+    }
+
+    fn stream(
+        &mut self,
+        kind: PacketType,
+        request: &[u8],
+        mut each: impl FnMut(&Token<'_>),
+    ) -> Result<Duration, Error> {
+        let read =
+            |client: &mut Blocking, patient: &mut dyn FnMut() -> bool, heard: &Cell<bool>| {
+                client.response(patient, |token| {
+                    heard.set(true);
+                    each(token);
+                })
+            };
+        Ok(self.request(kind, request, read)?.1)
+    }
+
+    /// Times one request. `read` sets its flag on hearing from the server, which starts the
+    /// time-out anew.
     fn request<T>(
         &mut self,
-        request: impl AsyncFnOnce(&mut Client) -> tiberius::Result<T>,
+        kind: PacketType,
+        request: &[u8],
+        read: impl FnOnce(
+            &mut Blocking,
+            &mut dyn FnMut() -> bool,
+            &Cell<bool>,
+        ) -> Result<T, ClientError>,
     ) -> Result<(T, Duration), Error> {
-        let start = Instant::now();
-        let mut stoppable = pin!(self.target.stop.run_until_cancelled(request(&mut self.client)));
-        let metered = poll_fn(|context| {
-            let woken = Instant::now();
-            let state = stoppable.as_mut().poll(context);
-            self.busy += woken.elapsed();
-            state
-        });
-        let value = self.runtime.block_on(metered).ok_or(Error::Stopped)??;
-        Ok((value, self.target.count(start)))
-    }
-}
-
-fn dial(server: &str, timeout: Duration) -> Result<(Address, std::net::TcpStream), Error> {
-    let address = server.parse::<Address>().map_err(|e| Error::Connect(e.to_string()))?;
-    let socket = address.connect(timeout).map_err(|e| Error::Connect(e.to_string()))?;
-    socket.set_nodelay(true)?;
-    Ok((address, socket))
-}
-
-async fn count_rows(
-    mut results: tiberius::QueryStream<'_>,
-    mut on_row: impl FnMut(u64),
-) -> tiberius::Result<u64> {
-    let mut rows = 0;
-    while let Some(item) = results.try_next().await? {
-        if let QueryItem::Row(_) = item {
-            rows += 1;
-            on_row(rows);
+        let Self { client, stop, timeout, .. } = self;
+        if stop.is_cancelled() {
+            return Err(Error::Stopped);
         }
-    }
-    Ok(rows)
-}
-
-fn config(connection: &ConnectionString) -> Result<Config, Error> {
-    let mut config = Config::new();
-    config.authentication(authentication(connection)?);
-    config.encryption(match connection.encrypt {
-        Encrypt::Optional => EncryptionLevel::Off,
-        Encrypt::Mandatory => EncryptionLevel::Required,
-        Encrypt::Strict => EncryptionLevel::Strict,
-    });
-    if connection.trust_server_certificate {
-        config.trust_cert();
-    } else if let Some(path) = &connection.server_certificate {
-        config.trust_cert_ca(path.display());
-    } else if connection.encrypt == Encrypt::Optional {
-        // As Microsoft's drivers do when they are not asked to encrypt.
-        config.trust_cert();
-    }
-    if let Some(name) = &connection.host_name_in_certificate {
-        config.hostname_in_certificate(name);
-    }
-    if let Some(database) = &connection.database {
-        config.database(database);
-    }
-    if let Some(name) = &connection.workstation {
-        config.client_name(name);
-    }
-    if let Some(size) = connection.packet_size {
-        config.packet_size(size);
-    }
-    config.application_name(connection.application_name.as_deref().unwrap_or("sqlhop"));
-    config.readonly(connection.read_only_intent);
-    let limit =
-        |asked: Option<Duration>, default| Some(asked.unwrap_or(default)).filter(|t| !t.is_zero());
-    config.handshake_timeout(limit(connection.connect_timeout, CONNECT_TIMEOUT));
-    config.command_timeout(limit(connection.command_timeout, COMMAND_TIMEOUT));
-    Ok(config)
-}
-
-fn authentication(connection: &ConnectionString) -> Result<AuthMethod, Error> {
-    let password = connection.password.as_ref().map_or("", |password| password.expose());
-    match (connection.integrated_security, connection.user.as_deref()) {
-        (false, user) => Ok(AuthMethod::sql_server(user.unwrap_or_default(), password)),
-        #[cfg(windows)]
-        (true, None) => Ok(AuthMethod::Integrated),
-        #[cfg(windows)]
-        (true, Some(user)) => Ok(AuthMethod::windows(user, password)),
-        #[cfg(not(windows))]
-        (true, _) => Err(Error::NoWindowsAuthentication),
+        let (start, idle, heard) = (Instant::now(), client.idle(), Cell::new(false));
+        let mut silent_since = start;
+        let mut patient = || {
+            if heard.take() {
+                silent_since = Instant::now();
+            }
+            !stop.is_cancelled() && (timeout.is_zero() || silent_since.elapsed() < *timeout)
+        };
+        client.send(kind, 0, request);
+        let value = read(client, &mut patient, &heard).map_err(|error| match error {
+            ClientError::Statement { number, message } => Error::Server { number, message },
+            _ if stop.is_cancelled() => Error::Stopped,
+            ClientError::TimedOut => Error::TimedOut,
+            other => Error::Broken(other),
+        })?;
+        let time = self.counter.count(start);
+        self.busy += time.saturating_sub(self.client.idle() - idle);
+        Ok((value, time))
     }
 }

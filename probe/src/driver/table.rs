@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Argument::{Int, Text};
 use super::{Error, Session, Target};
 
 /// A table of `id`, `parent` and `name`, under a name that nobody else has. Dropping it removes
@@ -32,10 +33,20 @@ impl Table {
         created.map(|_| table)
     }
 
+    /// Bulk-loads rows of `id`, `parent` and `name` through `session`.
+    pub fn load<'a>(
+        &self,
+        session: &mut Session,
+        rows: impl Iterator<Item = (i32, i32, &'a str)>,
+    ) -> Result<u64, Error> {
+        let rows = rows.map(|(id, parent, name)| [Int(id), Int(parent), Text(name)]);
+        session.bulk_load(&self.name, "id int, parent int, name nvarchar(2000)", rows)
+    }
+
     /// Checks that it holds exactly `rows`, and empties it.
     pub fn check_and_empty(&self, rows: u32) -> Result<(), Error> {
         let mut session = self.session()?;
-        let count = session.column::<i32>(&format!("SELECT COUNT(*) FROM {self}"))?;
+        let count = session.integers(&format!("SELECT COUNT(*) FROM {self}"))?;
         Error::unless_rows(count.first().map_or(0, |&n| n as u64), rows.into())?;
         session.batch(&format!("TRUNCATE TABLE {self}")).map(drop)
     }

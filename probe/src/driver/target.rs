@@ -1,49 +1,40 @@
 //! Where a job connects, how it is stopped, and what it tallies.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use sqlhop_net::ConnectionString;
+use sqlhop_net::address::Address;
+use sqlhop_net::tls::Fingerprint;
 
+use super::job::{Counter, Stop, Tally};
 use super::{Error, Session};
-
-/// Ends every job that shares it with [`Error::Stopped`], also in the middle of a request.
-pub type Stop = tokio_util::sync::CancellationToken;
 
 /// How long a pause may take to notice a [`Stop`].
 const STOP_CHECK: Duration = Duration::from_millis(100);
 
+/// A server and a login, for one job.
 #[derive(Clone, Debug)]
 pub struct Target {
     pub connection: ConnectionString,
     pub stop: Stop,
-    tally: Arc<Mutex<Tally>>,
-}
-
-/// What a job took, by the client's own clock.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tally {
-    first: Option<Instant>,
-    /// From the first connection's opening to the last response's end.
-    pub span: Duration,
-    /// Time in logins and requests, summed over connections.
-    pub wait: Duration,
-    /// Logins and requests finished so far.
-    pub steps: u64,
+    counter: Counter,
 }
 
 impl Target {
+    /// With an empty tally.
     pub fn new(connection: ConnectionString, stop: Stop) -> Self {
-        Self { connection, stop, tally: Arc::default() }
+        Self { connection, stop, counter: Counter::default() }
     }
 
     /// The same login through a proxy that this process runs, with a tally of its own.
-    pub fn through(&self, proxy: SocketAddr) -> Self {
+    pub fn through(&self, proxy: SocketAddr, certificate: Fingerprint) -> Self {
+        let direct = self.connection.server.parse().ok();
         let connection = ConnectionString {
             server: format!("{},{}", proxy.ip(), proxy.port()),
-            trust_server_certificate: true,
-            server_certificate: None,
+            server_certificate: Some(certificate.to_string().into()),
+            server_spn: self.connection.server_spn.clone().or(direct.as_ref().map(Address::spn)),
+            legacy_tls: false,
             ..self.connection.clone()
         };
         Self::new(connection, self.stop.clone())
@@ -51,33 +42,25 @@ impl Target {
 
     /// For work that must finish after an interruption, such as removing a table.
     pub fn unstoppable(&self) -> Self {
-        Self::new(self.connection.clone(), Stop::new())
+        Self::new(self.connection.clone(), Stop::default())
     }
 
+    /// Logs in, without MARS whatever the string says: its window would pass for the path's.
     pub fn connect(&self) -> Result<Session, Error> {
-        Session::open(self)
+        Session::open(&self.connection, false, &self.stop, &self.counter)
     }
 
+    /// Logs in, and asks for MARS.
+    pub fn connect_with_mars(&self) -> Result<Session, Error> {
+        Session::open(&self.connection, true, &self.stop, &self.counter)
+    }
+
+    /// So far, over all of its connections.
     pub fn tally(&self) -> Tally {
-        *self.locked_tally()
+        *self.counter.locked()
     }
 
-    /// Counts a login or a request that began at `start` and has just ended.
-    pub fn count(&self, start: Instant) -> Duration {
-        let end = Instant::now();
-        let mut tally = self.locked_tally();
-        let first = tally.first.unwrap_or(start);
-        let last = (first + tally.span).max(end);
-        let first = first.min(start);
-        *tally = Tally {
-            first: Some(first),
-            span: last - first,
-            wait: tally.wait + (end - start),
-            steps: tally.steps + 1,
-        };
-        end - start
-    }
-
+    /// Sleeps, unless the job is stopped.
     pub fn pause_until(&self, end: Instant) -> Result<(), Error> {
         while !self.stop.is_cancelled() {
             match end.saturating_duration_since(Instant::now()) {
@@ -88,12 +71,9 @@ impl Target {
         Err(Error::Stopped)
     }
 
+    /// As [`Self::pause_until`].
     pub fn pause(&self, length: Duration) -> Result<(), Error> {
         self.pause_until(Instant::now() + length)
-    }
-
-    fn locked_tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
-use rustls::{ClientConfig, Error, ServerConfig};
+use rustls::{Error, ServerConfig};
 use sqlhop_capture::record::Encryption;
-use sqlhop_net::tls::{Channel, Framing, Identity, TlsError, Trust};
+use sqlhop_net::tls::{Channel, Connector, Framing, Identity, TlsError, Trust};
 
 pub(crate) struct Keys {
     accept: Arc<ServerConfig>,
     accept_strict: Arc<ServerConfig>,
     accept_strict_1_2: Arc<ServerConfig>,
-    login_only: Arc<ClientConfig>,
-    full: Arc<ClientConfig>,
-    strict: Arc<ClientConfig>,
+    login_only: Connector,
+    full: Connector,
+    strict: Connector,
+    pub(super) legacy: bool,
 }
 
 impl Keys {
-    pub fn new(identity: &Identity, trust: &Trust) -> Result<Self, TlsError> {
+    pub fn new(identity: &Identity, trust: &Trust, legacy: bool) -> Result<Self, TlsError> {
         // Drivers do not check the certificate when only the login is encrypted.
         let login_only = if matches!(trust, Trust::System) { &Trust::Any } else { trust };
         // The generator takes tens of milliseconds to seed, which the first login would record.
@@ -29,17 +30,18 @@ impl Keys {
             accept,
             accept_strict,
             accept_strict_1_2: accept_strict_1_2.into(),
-            login_only: login_only.client_config(Framing::Prelogin)?,
-            full: trust.client_config(Framing::Prelogin)?,
-            strict: trust.client_config(Framing::Strict)?,
+            login_only: Connector::new(login_only, Framing::Prelogin, legacy)?,
+            full: Connector::new(trust, Framing::Prelogin, legacy)?,
+            strict: Connector::new(trust, Framing::Strict, legacy)?,
+            legacy,
         })
     }
 
     pub(super) fn connect(&self, encryption: Encryption, host: &str) -> Result<Channel, Error> {
         match encryption {
-            Encryption::Strict => Channel::client(self.strict.clone(), host, Framing::Strict),
-            Encryption::Full => Channel::client(self.full.clone(), host, Framing::Prelogin),
-            _ => Channel::client(self.login_only.clone(), host, Framing::Prelogin),
+            Encryption::Strict => Channel::client(&self.strict, host),
+            Encryption::Full => Channel::client(&self.full, host),
+            _ => Channel::client(&self.login_only, host),
         }
     }
 
@@ -50,11 +52,11 @@ impl Keys {
         server: Option<&Channel>,
     ) -> Result<Channel, Error> {
         match encryption {
-            Encryption::Strict if server.is_some_and(Channel::is_tls_1_2) => {
-                Channel::server(self.accept_strict_1_2.clone(), Framing::Strict)
+            Encryption::Strict if server.is_some_and(|tls| !tls.agreed().is_tls_1_3) => {
+                Channel::server(&self.accept_strict_1_2, Framing::Strict)
             }
-            Encryption::Strict => Channel::server(self.accept_strict.clone(), Framing::Strict),
-            _ => Channel::server(self.accept.clone(), Framing::Prelogin),
+            Encryption::Strict => Channel::server(&self.accept_strict, Framing::Strict),
+            _ => Channel::server(&self.accept, Framing::Prelogin),
         }
     }
 }

@@ -69,7 +69,9 @@ impl Shared {
         errands: UnboundedSender<Errand>,
     ) -> Result<Self, TlsError> {
         let keys = match &config.tls {
-            TlsMode::Inspect { identity, trust } => Some(Arc::new(Keys::new(identity, trust)?)),
+            TlsMode::Inspect { identity, trust } => {
+                Some(Arc::new(Keys::new(identity, trust, config.legacy_tls)?))
+            }
             TlsMode::Passthrough => None,
         };
         Ok(Self {

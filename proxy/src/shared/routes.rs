@@ -66,13 +66,7 @@ impl Routes {
             return Err(Warning::TooManyHops);
         }
         let failed = |cause: String| Warning::Redirect { server: routing.server.clone(), cause };
-        // Azure's instance names are longer than SQL Browser allows, and are only for LOGIN7.
-        let (host, instance) = match routing.server.split_once('\\') {
-            Some((host, instance)) => (host, Some(instance.into())),
-            None => (routing.server.as_str(), None),
-        };
-        let host = host.parse::<Address>().map_err(|error| failed(error.to_string()))?.host;
-        let address = Address { host, instance, port: Some(routing.port) };
+        let address = Address::routed(routing).map_err(|error| failed(error.to_string()))?;
         let target = Target { address, name: None, hops: from.hops + 1 };
         let port = self.port_for(target, now).map_err(|error| failed(error.to_string()))?;
         let dialled = || local.unwrap_or(self.main).ip().to_canonical().to_string();

@@ -68,7 +68,7 @@ fn the_server_gets_its_own_name_and_all_else_as_it_was_sent() {
         let renamed = Login7 { server: "sales.database.example".into(), ..sent.clone() };
         assert_eq!(got, renamed.encode().unwrap());
         if let Some(tls) = &server.tls {
-            assert_eq!(tls.server_name(), Some("sales.database.example"));
+            assert_eq!(tls.agreed().server_name.as_deref(), Some("sales.database.example"));
         }
     }
 }
@@ -77,10 +77,12 @@ fn the_server_gets_its_own_name_and_all_else_as_it_was_sent() {
 fn a_strict_client_gets_no_quicker_handshake_than_its_server_has() {
     let rig = Rig::new(|_| {});
     for (versions, is_1_2) in [(Framing::Prelogin, true), (Framing::Strict, false)] {
-        let (mut client, config) =
-            (rig.client(), Trust::Any.client_config(Framing::Strict).unwrap());
-        let as_client = Channel::client(config, "db", Framing::Strict).unwrap();
-        let as_server = Channel::server(SERVER.server_config(versions).unwrap(), Framing::Strict);
+        let (mut client, config) = (
+            rig.client(),
+            sqlhop_net::tls::Connector::new(&Trust::Any, Framing::Strict, false).unwrap(),
+        );
+        let as_client = Channel::client(&config, "db").unwrap();
+        let as_server = Channel::server(&SERVER.server_config(versions).unwrap(), Framing::Strict);
         let _server = both(
             || client.handshake(as_client).unwrap(),
             || {
@@ -89,7 +91,7 @@ fn a_strict_client_gets_no_quicker_handshake_than_its_server_has() {
                 server
             },
         );
-        assert_eq!(client.tls.unwrap().is_tls_1_2(), is_1_2);
+        assert_eq!(client.tls.unwrap().agreed().is_tls_1_3, !is_1_2);
     }
 }
 
@@ -211,7 +213,7 @@ fn a_server_that_cannot_be_spoken_to_is_explained() {
             server.receive();
             hello.inspect(|hello| server.send(PacketType::RESPONSE, hello));
         });
-        assert!(error.contains("too old") && error.contains("--tls passthrough"), "{error}");
+        assert!(error.ends_with("needs --legacy-tls"), "{error}");
     }
     assert!(error_from(&rig, Mode::Strict, drop).contains("connect with Encrypt=true"));
     let web = |mut server: End| {

@@ -7,7 +7,7 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use sqlhop_net::tls::{Channel, Framing, Identity, Trust};
+use sqlhop_net::tls::{Channel, Connector, Framing, Identity, Trust};
 use sqlhop_tds::login7::Login7;
 use sqlhop_tds::packet::{self, HEADER_LEN, Header, PacketType};
 use sqlhop_tds::prelogin::{Prelogin, encrypt, option};
@@ -130,7 +130,7 @@ impl End {
     /// The client's part, up to LOGIN7.
     pub fn greet(&mut self, mode: Mode) {
         let tls = |framing| {
-            Channel::client(Trust::Any.client_config(framing).unwrap(), "localhost", framing)
+            Channel::client(&Connector::new(&Trust::Any, framing, false).unwrap(), "localhost")
                 .unwrap()
         };
         if mode == Mode::Strict {
@@ -148,7 +148,7 @@ impl End {
 
     /// The server's part, up to LOGIN7.
     pub fn welcome(&mut self, mode: Mode) -> Result<(), Box<dyn std::error::Error>> {
-        let tls = |framing| Channel::server(SERVER.server_config(framing).unwrap(), framing);
+        let tls = |framing| Channel::server(&SERVER.server_config(framing).unwrap(), framing);
         if mode == Mode::Strict {
             self.handshake(tls(Framing::Strict)?)?;
         }

@@ -77,6 +77,11 @@ pub struct Args {
     #[arg(long, help_heading = "TLS", value_name = "SHA256|FILE")]
     server_pin: Option<String>,
 
+    /// Also allow TLS 1.0, 1.1 and old ciphers with the server, as SQL Server 2016 and earlier may
+    /// need
+    #[arg(long, help_heading = "TLS")]
+    legacy_tls: bool,
+
     /// The server's real name, for its certificate, SNI and the login, when --upstream is a tunnel
     /// or an IP address
     #[arg(long, help_heading = "TLS", value_name = "HOST", value_parser = host)]
@@ -138,6 +143,7 @@ impl Args {
         config.listen = self.listen.unwrap_or((Ipv4Addr::LOCALHOST, port).into());
         config.capture = self.capture.clone().map(|path| self.options(path));
         config.server_name = self.server_name.clone();
+        config.legacy_tls = self.legacy_tls;
         config.advertise = self.advertise.clone();
         config.redirect_ports = self.redirect_ports.clone();
         config.max_connections = self.max_connections.get();
@@ -177,6 +183,7 @@ impl Args {
                 ("--server-ca", self.server_ca.is_some()),
                 ("--server-pin", self.server_pin.is_some()),
                 ("--server-name", self.server_name.is_some()),
+                ("--legacy-tls", self.legacy_tls),
                 ("--cert", self.cert.is_some()),
             ];
             return match given.iter().find(|flag| flag.1) {

@@ -145,7 +145,7 @@ fn start_job(
     arguments: &[OsString],
     server: &Address,
 ) -> anyhow::Result<Child> {
-    Command::new(program)
+    Command::new(platform::find_program(program))
         .args(arguments)
         .env("SQLHOP_SERVER", server.to_string())
         .env("SQLHOP_HOST", &server.host)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::BufMut;
 use sqlhop_tds::token::{Done, id, write};
-use sqlhop_tds::{Version, put_utf16};
+use sqlhop_tds::{Dialect, Version, put_utf16};
 
 use super::{Flow, Halt};
 use crate::NAME;
@@ -44,6 +44,7 @@ pub trait Client {
 
 pub struct Reply<'a> {
     client: &'a mut dyn Client,
+    version: Version,
     tokens: Vec<u8>,
     /// The last DONE, held until it is known whether more follows.
     held: Option<Done>,
@@ -52,8 +53,18 @@ pub struct Reply<'a> {
 }
 
 impl<'a> Reply<'a> {
-    pub fn new(client: &'a mut dyn Client) -> Self {
-        Self { client, tokens: Vec::with_capacity(256), held: None, rows: 0, errors: 0 }
+    pub fn new(client: &'a mut dyn Client, version: Version) -> Self {
+        Self { client, version, tokens: Vec::with_capacity(256), held: None, rows: 0, errors: 0 }
+    }
+
+    /// That of the request, and of this answer.
+    pub(super) fn dialect(&self) -> Dialect {
+        Dialect::of(self.version)
+    }
+
+    /// The bytes of a column's user type.
+    fn user_type_len(&self) -> usize {
+        if self.version.is_wide() { 4 } else { 2 }
     }
 
     /// The tokens that are still to be sent. They end with a final DONE.
@@ -65,14 +76,14 @@ impl<'a> Reply<'a> {
             count: 0,
         });
         last.status &= !Done::RPC_IN_BATCH;
-        write::done(&mut self.tokens, Version::V7_4, last);
+        write::done(&mut self.tokens, self.version, last);
         self.tokens
     }
 
     pub(super) fn tokens(&mut self) -> &mut Vec<u8> {
         if let Some(mut done) = self.held.take() {
             done.status |= Done::MORE;
-            write::done(&mut self.tokens, Version::V7_4, done);
+            write::done(&mut self.tokens, self.version, done);
         }
         &mut self.tokens
     }
@@ -85,7 +96,8 @@ impl<'a> Reply<'a> {
     pub(super) fn error(&mut self, error: &SqlError) {
         self.errors += u64::from(error.class > 10);
         let SqlError { number, class, message } = error;
-        write::message(self.tokens(), Version::V7_4, *number as i32, *class, message, NAME);
+        let version = self.version;
+        write::message(self.tokens(), version, *number as i32, *class, message, NAME);
     }
 
     pub(super) fn info(&mut self, number: u32, message: String) {
@@ -95,12 +107,13 @@ impl<'a> Reply<'a> {
     pub(super) fn columns(&mut self, columns: &[Column]) {
         const UPDATABLE: u16 = 0x08;
         const IDENTITY: u16 = 0x10;
+        let user_type_len = self.user_type_len();
         let out = self.tokens();
         out.push(id::COLMETADATA);
         out.put_u16_le(columns.len() as u16);
         for column in columns {
             let kind = if column.identity.is_some() { IDENTITY } else { UPDATABLE };
-            out.put_u32_le(0);
+            out.put_bytes(0, user_type_len);
             out.put_u16_le(kind | u16::from(column.nullable));
             put_type(out, column.ty);
             put_name(out, &column.name);
@@ -113,11 +126,12 @@ impl<'a> Reply<'a> {
         values: impl Iterator<Item = &'v Value> + Clone,
     ) -> Flow {
         self.rows += 1;
+        let has_bitmaps = self.version.0 >= Version::V7_3.0;
         let out = self.tokens();
         // As SQL Server does, nulls go in a bitmap where that is shorter.
         let nulls = values.clone().enumerate().filter(|(_, value)| matches!(value, Value::Null));
         let bitmap = columns.len().div_ceil(8);
-        let compact = nulls.clone().count() > bitmap;
+        let compact = has_bitmaps && nulls.clone().count() > bitmap;
         out.push(if compact { id::NBCROW } else { id::ROW });
         if compact {
             let start = out.len();
@@ -140,11 +154,13 @@ impl<'a> Reply<'a> {
 
     pub(super) fn return_value(&mut self, ordinal: u16, name: &str, ty: Type, value: &Value) {
         const OUTPUT_PARAMETER: u8 = 1;
+        let user_type_len = self.user_type_len();
         let out = self.tokens();
         out.push(id::RETURNVALUE);
         out.put_u16_le(ordinal);
         put_name(out, name);
-        out.extend([OUTPUT_PARAMETER, 0, 0, 0, 0, 0, 0]);
+        out.push(OUTPUT_PARAMETER);
+        out.put_bytes(0, user_type_len + 2);
         put_type(out, ty);
         put_value(out, ty, value);
     }

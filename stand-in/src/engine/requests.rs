@@ -1,10 +1,10 @@
 //! The four kinds of request.
 
+use sqlhop_tds::Error;
 use sqlhop_tds::packet::{PacketType, status};
 use sqlhop_tds::request::{Batch, Headers, Param, Rpc, RpcCall, Transaction, TransactionOp};
 use sqlhop_tds::table::Table;
 use sqlhop_tds::token::{Done, id, write};
-use sqlhop_tds::{Dialect, Error};
 
 use super::procedures::{Argument, Arguments};
 use super::reply::command;
@@ -50,7 +50,7 @@ impl Session {
     /// Resets the session if that is asked, and checks the transaction descriptor.
     fn admit(&mut self, status: u8, payload: &[u8], out: &mut Reply) -> Flow {
         self.bulk = None;
-        let descriptor = Headers::parse(payload, Dialect::default())?.descriptor;
+        let descriptor = Headers::parse(payload, out.dialect())?.descriptor;
         let before = self.work.descriptor;
         if status & (status::RESET | status::RESET_KEEP_TRANSACTION) != 0 {
             if status & status::RESET != 0 {
@@ -80,7 +80,7 @@ impl Session {
 
     fn batch(&mut self, payload: &[u8], out: &mut Reply) -> Flow {
         let mut text = String::with_capacity(payload.len() / 2);
-        Batch::parse(payload, Dialect::default())?.text.append_to(&mut text);
+        Batch::parse(payload, out.dialect())?.text.append_to(&mut text);
         let statements = sql::batch(&text)?;
         self.frame.identity = self.batch_identity.take();
         let outcome = self.run(&statements, out);
@@ -89,7 +89,7 @@ impl Session {
     }
 
     fn rpc(&mut self, payload: &[u8], out: &mut Reply) -> Flow {
-        let calls = Rpc::parse(payload, Dialect::default())?.calls()?;
+        let calls = Rpc::parse(payload, out.dialect())?.calls()?;
         lock(&self.server.counters).rpc_calls += calls.len() as u64;
         if calls.is_empty() {
             return Err(SqlError::protocol("an RPC request has no call").into());
@@ -131,7 +131,7 @@ impl Session {
     }
 
     fn transaction_request(&mut self, payload: &[u8], out: &mut Reply) -> Flow {
-        let request = Transaction::parse(payload, Dialect::default())?;
+        let request = Transaction::parse(payload, out.dialect())?;
         let name = request.name.to_string();
         match request.op {
             TransactionOp::Begin => self.begin(out),
@@ -151,7 +151,7 @@ impl Session {
     fn bulk_load(&mut self, payload: &[u8], out: &mut Reply) -> Flow {
         let unannounced = || SqlError::new(4022, "Bulk load data came without INSERT BULK.");
         let (table, names) = self.bulk.take().ok_or_else(unannounced)?;
-        let sent = Table::parse_bulk(payload, Dialect::default())?;
+        let sent = Table::parse_bulk(payload, out.dialect())?;
         let mut inserter = Inserter::new(table, Some(&names))?;
         self.atomically(out, |session, _| {
             Ok(cells(&sent).try_for_each(|row| inserter.add(session, row?).map(drop))?)

@@ -2,14 +2,14 @@
 
 use std::io;
 
-use bytes::BufMut;
 use sqlhop_net::tls::{Channel, Framing, is_record};
-use sqlhop_tds::login7::{Login7, flags};
+use sqlhop_tds::login7::Login7;
 use sqlhop_tds::packet::{self, PacketType};
 use sqlhop_tds::prelogin::{Negotiated, Prelogin, encrypt, negotiated, option};
 use sqlhop_tds::token::{Done, id, write};
-use sqlhop_tds::{Version, feature, put_utf16};
+use sqlhop_tds::{Version, feature};
 
+use super::authentication::{Verdict, authenticate};
 use super::invalid;
 use super::wire::{LOGIN_TIMEOUT, Wire};
 use crate::engine::Who;
@@ -29,7 +29,7 @@ const MAX_PACKET_TLS: u32 = 16_383;
 const MAX_PACKET_TLS_MARS: u32 = 16_368;
 
 /// Gives `None` if the client was refused or sent elsewhere.
-pub fn admit(server: &Server, wire: &mut Wire) -> io::Result<Option<Who>> {
+pub fn admit(server: &Server, wire: &mut Wire) -> io::Result<Option<(Who, Version)>> {
     let options = &server.options;
     let strict = is_record(wire.transport.first_byte(LOGIN_TIMEOUT)?);
     match (strict, options.encryption) {
@@ -52,7 +52,7 @@ pub fn admit(server: &Server, wire: &mut Wire) -> io::Result<Option<Who>> {
         return Err(invalid("a packet that is no login"));
     }
     let login = Login7::parse(&message.payload).map_err(invalid)?;
-    let sni = wire.transport.tls.as_ref().and_then(Channel::server_name).map(String::from);
+    let sni = wire.transport.tls.as_ref().and_then(|tls| tls.agreed().server_name);
     let login_only = wire.transport.login_only;
     if login_only {
         wire.transport.tls = None;
@@ -67,15 +67,14 @@ pub fn admit(server: &Server, wire: &mut Wire) -> io::Result<Option<Who>> {
         0 => packet::DEFAULT_SIZE as u16,
         asked => asked.clamp(MIN_PACKET, largest) as u16,
     };
-    let mut tokens = Vec::new();
-    let scheme = authenticate(server, wire, &login, &mut tokens)?;
+    let Verdict { scheme, user, refusal, tokens } = authenticate(options, wire, &login)?;
     let version =
         if strict || login.version.0 > Version::V7_4.0 { Version::V7_4 } else { login.version };
-    let Some(scheme) = scheme.filter(|_| version.0 >> 24 >= Version::V7_3.0 >> 24) else {
-        let text = match scheme {
-            Some(_) => "The stand-in server needs TDS 7.3 or later.".into(),
-            None => format!("Login failed for user '{}'.", login.user),
-        };
+    let too_old = version.0 >> 24 < Version::V7_1.0 >> 24;
+    let refusal = refusal.map(|why| format!("Login failed for user '{user}'.{why}"));
+    if let Some(text) =
+        refusal.or(too_old.then(|| "The stand-in server needs TDS 7.1 or later.".into()))
+    {
         let mut out = Vec::new();
         write::message(&mut out, version, 18456, 14, &text, NAME);
         write::done(
@@ -85,10 +84,10 @@ pub fn admit(server: &Server, wire: &mut Wire) -> io::Result<Option<Who>> {
         );
         lock(&server.counters).errors += 1;
         return wire.finish(out).map(|()| None);
-    };
+    }
     let who = Who {
         spid: wire.spid,
-        user: login.user.clone(),
+        user,
         application: login.application.clone(),
         host: login.host.clone(),
         database: if login.database.is_empty() { DATABASE.into() } else { login.database.clone() },
@@ -102,12 +101,12 @@ pub fn admit(server: &Server, wire: &mut Wire) -> io::Result<Option<Who>> {
     );
     wire.finish(response)?;
     wire.logged_in(packet_size.into(), mars);
-    Ok(options.redirect.is_none().then_some(who))
+    Ok(options.redirect.is_none().then_some((who, version)))
 }
 
 fn start_tls(server: &Server, wire: &mut Wire, framing: Framing) -> io::Result<()> {
     let config = server.identity.server_config(framing).map_err(invalid)?;
-    wire.transport.tls = Some(Channel::server(config, framing).map_err(invalid)?);
+    wire.transport.tls = Some(Channel::server(&config, framing).map_err(invalid)?);
     Ok(())
 }
 
@@ -128,8 +127,10 @@ fn prelogin(server: &Server, wire: &mut Wire, asked: &Prelogin, strict: bool) ->
         .with(option::THREAD_ID, &[])
         .with(option::MARS, &[(options.mars && asked.mars()).into()]);
     if asked.get(option::FEDAUTH_REQUIRED).is_some() {
-        reply =
-            reply.with(option::FEDAUTH_REQUIRED, &[options.mock_authentication.is_some().into()]);
+        reply = reply.with(
+            option::FEDAUTH_REQUIRED,
+            &[(options.mock_authentication.is_some() || options.access_token.is_some()).into()],
+        );
     }
     wire.finish(reply.encode())?;
     match negotiated(asked.encryption(), answer) {
@@ -142,87 +143,6 @@ fn prelogin(server: &Server, wire: &mut Wire, asked: &Prelogin, strict: bool) ->
         }
     }
     Ok(true)
-}
-
-/// Gives the scheme by which the client was accepted, and collects the tokens that it sent.
-fn authenticate(
-    server: &Server,
-    wire: &mut Wire,
-    login: &Login7,
-    tokens: &mut Vec<Vec<u8>>,
-) -> io::Result<Option<&'static str>> {
-    /// The client asks the server where to get its token (MS-TDS 2.2.6.4).
-    const ASKS_FOR_AUTHORITY: u8 = 2;
-    let options = &server.options;
-    let federated = login.features.iter().find(|(id, _)| *id == feature::FEDERATED_AUTH);
-    let (scheme, first, rounds, challenge, kind) = match (options.mock_authentication, federated) {
-        (Some(_), Some((_, data))) => {
-            let asks = data.first().is_some_and(|options| options >> 1 == ASKS_FOR_AUTHORITY);
-            ("AAD", data, asks.into(), authority(), PacketType::FEDAUTH_TOKEN)
-        }
-        (Some(rounds), _) if login.flags & flags::INTEGRATED_SECURITY != 0 => {
-            ("NTLM", &login.sspi, rounds, ntlm_challenge(), PacketType::SSPI)
-        }
-        _ => {
-            let known = login.user.eq_ignore_ascii_case(&options.user)
-                && login.password == options.password;
-            return Ok(known.then_some("SQL"));
-        }
-    };
-    tokens.push(first.clone());
-    for _ in 0..rounds {
-        wire.finish(challenge.clone())?;
-        let answer = wire.next_message()?;
-        if answer.kind != kind {
-            return Ok(None);
-        }
-        tokens.push(answer.payload);
-    }
-    Ok(Some(scheme))
-}
-
-/// An SSPI token with an NTLM challenge that real drivers will answer. No answer is checked.
-fn ntlm_challenge() -> Vec<u8> {
-    /// Unicode, NTLM, extended session security, target information and a version.
-    const FLAGS: u32 = 0x0289_8205;
-    const FIXED_LEN: u32 = 56;
-    let mut name = Vec::new();
-    put_utf16(&mut name, "STANDIN");
-    let mut info = Vec::new();
-    let timestamp = [0; 8];
-    for (id, value) in [(2, &name[..]), (1, &name[..]), (7, &timestamp), (0, &[])] {
-        info.put_u16_le(id);
-        info.put_u16_le(value.len() as u16);
-        info.extend(value);
-    }
-    let field = |out: &mut Vec<u8>, len: usize, offset: u32| {
-        out.put_u32_le(len as u32 * 0x1_0001);
-        out.put_u32_le(offset);
-    };
-    let mut token = b"NTLMSSP\0\x02\0\0\0".to_vec();
-    field(&mut token, name.len(), FIXED_LEN);
-    token.put_u32_le(FLAGS);
-    token.put_u64_le(fastrand::u64(..));
-    token.put_u64_le(0);
-    field(&mut token, info.len(), FIXED_LEN + name.len() as u32);
-    token.extend([10, 0, 0, 0, 0, 0, 0, 15]);
-    token.extend(name.iter().chain(&info));
-    [&[id::SSPI][..], &(token.len() as u16).to_le_bytes(), &token].concat()
-}
-
-/// A FEDAUTHINFO token (MS-TDS 2.2.7.12), naming hosts that cannot exist.
-fn authority() -> Vec<u8> {
-    let entries = [(1, "https://login.stand-in.invalid/tenant"), (2, "https://stand-in.invalid/")];
-    let (mut body, mut texts) = (Vec::new(), Vec::new());
-    body.put_u32_le(entries.len() as u32);
-    for (id, text) in entries {
-        body.push(id);
-        body.put_u32_le(2 * text.len() as u32);
-        body.put_u32_le((4 + 9 * entries.len() + texts.len()) as u32);
-        put_utf16(&mut texts, text);
-    }
-    body.extend(texts);
-    [&[id::FEDAUTHINFO][..], &(body.len() as u32).to_le_bytes(), &body].concat()
 }
 
 fn welcome(server: &Server, who: &Who, login: &Login7, version: Version) -> Vec<u8> {

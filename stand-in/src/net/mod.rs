@@ -1,6 +1,8 @@
 //! A connection, from its first byte to its close, on a thread of its own.
 
+mod authentication;
 mod login;
+mod ntlm;
 mod smp;
 mod transport;
 mod wire;
@@ -23,7 +25,7 @@ fn invalid(cause: impl ToString) -> io::Error {
 
 pub(super) fn serve(server: &Arc<Server>, socket: Arc<TcpStream>, spid: u16) -> io::Result<()> {
     let mut wire = Wire::new(socket, spid)?;
-    let Some(who) = login::admit(server, &mut wire)? else { return Ok(()) };
+    let Some((who, version)) = login::admit(server, &mut wire)? else { return Ok(()) };
     let mut session = Session::new(server.clone(), who);
     loop {
         let message = wire.next_message()?;
@@ -38,7 +40,7 @@ pub(super) fn serve(server: &Arc<Server>, socket: Arc<TcpStream>, spid: u16) -> 
                 _ => return Err(invalid("a packet that is no request")),
             } += 1;
         }
-        let mut reply = Reply::new(&mut wire);
+        let mut reply = Reply::new(&mut wire, version);
         match message.kind {
             // A cancelled request has had its own last DONE by now (MS-TDS 2.2.1.7).
             PacketType::ATTENTION => reply.done(id::DONE, Done::ATTENTION, 0, 0),

@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sqlhop_net::platform::wait_readable;
 use sqlhop_net::tls::{Channel, is_record};
 
 use super::invalid;
@@ -16,38 +17,36 @@ pub struct Transport {
     pub tls: Option<Channel>,
     /// TLS ends at the first plain packet, or with the login message.
     pub login_only: bool,
-    timeout: Option<Duration>,
     outgoing: Vec<u8>,
 }
 
 impl Transport {
     pub fn new(socket: Arc<TcpStream>) -> io::Result<Self> {
         socket.set_nodelay(true)?;
-        Ok(Self { socket, tls: None, login_only: false, timeout: None, outgoing: Vec::new() })
+        Ok(Self { socket, tls: None, login_only: false, outgoing: Vec::new() })
     }
 
     pub fn first_byte(&mut self, timeout: Duration) -> io::Result<u8> {
         let mut first = [0];
-        self.set_timeout(Some(timeout))?;
+        if !wait_readable(&self.socket, timeout)? {
+            return Err(ErrorKind::TimedOut.into());
+        }
         self.socket.peek(&mut first).map(|_| first[0])
     }
 
     /// Appends what arrives within `wait`, if anything does. The end of the stream is an error.
     pub fn receive(&mut self, plain: &mut Vec<u8>, wait: Option<Duration>) -> io::Result<()> {
+        if let Some(wait) = wait
+            && !wait_readable(&self.socket, wait)?
+        {
+            return Ok(());
+        }
         let mut buffer = [0; READ_SIZE];
-        let read = if wait == Some(Duration::ZERO) {
-            self.socket.set_nonblocking(true)?;
-            let read = (&*self.socket).read(&mut buffer);
-            self.socket.set_nonblocking(false)?;
-            read
-        } else {
-            self.set_timeout(wait)?;
-            (&*self.socket).read(&mut buffer)
-        };
+        let read = (&*self.socket).read(&mut buffer);
         let mut input = match read.as_ref().map_err(io::Error::kind) {
             Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
             Ok(&len) => &buffer[..len],
-            Err(ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) => {
+            Err(ErrorKind::Interrupted) => {
                 return Ok(());
             }
             Err(_) => return read.map(drop),
@@ -67,13 +66,6 @@ impl Transport {
         }
         plain.extend(input);
         self.flush()
-    }
-
-    fn set_timeout(&mut self, timeout: Option<Duration>) -> io::Result<()> {
-        if std::mem::replace(&mut self.timeout, timeout) == timeout {
-            return Ok(());
-        }
-        self.socket.set_read_timeout(timeout)
     }
 
     /// Queues one packet, given in two parts.

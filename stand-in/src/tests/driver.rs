@@ -7,6 +7,7 @@ use tokio::net::TcpStream;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 
 use super::start;
+use super::wait::eventually;
 use crate::{Encryption, Options, StandIn};
 
 type Connection = Client<Compat<TcpStream>>;
@@ -189,9 +190,7 @@ async fn open_transactions_do_not_block_one_another() {
     }
     run(&mut b, "COMMIT").await;
     drop(a);
-    while server.open_connections() > 1 {
-        tokio::time::sleep(Duration::from_millis(1)).await;
-    }
+    eventually("the first connection is gone", || server.open_connections() == 1);
     assert_eq!(server.contents()["standin.t"], [[Some("2".into()), Some("é".repeat(9000))]]);
 }
 

@@ -31,7 +31,7 @@ fn survives(kind: PacketType, payloads: impl Strategy<Value = Vec<u8>>) {
     let server = start();
     let run = |kind, payload: &[u8]| {
         let mut client = Impatient;
-        let mut reply = Reply::new(&mut client);
+        let mut reply = Reply::new(&mut client, sqlhop_tds::Version::V7_4);
         Session::new(server.server.clone(), Who::default()).request(kind, 0, payload, &mut reply);
         let mut decoder = Decoder::new(Dialect::default());
         decoder.feed(&reply.finish(), |_| {}).and_then(|()| decoder.end_message())

@@ -3,6 +3,8 @@
 mod driver;
 mod hostile;
 mod protocol;
+#[path = "../../../tests/support/wait.rs"]
+mod wait;
 
 use super::{Options, StandIn};
 

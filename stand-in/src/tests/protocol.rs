@@ -203,9 +203,9 @@ fn packets_have_the_size_that_was_granted() {
 #[test]
 fn a_login_is_checked_challenged_or_redirected() {
     let windows = Login7 { flags: flags::INTEGRATED_SECURITY, sspi: vec![1], ..Login7::default() };
-    for refused in [&Login7 { password: "wrong".into(), ..login() }, &windows] {
-        assert_eq!(Raw::connect(&start(), refused).1.errors, [18456]);
-    }
+    let (server, wrong) = (start(), Login7 { password: "wrong".into(), ..login() });
+    assert_eq!(Raw::connect(&server, &wrong).1.errors, [18456]);
+    assert_eq!(Raw::connect(&server, &windows).0.ask(PacketType::SSPI, 0, &[2]).errors, [18456]);
 
     let server =
         StandIn::start(Options { mock_authentication: Some(2), ..Options::default() }).unwrap();

@@ -1,6 +1,7 @@
 //! Client messages after login. The parsers take a message's payload, without packet headers,
 //! and give offsets into it, so that a replay can patch the original bytes.
 
+pub mod argument;
 mod batch;
 mod headers;
 mod procedure;

@@ -8,7 +8,7 @@ use crate::utf16::put_us_varchar;
 use crate::{Dialect, put_utf16};
 
 /// Latin1_General_CI_AS. UTF-16 text is not converted by it.
-const COLLATION: [u8; 5] = [0x09, 0x04, 0xD0, 0x00, 0x34];
+pub(super) const COLLATION: [u8; 5] = [0x09, 0x04, 0xD0, 0x00, 0x34];
 
 /// Starts a request: ALL_HEADERS, where the dialect has them.
 pub fn headers(dialect: Dialect, descriptor: u64) -> Vec<u8> {
@@ -22,6 +22,7 @@ pub fn headers(dialect: Dialect, descriptor: u64) -> Vec<u8> {
     out
 }
 
+/// An SQL batch, inside the transaction that `descriptor` names, or none if it is 0.
 pub fn batch(dialect: Dialect, descriptor: u64, text: &str) -> Vec<u8> {
     let mut out = headers(dialect, descriptor);
     no_enclave_package(&mut out, dialect);
@@ -50,6 +51,7 @@ pub fn call(out: &mut Vec<u8>, dialect: Dialect, proc: Proc) {
     no_enclave_package(out, dialect);
 }
 
+/// As [`call`], for a procedure that has no number.
 pub fn named_call(out: &mut Vec<u8>, dialect: Dialect, name: &str) {
     put_us_varchar(out, name, BY_ID - 1);
     out.extend([0, 0]);

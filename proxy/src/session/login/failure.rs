@@ -115,6 +115,8 @@ impl Login {
         let cause = error.map_or("it closed the connection".into(), ToString::to_string);
         if self.encryption == Encryption::Strict && !error.is_some_and(is_too_old) {
             Warning::NoStrict { server, cause }
+        } else if self.keys.as_ref().is_some_and(|keys| keys.legacy) {
+            Warning::LegacyTlsFailed { server, cause }
         } else {
             Warning::ServerTooOld { server, cause }
         }
