@@ -17,7 +17,7 @@ import java.util.HexFormat;
 import java.util.Properties;
 import java.util.StringJoiner;
 
-/** mssql-jdbc. ../matrix/cases.py says what a client is given and prints. */
+/** mssql-jdbc and jTDS. ../matrix/cases.py says what a client is given and prints. */
 public final class Client {
     private static final String TABLE = env("TABLE");
     private static Connection connection;
@@ -47,6 +47,14 @@ public final class Client {
         } else {
             login.put("user", env("LOGIN"));
             login.put("password", env("PASSWORD"));
+        }
+        if (env("DRIVER").equals("jtds")) {
+            if (env("AUTH").equals("ntlm")) {
+                login.put("domain", "TEST");
+                login.put("useNTLMv2", "true");
+            }
+            String url = "jdbc:jtds:sqlserver://" + env("HOST") + ":" + env("PORT");
+            return DriverManager.getConnection(url, login);
         }
         String options = switch (env("MODE")) {
             case "strict" -> "encrypt=strict;serverCertificate=" + env("CERT");

@@ -79,6 +79,7 @@ class Driver:
 
 
 PYTHON = ["python3", str(HERE / "python/client.py")]
+JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "Client"]
 DRIVERS = [
     Driver(
         "pyodbc",
@@ -90,7 +91,7 @@ DRIVERS = [
     Driver("mssql-python", PYTHON, "parameters batch bulk cancel abandon"),
     Driver(
         "jdbc",
-        ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "Client"],
+        JAVA,
         "parameters batch bulk table_parameter cursors cancel abandon",
         logins=("ntlm", "token"),
     ),
@@ -134,6 +135,10 @@ DRIVERS = [
 ]
 
 
+# It speaks TDS 7.1, which lacks the workload's types, so it only logs in and reads.
+JTDS = Driver("jtds", JAVA, "", modes=("plain",), declines_tls=True)
+
+
 @dataclass(frozen=True)
 class Case:
     """One way to connect. It runs directly, then through the proxy in each of `routes`."""
@@ -171,7 +176,8 @@ class Case:
     @property
     def full_workload(self) -> bool:
         about_login = self.redirect or self.forced or self.auth != "sql"
-        return self.server in ("stand-in", "external") and not about_login
+        ours = self.server in ("stand-in", "external")
+        return ours and not about_login and self.driver is not JTDS
 
 
 def workloads(server: str) -> list[Case]:
@@ -194,6 +200,7 @@ MOCK_CLIENTS = {
 
 def built_in() -> list[Case]:
     cases = workloads("stand-in")
+    cases += [Case("stand-in", JTDS, "plain", auth=auth) for auth in ("sql", "ntlm")]
     for driver in DRIVERS:
         cases += [Case("stand-in", driver, "full", auth=auth) for auth in driver.logins]
         cases.append(Case("stand-in", driver, "full", redirect=True))

@@ -85,7 +85,7 @@ def start(case: Case, work: Path, stem: Path) -> Iterator[Server]:
             *identity,
         ]
         command += ["--user", LOGIN, "--password", PASSWORD]
-        command += [] if case.auth == "sql" else ["--mock-authentication"]
+        command += ["--access-token", PASSWORD] if case.auth == "token" else []
         redirect = ["--redirect", "127.0.0.1:{}"]
     elif case.server == "mssql-mock-tds":
         mode = {"plain": "none", "full": "optional", "strict": "strict"}[case.mode]
