@@ -12,6 +12,7 @@ mod page;
 mod progress;
 mod report;
 mod text;
+mod wildcards;
 
 use std::process::ExitCode;
 

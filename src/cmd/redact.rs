@@ -23,7 +23,8 @@ pub struct Args {
     force: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    crate::wildcards::expand(&mut args.files);
     let mut reader = input::open(&args.files)?;
     let [header] = reader.headers() else {
         return Err(exit::usage(

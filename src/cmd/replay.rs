@@ -36,7 +36,8 @@ pub struct Args {
     live: live::Args,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    crate::wildcards::expand(&mut args.inputs.files);
     let Args { mut inputs, batch, commit_every, pause_scale, limits, live } = args;
     inputs.rewrite = plan::Options { batch, commit_every, pause_scale, ..plan::Options::default() };
     if live.wanted() {

@@ -35,7 +35,8 @@ pub struct Args {
     limits: Limits,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    crate::wildcards::expand(&mut args.inputs.files);
     let Args { inputs, limits, top, sort, html, force } = &args;
     limits.check(inputs)?;
     let read: Vec<PathBuf> = inputs.paths().collect();

@@ -56,7 +56,8 @@ impl Format {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    crate::wildcards::expand(&mut args.files);
     let out = args.out.as_deref().filter(|path| *path != Path::new("-"));
     let format = (args.format.or_else(|| Format::of(out?)))
         .ok_or_else(|| exit::usage("no format was named; add --format csv, jsonl or parquet"))?;

@@ -32,7 +32,8 @@ pub struct Args {
     force: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    crate::wildcards::expand(&mut args.files);
     crate::output::refuse_input(&args.capture, &args.files)?;
     let bar = ProgressBar::no_length().with_finish(indicatif::ProgressFinish::AndClear);
     bar.set_style(ProgressStyle::with_template("importing {wide_bar} {percent}%, {eta} left")?);
