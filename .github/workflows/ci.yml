@@ -35,6 +35,9 @@ jobs:
       - run: git config --global core.autocrlf false
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy
+      # Git's own Perl cannot configure OpenSSL for MSVC.
+      - if: runner.os == 'Windows'
+        run: echo 'OPENSSL_SRC_PERL=C:/Strawberry/perl/bin/perl.exe' >>"$GITHUB_ENV"
       - uses: Swatinem/rust-cache@v2
       - run: cargo clippy --locked --workspace --all-targets -- -D warnings
       - name: Test, with every outside tool on Linux
@@ -45,7 +48,10 @@ jobs:
       - name: Run the archive's demo from another folder
         run: |
           cd "$(mktemp -d)"
-          tar --strip-components 1 -xzf - <"$GITHUB_WORKSPACE"/target/dist/*.tar.gz
+          for archive in "$GITHUB_WORKSPACE"/target/dist/*.{tar.gz,zip}; do
+            [[ -e $archive ]] || continue
+            if [[ $archive == *.zip ]]; then unzip -qj "$archive" '*/sqlhop.exe'; else tar --strip-components 1 -xzf - <"$archive"; fi
+          done
           ./sqlhop demo
       - uses: actions/upload-artifact@v4
         with:
