@@ -147,7 +147,12 @@ impl TypeInfo {
                 }
                 (Framing::Chunked, len.into())
             }
-            JSON => (Framing::Chunked, 0),
+            JSON => {
+                if place == Place::Parameter && has_json_length(c.rest()) {
+                    c.u16()?;
+                }
+                (Framing::Chunked, 0)
+            }
             // Its description and its rows are read together, as a value.
             TABLE if place == Place::Parameter => fixed(0),
             _ => return Err(Error::UnknownType { id, offset }),
@@ -168,6 +173,18 @@ impl TypeInfo {
     /// Text in its collation's code page, or in UTF-8.
     pub fn is_narrow_text(&self) -> bool {
         matches!(self.id, id::VARCHAR | id::CHAR | id::TEXT | id::LEGACY_VARCHAR | id::LEGACY_CHAR)
+    }
+}
+
+/// Whether a `json` parameter's value stands behind the length of a `(max)` type. The specification
+/// and SqlClient give it none, and mssql-jdbc does.
+fn has_json_length(rest: &[u8]) -> bool {
+    match rest.iter().take(14).take_while(|&&byte| byte == 0xFF).count() {
+        0 | 1 => false,
+        // The length and a NULL, alone or before a call by number. A bare NULL makes 8, 9 or 11.
+        10 | 13 => true,
+        // The high half of the value's own length, if that comes next.
+        _ => rest.get(6..10) == Some(&[0; 4]),
     }
 }
 

@@ -38,6 +38,33 @@ fn calls_are_found_by_parsing_every_parameter() {
 }
 
 #[test]
+fn vector_and_json_parameters_are_read_as_each_driver_writes_them() {
+    const NULL: &str = "FFFFFFFFFFFFFFFF";
+    let text = "0200000000000000 02000000 7B7D 00000000";
+    for (param, len) in [
+        ("F5 0C00 00 0C00 A901010000000000 0000803F".into(), Some(12)),
+        ("F5 0C00 01 0C00 A901020001000000 003C 0040".into(), Some(12)),
+        ("F5 0C00 01 FFFF".into(), None),
+        (format!("F4 {text}"), Some(2)),
+        ("F4 FEFFFFFFFFFFFFFF 02000000 7B7D 00000000".into(), Some(2)),
+        (format!("F4 FFFF000000000000 FFFF0000 {} 00000000", "20".repeat(0xFFFF)), Some(0xFFFF)),
+        (format!("F4 {NULL}"), None),
+        (format!("F4 FFFF {text}"), Some(2)),
+        (format!("F4 FFFF {NULL}"), None),
+    ] {
+        for (after, shape) in
+            [("", &[1][..]), ("b'' 00 30 05", &[2]), ("FF FFFF 0C00 0000 b'' 00 30 05", &[1, 1])]
+        {
+            let message = bytes(&format!("{HEADERS} us'p' 0000 b'' 00 {param} {after}"));
+            let calls = Rpc::parse(&message, Dialect::default()).unwrap().calls().unwrap();
+            let found: Vec<_> = calls.iter().map(|call| call.params.len()).collect();
+            assert_eq!(found, shape, "{param:.40} {after}");
+            assert_eq!(calls[0].params[0].value.bytes().map(|value| value.len()), len);
+        }
+    }
+}
+
+#[test]
 fn a_cut_call_keeps_its_whole_parameters() {
     let message = bytes(&format!(
         "{HEADERS} FFFF 0A00 0000 b'' 00 E7 0200 0904D00034 0200 'a' b'' 00 A5 FFFF 00"
