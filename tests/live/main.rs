@@ -9,3 +9,5 @@ mod keys;
 mod session;
 mod traces;
 mod trouble;
+#[path = "../support/wait.rs"]
+mod wait;

@@ -1,8 +1,6 @@
 //! The replay leaves the application's rows, though its session or its transaction began elsewhere
 //! or ended otherwise.
 
-use std::time::{Duration, Instant};
-
 use serde_json::Value;
 use sqlhop_capture::record::{Record, Text};
 use sqlhop_stand_in::StandIn;
@@ -12,6 +10,7 @@ use sqlhop_tds::request::{TransactionOp, write};
 use crate::app::{
     self, App, INSERT, Recording, Studio, TABLE, account, rows, silent_stand_in, stand_in,
 };
+use crate::wait::eventually;
 
 const SERVERS: [fn() -> StandIn; 2] = [stand_in, silent_stand_in];
 const MANUAL_COMMIT: &str = "set implicit_transactions on";
@@ -179,11 +178,7 @@ fn deadlock_victim(server: fn() -> StandIn, begin: fn(&mut App), losing: &str) -
     winner.sql("BEGIN TRAN; UPDATE t SET name = N'winner' WHERE id = 2");
     std::thread::scope(|scope| {
         scope.spawn(|| _ = winner.sql("UPDATE t SET name = N'winner' WHERE id = 1; ROLLBACK"));
-        let deadline = Instant::now() + Duration::from_secs(30);
-        while studio.server.blocked() == 0 {
-            assert!(Instant::now() < deadline, "the second update never waited");
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        eventually("the second update waits", || studio.server.blocked() > 0);
         assert!(victim.try_sql(losing).unwrap_err().to_string().contains("1205"));
     });
     (10..15).for_each(|id| victim.execute_sql(INSERT, id));

@@ -1,7 +1,6 @@
 //! Divergences, time-outs, lost connections and Ctrl-C.
 
 use std::process::{Child, Stdio};
-use std::time::Duration;
 
 use sqlhop_stand_in::StandIn;
 use sqlhop_tds::request::TransactionOp;
@@ -9,6 +8,7 @@ use sqlhop_tds::request::TransactionOp;
 use crate::app::{
     App, INSERT, Outcome, Recording, Studio, TABLE, account, record, settings, skips, stand_in,
 };
+use crate::wait::eventually;
 
 #[test]
 fn another_error_or_row_count_is_a_divergence_of_its_own_call() {
@@ -47,17 +47,16 @@ fn blocking() -> (Recording, StandIn) {
     App::direct(&studio.server, "").sql(TABLE).sql("CREATE PROC work AS RETURN");
     studio.app().sql("BEGIN TRAN; INSERT t VALUES (1, N'a')").sql("EXEC work").sql("COMMIT");
     let server = stand_in();
-    App::direct(&server, "").sql(TABLE).sql("CREATE PROC work AS WAITFOR DELAY '01:00:00'");
+    App::direct(&server, "")
+        .sql(TABLE)
+        .sql("CREATE PROC work AS INSERT t VALUES (2, N'b'); WAITFOR DELAY '01:00:00'");
     (studio.finish(), server)
 }
 
 fn start_until_blocked(recording: &Recording, server: &StandIn) -> Child {
     let mut command = recording.command(&settings(server), "--json --allow-writes");
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    while server.contents()["standin.t"].is_empty() {
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    std::thread::sleep(Duration::from_millis(200));
+    eventually("the procedure runs", || server.contents()["standin.t"].len() == 2);
     child
 }
 
@@ -86,9 +85,7 @@ fn ctrl_c_closes_the_connections_and_tells_what_was_measured() {
     let run = Outcome::from(child.wait_with_output().unwrap()).run(1);
     assert_eq!((&run["recorded"], skips(&run)[0].0), (&3.into(), "interrupted"));
     assert!(run["measured_s"].is_null(), "a part of a run must not pass for the whole");
-    while server.open_connections() > 0 {
-        std::thread::sleep(Duration::from_millis(10));
-    }
+    eventually("the connections close", || server.open_connections() == 0);
     assert_eq!(server.contents()["standin.t"].len(), 0);
 }
 
