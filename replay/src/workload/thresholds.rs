@@ -51,6 +51,8 @@ pub const SHORT_GAP: f64 = 1.0 / 3.0;
 /// Time. A client goes on from one response to its next request within this, unless it has work
 /// of its own to do. A shorter pause never ends a visit.
 pub const PROMPT: Nanos = 2 * MS;
+/// Ticks of a trace's clock. A pause lies between two times, each of which may be a tick out.
+pub const BLURRED_TICKS: Nanos = 2;
 /// A ratio. A pause ends a visit if the typical rest is at most this many times longer, so that
 /// about one random arrival in fifty is missed.
 pub const REST_RATIO: Nanos = 30;

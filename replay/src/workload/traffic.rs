@@ -11,7 +11,7 @@ use sqlhop_link::INITIAL_WINDOW;
 
 use super::stats::{Spread, levels};
 use super::step::{Step, StepId, StepKind};
-use super::thresholds::{SAMPLE, UNUSUAL};
+use super::thresholds::{BLURRED_TICKS, HICCUP, PROMPT, SAMPLE, UNUSUAL};
 
 /// The step that another follows on its connection.
 #[derive(Clone, Copy, Debug)]
@@ -70,6 +70,8 @@ pub(super) struct Line {
 pub(super) struct Traffic {
     pub nodes: Vec<Node>,
     pub lines: Vec<Line>,
+    /// The largest [`blur`] of its steps.
+    pub blur: Nanos,
 }
 
 /// The steps of a connection that may yet be the latest to have ended.
@@ -98,7 +100,7 @@ impl Node {
 impl History {
     /// The traffic of the steps at `places`. It remembers those below `ready`.
     pub fn read(&mut self, steps: &[Step], places: &[u32], ready: usize) -> Traffic {
-        let mut traffic = Traffic { nodes: Vec::with_capacity(places.len()), lines: Vec::new() };
+        let mut traffic = Traffic { nodes: Vec::with_capacity(places.len()), ..Traffic::default() };
         let mut index: HashMap<ConnId, u32> = HashMap::default();
         let mut recents: Vec<Recent> = Vec::new();
         let (settled, ahead) = places.split_at(places.partition_point(|&at| (at as usize) < ready));
@@ -108,6 +110,7 @@ impl History {
                 let line = *index.entry(step.conn()).or_insert_with(|| {
                     recents.push(self.0.get(&step.conn()).cloned().unwrap_or_default());
                     lines.push(Line::new(step.conn()));
+                    traffic.blur = traffic.blur.max(blur(step));
                     lines.len() as u32 - 1
                 });
                 match step.kind {
@@ -145,13 +148,19 @@ impl Traffic {
     /// The nodes that `kept` chooses, on lines with the same numbers.
     pub fn only(&self, kept: impl Fn(&Node) -> bool) -> Self {
         let line = |line: &Line| Line { closed: line.closed, ..Line::new(line.conn) };
-        let mut part = Self { nodes: Vec::new(), lines: self.lines.iter().map(line).collect() };
+        let lines = self.lines.iter().map(line).collect();
+        let mut part = Self { nodes: Vec::new(), lines, blur: self.blur };
         self.nodes.iter().filter(|node| kept(node)).for_each(|&node| part.push(node));
         part
     }
 
     pub fn node(&self, at: u32) -> &Node {
         &self.nodes[at as usize]
+    }
+
+    /// [`PROMPT`], as far as the clock can tell.
+    pub fn prompt(&self) -> Nanos {
+        PROMPT.max(self.blur)
     }
 
     /// Whether a pause is long for its connection.
@@ -188,6 +197,11 @@ impl Traffic {
         let pause = next.and_then(|next| next.pause().zip(next.own));
         pause.map_or(0, |(pause, own)| if pause <= own.reading { pause } else { 0 })
     }
+}
+
+/// Shorter pauses and overlaps are no evidence, since a trace's clock can make or hide them.
+pub(super) fn blur(step: &Step) -> Nanos {
+    step.peer.opened.traced.map_or(0, |traced| traced.tick.min(HICCUP) * BLURRED_TICKS)
 }
 
 /// Whether the transaction that it ran in is over, though the driver may have begun the next.

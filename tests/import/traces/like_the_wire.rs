@@ -109,9 +109,9 @@ fn events(capture: &Path) -> Vec<Event> {
             sessions.entry(conn).or_insert(Event::new("", 50 + conn.0 as u16, 0, 0, ""));
         like.end = micros(record.at());
         match record {
-            Record::Login(login) if !login.restated => {
+            Record::Login(login) => {
                 login.options.iter().for_each(|o| like.application = o.application.to_string());
-                events.push(Event { name: "login", ..like.clone() });
+                events.extend((!login.restated).then(|| Event { name: "login", ..like.clone() }));
             }
             Record::Closed(_) => events.push(Event { name: "logout", ..like.clone() }),
             Record::Fragment(piece) => {
@@ -142,10 +142,10 @@ fn assert_alike(folder: &Folder, name: &str) {
     // A trace begins when the first login is over, which can take a cold client a third of a second.
     let first_login =
         Reader::open(&[folder.path("wire.hop")]).unwrap().find_map(|record| match record {
-            Record::Login(login) => Some(login.end - login.flights[0].start),
+            Record::Login(login) => Some(login.end - login.flights.first()?.start),
             _ => None,
         });
-    let unseen = sqlhop_capture::record::seconds(first_login.unwrap());
+    let unseen = sqlhop_capture::record::seconds(first_login.unwrap_or(0));
     for (format, write) in FORMATS {
         folder.write("trace", write(&events));
         folder.ok("import trace --capture trace.hop --force");

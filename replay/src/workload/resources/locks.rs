@@ -15,7 +15,7 @@ use sqlhop_capture::sql;
 use crate::workload::model::{Model, Reading};
 use crate::workload::step::{Claim, Step, StepId, StepKind};
 use crate::workload::thresholds::{FEW, MANY, SAMPLE, SOME};
-use crate::workload::traffic::ends_transaction;
+use crate::workload::traffic::{blur, ends_transaction};
 
 #[derive(Default)]
 pub(in crate::workload) struct Locks {
@@ -74,6 +74,7 @@ impl Locks {
         }
         self.within_requests(steps, places, &mut holds);
         holds.sort_by_key(|hold| (hold.wanted.key, hold.granted));
+        let blur = places.first().map_or(0, |&at| blur(&steps[at as usize]));
         let by_key = || holds.chunk_by(|a, b| a.wanted.key == b.wanted.key);
         if self.contacts.len() > SAMPLE * SAMPLE {
             self.contacts.clear();
@@ -84,8 +85,10 @@ impl Locks {
                 LockKind::Read => &mut self.reads,
                 _ => self.contacts.entry((next.wanted.statement, next.wanted.known)).or_default(),
             };
-            seen.passed += usize::from(next.granted < begins && next.asked > holder.granted);
-            seen.waited += usize::from(next.asked < begins && next.granted >= begins);
+            // Only an overlap that is longer than the clock's blur shows anything.
+            let [asked, granted] = [next.asked, next.granted].map(|at| at.saturating_add(blur));
+            seen.passed += usize::from(granted < begins && next.asked > holder.granted);
+            seen.waited += usize::from(asked < begins && granted >= begins);
         }
         if !model.reads_blocked_known && (self.reads.passed > 0 || self.reads.waited >= SOME) {
             (model.reads_blocked, model.reads_blocked_known) = (self.reads.conflict(), true);

@@ -79,14 +79,21 @@ impl Pools {
         }
         let open = self.open.values().copied().max().unwrap_or(0);
         let options = step.peer.login.as_ref().and_then(|login| login.options.as_ref());
-        let driver = options.map(|options| options.library.to_lowercase()).unwrap_or_default();
+        // A trace names no driver, but an application that gives no name gets its driver's.
+        let traced = step.peer.opened.traced.is_some();
+        let driver = options.map(|o| if traced { &o.application } else { &o.library });
+        let driver = driver.map(|name| name.to_lowercase()).unwrap_or_default();
         let usual = DRIVER_POOLS.iter().find(|pool| driver.contains(pool.0));
         match (casting.plateau, self.size) {
             // With a connection to spare, the limit was on something else, such as threads.
             (Some((_, size)), _) if size >= open && self.open.len() == 1 => PoolSize::Plateau(size),
             (_, PoolSize::Plateau(size)) if size >= open => self.size,
             // Java's usual pool, HikariCP, opens all its connections at the start.
-            _ if driver.contains("jdbc") && !self.grew && open > 1 => PoolSize::Prefilled(open),
+            // A trace shows only those that were used.
+            _ if driver.contains("jdbc") && !self.grew && open > 1 => match traced {
+                true => PoolSize::Unknown(open),
+                false => PoolSize::Prefilled(open),
+            },
             _ => PoolSize::Unknown(usual.map_or(USUAL_POOL, |pool| pool.1).max(open)),
         }
     }

@@ -39,7 +39,7 @@ pub(super) fn cast(
     if prior != Prior::AreArrivals {
         set_aside_jobs(&mut visits);
     }
-    let plateau = cadence::plateau(&visits);
+    let plateau = cadence::plateau(traffic, &visits);
     // While a pool is full, the ends of visits start the next ones whatever drives them.
     let free = plateau.map_or(visits.len(), |plateau| plateau.full_from);
     let sample = if free >= SEVERAL { &visits[..free] } else { &visits[..] };

@@ -164,16 +164,16 @@ pub(super) struct Plateau {
     pub full_from: usize,
 }
 
-pub(super) fn plateau(visits: &[Visit]) -> Option<Plateau> {
+pub(super) fn plateau(traffic: &Traffic, visits: &[Visit]) -> Option<Plateau> {
     let overlap = levels(visits.iter().map(|visit| (visit.start, visit.end)));
     let size = overlap.iter().copied().max().filter(|&most| most > 1)?;
     let full = || visits.iter().zip(&overlap).enumerate().filter(|(_, (_, level))| **level == size);
-    let prompt = |visit: &Visit| visit.rest.is_some_and(|rest| rest < PROMPT);
+    let prompt = |visit: &Visit| visit.rest.is_some_and(|rest| rest < traffic.prompt());
     let queued: Vec<usize> = full().filter(|(_, (visit, _))| prompt(visit)).map(|v| v.0).collect();
     let first = *queued.first()?;
     // By chance, an arrival follows the return of a connection this soon only so often.
     let span = visits[visits.len() - 1].start - visits[0].start;
-    let chance = (PROMPT as f64 * visits.len() as f64 / span.max(1) as f64).min(1.0);
+    let chance = (traffic.prompt() as f64 * visits.len() as f64 / span.max(1) as f64).min(1.0);
     let lasting = share(queued.len(), visits.len() - first) >= 0.5 && queued.len() >= SEVERAL;
     let surprising =
         queued.len() > 1 && queued.len() as f64 >= full().count() as f64 * chance * CONVINCING;

@@ -86,7 +86,8 @@ pub(in crate::workload) fn cast(traffic: &Traffic, timers: &[Timer], casting: &m
 
 fn rhythm(traffic: &Traffic, line: &Line, index: u32) -> Option<Timer> {
     let nodes = || line.nodes.iter().map(|&at| traffic.node(at));
-    let long: Vec<Nanos> = nodes().filter_map(|n| n.pause()).filter(|&p| p >= LEAST_TICK).collect();
+    let long: Vec<Nanos> =
+        nodes().filter_map(|n| n.pause()).filter(|&p| p >= LEAST_TICK.max(traffic.blur)).collect();
     if long.len() < SOME {
         return None;
     }
@@ -121,13 +122,13 @@ fn rhythm(traffic: &Traffic, line: &Line, index: u32) -> Option<Timer> {
         && (!round_pause || polls || period.median >= IDLE as f64);
     let absorbs = ticks.len() > SEVERAL
         && period.deviation * CLEARLY * CLEARLY < rest.deviation
-        && rest.deviation * CLEARLY > PROMPT as f64;
+        && rest.deviation * CLEARLY > traffic.prompt() as f64;
     // A timer that fires late does not slip, so its errors do not add up as a sleep's would.
     let half = ticks.len() / 2;
     let over_half = Spread::of_times(ticks.iter().zip(&ticks[half..]).map(|(a, b)| b - a));
     let catches_up = alike
         && ticks.len() >= MANY
-        && period.deviation * CLEARLY > PROMPT as f64
+        && period.deviation * CLEARLY > traffic.prompt() as f64
         && over_half.deviation < period.deviation * CLEARLY;
     let fixed_rate = round || absorbs || catches_up;
     (period.scatter() <= STEADY || catches_up).then_some(Timer {

@@ -199,8 +199,10 @@ impl Visits {
         let ended = |at: &u32| end(*at) <= now && now - end(*at) < self.least_rest;
         let from = own.filter(|own| loose.contains(own) && ended(own));
         let latest = loose.iter().copied().filter(ended).max_by_key(|&at| end(at));
-        let sibling =
-            (0..at).rev().take_while(|&at| now - traffic.node(at).start < PROMPT).find(|&at| {
+        let sibling = (0..at)
+            .rev()
+            .take_while(|&at| now - traffic.node(at).start < traffic.prompt())
+            .find(|&at| {
                 let (index, role) = self.links[at as usize];
                 let visit = &self.all[index as usize];
                 (role != Role::Follows
@@ -233,7 +235,7 @@ impl Visits {
 fn least_rest(traffic: &Traffic) -> Nanos {
     let pauses =
         traffic.nodes.iter().zip(traffic.quiet()).map(|(n, quiet)| n.pause().unwrap_or(quiet));
-    let mut pauses: Vec<Nanos> = pauses.filter(|&pause| pause >= PROMPT).collect();
+    let mut pauses: Vec<Nanos> = pauses.filter(|&pause| pause >= traffic.prompt()).collect();
     pauses.sort_unstable();
     // One long night must not hide the day's pauses.
     pauses.truncate((pauses.len() as f64 * (1.0 - FEW)) as usize);
@@ -242,7 +244,7 @@ fn least_rest(traffic: &Traffic) -> Nanos {
         half -= pause as f64;
         half <= 0.0
     });
-    (typical.unwrap_or(0) / REST_RATIO).clamp(PROMPT, IDLE)
+    (typical.unwrap_or(0) / REST_RATIO).clamp(traffic.prompt(), IDLE)
 }
 
 /// A pause spent reading a result is no rest.
@@ -276,7 +278,7 @@ fn habits(traffic: &Traffic, least: Nanos) -> HashMap<u64, Habit> {
     events.sort_unstable();
     // The chance that a moment which nothing caused comes promptly after some event.
     let gaps = || events.windows(2).map(|pair| pair[1] - pair[0]);
-    let covered: Nanos = gaps().map(|gap| gap.min(PROMPT)).sum();
+    let covered: Nanos = gaps().map(|gap| gap.min(traffic.prompt())).sum();
     let chance = covered as f64 / gaps().map(|gap| gap.min(IDLE) as f64).sum::<f64>().max(1.0);
     for node in
         traffic.nodes.iter().filter(|node| !node.connect && !node.own.is_some_and(|own| own.ping))
@@ -287,7 +289,7 @@ fn habits(traffic: &Traffic, least: Nanos) -> HashMap<u64, Habit> {
             let before = &events[..events.partition_point(|&event| event <= node.start)];
             let since = before.iter().nth_back(1).map(|event| node.start - event);
             habit.rested += 1;
-            habit.prompted += usize::from(since.is_some_and(|since| since < PROMPT));
+            habit.prompted += usize::from(since.is_some_and(|since| since < traffic.prompt()));
         }
     }
     for habit in habits.values_mut().filter(|habit| habit.rested >= SEVERAL && chance < MOST) {
