@@ -7,10 +7,12 @@ mod findings;
 mod latency;
 mod machine;
 mod measure;
+mod server_stats;
 mod throughput;
 
 pub use findings::{Findings, ServerSpeed, Warning};
 pub use latency::{Commit, Latency};
 pub use machine::Machine;
 pub use measure::{Options, run};
+pub use server_stats::StatsWatch;
 pub use throughput::{Capacity, PARALLEL, Throughput, Transfer};

@@ -28,6 +28,11 @@ pub struct ServerArgs {
 }
 
 impl ServerArgs {
+    /// For a connection string that came with another flag.
+    pub fn new(server: Option<String>, legacy_tls: bool) -> Self {
+        Self { server, legacy_tls }
+    }
+
     pub fn is_given(&self) -> bool {
         self.server.is_some()
     }

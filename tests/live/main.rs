@@ -6,6 +6,7 @@ mod connecting;
 mod faithful;
 mod guards;
 mod keys;
+mod server_stats;
 mod session;
 mod traces;
 mod trouble;

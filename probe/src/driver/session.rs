@@ -9,6 +9,7 @@ use sqlhop_tds::packet::PacketType;
 use sqlhop_tds::request::argument::{self, Argument};
 use sqlhop_tds::request::write;
 use sqlhop_tds::result::ResultSet;
+use sqlhop_tds::table::Column;
 use sqlhop_tds::token::{Done, Token};
 use sqlhop_tds::types::{TypeInfo, Value};
 use sqlhop_tds::{Dialect, Utf16};
@@ -104,13 +105,7 @@ impl Session {
 
     /// The first column of every row, where it is not NULL.
     pub fn texts(&mut self, sql: &str) -> Result<Vec<String>, Error> {
-        self.column(sql, |info, value| {
-            let bytes = value.bytes()?;
-            Some(match info.is_utf16() {
-                true => Utf16(&bytes).to_string(),
-                false => String::from_utf8_lossy(&bytes).into(),
-            })
-        })
+        self.column(sql, text)
     }
 
     /// The first line of `@@VERSION`.
@@ -151,9 +146,18 @@ impl Session {
         sql: &str,
         read: impl Fn(&TypeInfo, &Value<'_>) -> Option<T>,
     ) -> Result<Vec<T>, Error> {
+        self.rows(sql, |columns, row| read(&columns.first()?.info, row.first()?))
+    }
+
+    /// Every row that `read` makes something of.
+    pub(crate) fn rows<T>(
+        &mut self,
+        sql: &str,
+        read: impl Fn(&[Column<'_>], &[Value<'_>]) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
         let payload = self.payload(sql)?;
         let ResultSet { columns, rows } = ResultSet::first(&payload, self.dialect())?;
-        Ok(rows.iter().filter_map(|row| read(&columns.first()?.info, row.first()?)).collect())
+        Ok(rows.iter().filter_map(|row| read(&columns, row)).collect())
     }
 
     fn payload(&mut self, sql: &str) -> Result<Vec<u8>, Error> {
@@ -231,4 +235,13 @@ impl Session {
         self.busy += time.saturating_sub(self.client.idle() - idle);
         Ok((value, time))
     }
+}
+
+/// `None` for NULL.
+pub(crate) fn text(info: &TypeInfo, value: &Value<'_>) -> Option<String> {
+    let bytes = value.bytes()?;
+    Some(match info.is_utf16() {
+        true => Utf16(&bytes).to_string(),
+        false => String::from_utf8_lossy(&bytes).into(),
+    })
 }

@@ -50,6 +50,10 @@ pub struct Args {
     /// Overwrite that capture if it exists
     #[arg(long, requires = "capture")]
     pub(super) force: bool,
+
+    /// Also show how the server's wait and file statistics grow, and store that in the capture
+    #[arg(long, requires = "server")]
+    pub(super) server_stats: bool,
 }
 
 impl Args {

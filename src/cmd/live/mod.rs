@@ -2,6 +2,7 @@
 
 mod args;
 mod progress;
+mod stats;
 mod summary;
 mod view;
 mod wording;
@@ -12,7 +13,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, bail};
 use sqlhop_capture::file::{self, Recorder};
-use sqlhop_capture::record::{LinkSettings, Nanos, Origin};
+use sqlhop_capture::record::{Nanos, Origin};
 use sqlhop_link::{Delay, text_file};
 use sqlhop_net::ConnectionString;
 use sqlhop_net::client::{Blocking, ClientError, Server, default_login};
@@ -20,6 +21,7 @@ use sqlhop_replay::live::{Error, Measured, Options, Replay, Request, Writes};
 
 pub use args::Args;
 use progress::Progress;
+use stats::Stats;
 use summary::{Row, Summary};
 
 use crate::report::Inputs;
@@ -59,12 +61,13 @@ pub fn run(args: &Args, inputs: &Inputs) -> anyhow::Result<ExitCode> {
         if let Some(total @ Delay::Total(_)) = asked.rtt {
             link.rtt = total.added(asked.baseline_rtt.or(path_rtt).unwrap_or(0));
         }
-        summary.rows.push(Row { forecast, unbatched_s: unbatched.next(), link, runs: Vec::new() });
+        let (unbatched_s, (runs, server_side)) = (unbatched.next(), Default::default());
+        summary.rows.push(Row { forecast, unbatched_s, link, runs, server_side });
     }
 
     let links = summary.rows.iter().map(|row| row.link);
     let mut progress = Progress::start(replay.survey().effort, links, args.runs)?;
-    let mut failure = None;
+    let (mut failure, mut stats) = (None, Stats::new(args.server_stats.then_some(settings)));
     // Round by round, so that a server that drifts does not favour one RTT.
     'runs: for _ in 0..args.runs {
         for row in &mut summary.rows {
@@ -77,7 +80,7 @@ pub fn run(args: &Args, inputs: &Inputs) -> anyhow::Result<ExitCode> {
             if progress.interrupted() {
                 break 'runs;
             }
-            let run = |()| measure(&replay, &server, row.link, args, &mut progress);
+            let run = |()| measure(&replay, &server, row, args, &mut stats, &mut progress);
             match reset.and_then(run) {
                 Ok(measured) => row.runs.push(measured),
                 Err(error) => {
@@ -91,6 +94,7 @@ pub fn run(args: &Args, inputs: &Inputs) -> anyhow::Result<ExitCode> {
 
     if failure.is_none() || summary.rows.iter().any(|row| !row.runs.is_empty()) {
         summary.explain(&replay);
+        summary.warnings.extend(stats.failure);
         if inputs.json {
             text::print_json(&summary.json())?;
         } else {
@@ -166,8 +170,9 @@ fn connect(server: &Arc<Server>, database: &str) -> anyhow::Result<Blocking> {
 fn measure(
     replay: &Replay,
     server: &Arc<Server>,
-    link: LinkSettings,
+    row: &mut Row,
     args: &Args,
+    stats: &mut Stats,
     progress: &mut Progress,
 ) -> anyhow::Result<Measured> {
     let records = replay.records()?;
@@ -184,8 +189,10 @@ fn measure(
         recorder.start(&options).map(|()| recorder)
     });
     let recorder = recorder.transpose()?;
-    progress.next_run(link.rtt);
-    let measured = replay.run(server, records, link, recorder.as_ref(), |done| progress.tell(done));
+    let measured = stats.around(&mut row.server_side, recorder.as_ref(), || {
+        progress.next_run(row.link.rtt);
+        replay.run(server, records, row.link, recorder.as_ref(), |done| progress.tell(done))
+    });
     recorder.and_then(|recorder| recorder.stop()).transpose()?;
     Ok(measured?)
 }

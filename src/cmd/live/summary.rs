@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use sqlhop_capture::record::{LinkSettings, Nanos, seconds};
+use sqlhop_capture::server_side::ServerSide;
 use sqlhop_net::client::{Granted, Server};
 use sqlhop_replay::forecast::Run;
 use sqlhop_replay::live::{Measured, Replay, Skip, Writes};
 
 use crate::report::Inputs;
+use crate::report::server_side::Statistics;
 use crate::text;
 
 /// A difference between the recorded path and this one that shows in a forecast's error.
@@ -35,6 +37,8 @@ pub struct Row {
     pub unbatched_s: Option<f64>,
     pub link: LinkSettings,
     pub runs: Vec<Measured>,
+    /// Summed over those runs.
+    pub server_side: ServerSide,
 }
 
 impl Row {
@@ -215,6 +219,7 @@ impl Summary {
         value["measured_min_s"] = json!(spread.map(|spread| spread[0]));
         value["measured_max_s"] = json!(spread.map(|spread| spread[2]));
         value["measured_runs_s"] = json!(row.spans());
+        value["server_stats"] = json!(Statistics::of(&row.server_side));
         let Some(run) = row.worst() else { return value };
         let tally = &run.tally;
         value["requests_sent"] = json!(tally.sent);

@@ -6,6 +6,7 @@ use sqlhop_replay::live::Measured;
 
 use super::summary::{Row, Summary};
 use crate::page::{self, WIDTH};
+use crate::report::server_side::Statistics;
 use crate::text::{self, count, duration};
 
 const DIVERGENCES_SHOWN: usize = 10;
@@ -38,6 +39,15 @@ pub fn render(summary: &Summary) -> String {
         lines.extend_from_slice(account);
     }
     for row in &summary.rows {
+        if let Some(stats) = Statistics::of(&row.server_side) {
+            let mut page = page::Page::default();
+            stats.sentences().iter().for_each(|sentence| page.paragraph("  ", sentence));
+            lines.push(format!(
+                "\nOn the server, at {}:\n{}",
+                added(row),
+                page.finish().trim_end()
+            ));
+        }
         if let Some(run) = row.runs.iter().find(|run| run.interrupted) {
             lines.push(format!(
                 "\nThe run at {} was interrupted after {}, with {} of {} answered.",
@@ -97,7 +107,7 @@ fn account(summary: &Summary, run: &Measured) -> Vec<String> {
     if tally.uncompared > 0 {
         lines.push(item(
             tally.uncompared,
-            "matched only loosely: cancelled, or not seen to the end",
+            "matched only loosely: cancelled, traced, or not seen to the end",
         ));
     }
     if tally.merged > 0 {

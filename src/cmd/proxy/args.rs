@@ -10,12 +10,13 @@ use std::time::Duration;
 use sqlhop_capture::file::{Options, Rotation};
 use sqlhop_capture::record::Origin;
 use sqlhop_link::units;
+use sqlhop_net::ConnectionString;
 use sqlhop_net::address::{self, Address, AddressError};
 use sqlhop_net::tls::{Identity, Store, TlsError, Trust};
 use sqlhop_proxy::{Config, TlsMode};
 
 use super::screen::Screen;
-use crate::args::LinkArgs;
+use crate::args::{LinkArgs, ServerArgs};
 use crate::exit;
 
 const DEFAULT_PORT: u16 = 11433;
@@ -57,6 +58,11 @@ pub struct Args {
     /// Delete the oldest parts, to keep the capture within this size: 10GB
     #[arg(long, help_heading = "Capture", value_name = "SIZE", value_parser = part_size)]
     keep_size: Option<u64>,
+
+    /// Also store how the server's wait and file statistics grow, read with this connection string:
+    /// "Server=db;User ID=name". Without a password in it, SQLHOP_PASSWORD is used, or you are asked
+    #[arg(long, help_heading = "Capture", value_name = "CONN")]
+    server_stats: Option<String>,
 
     #[command(flatten)]
     pub link: LinkArgs,
@@ -163,6 +169,15 @@ impl Args {
         Options { path, force, redact, origin: Origin::Proxy, start_unix: 0, rotation }
     }
 
+    /// The login that reads the server's statistics.
+    pub fn server_stats(&self) -> anyhow::Result<Option<ConnectionString>> {
+        let records = self.capture.is_some() || self.control.is_some() || !self.command.is_empty();
+        if self.server_stats.is_some() && !records {
+            return Err(exit::usage("--server-stats are stored in a capture; give --capture FILE"));
+        }
+        ServerArgs::new(self.server_stats.clone(), self.legacy_tls).connection()
+    }
+
     fn check_rotation(&self) -> anyhow::Result<()> {
         let rotates = self.rotate_size.or(self.keep_size).is_some() || self.rotate_every.is_some();
         if rotates && self.capture.is_none() && self.control.is_none() {
@@ -183,7 +198,7 @@ impl Args {
                 ("--server-ca", self.server_ca.is_some()),
                 ("--server-pin", self.server_pin.is_some()),
                 ("--server-name", self.server_name.is_some()),
-                ("--legacy-tls", self.legacy_tls),
+                ("--legacy-tls", self.legacy_tls && self.server_stats.is_none()),
                 ("--cert", self.cert.is_some()),
             ];
             return match given.iter().find(|flag| flag.1) {

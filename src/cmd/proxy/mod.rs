@@ -31,6 +31,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // A job has the terminal to itself.
     let screen = Screen::new(args.command.is_empty());
     let mut config = args.config(&screen)?;
+    let monitor = args.server_stats()?;
     let for_report = (!args.command.is_empty() && args.capture.is_none()).then(tempfile::tempdir);
     let for_report = for_report.transpose().map_err(|error| {
         anyhow!("cannot make a temporary capture for the report ({error}); give --capture FILE")
@@ -57,6 +58,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let handle = proxy.handle().clone();
     let like = args.options(args.capture.clone().unwrap_or_else(|| "sqlhop.hop".into()));
     let api = api.map(|api| api.serve(handle.clone(), like)).transpose()?;
+    let server_stats = monitor.map(|monitor| watch::server_stats(monitor, &handle, &screen));
     let server = reached_at(&proxy, args.advertise.as_deref());
     let announce = || {
         screen.note(&format!("Listening on {} for {}.", proxy.address(), args.upstream));
@@ -89,7 +91,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if job.is_some() {
         handle.wait_idle(SETTLE + Duration::from_nanos(handle.link().rtt.saturating_mul(2)));
     }
-    drop(api);
+    drop((server_stats, api));
     let stopped = proxy.stop();
     screen.clear();
 

@@ -1,10 +1,13 @@
-//! What the command does once a second: the status line, and keeping a hop's total true.
+//! What the command does at intervals: the status line, keeping a hop's total true, and reading
+//! the server's statistics.
 
 use std::time::Duration;
 
-use sqlhop_capture::record::{LinkSettings, Nanos};
+use sqlhop_capture::record::{LinkSettings, Nanos, Record};
 use sqlhop_link::{AskedLink, Baseline, Delay};
+use sqlhop_net::ConnectionString;
 use sqlhop_net::address::Address;
+use sqlhop_probe::StatsWatch;
 use sqlhop_proxy::{Handle, Stats};
 
 use super::screen::Screen;
@@ -76,4 +79,14 @@ impl Watch {
         }
         self.last = (now, stats);
     }
+}
+
+/// Puts them in whichever capture is running, until it is dropped.
+pub fn server_stats(monitor: ConnectionString, proxy: &Handle, screen: &Screen) -> StatsWatch {
+    let (clock, recorder, screen) = (proxy.clone(), proxy.recorder().clone(), screen.clone());
+    let store = move |read| match read {
+        Ok(stats) => recorder.submit(&mut vec![Record::ServerStats(Box::new(stats))]),
+        Err::<_, String>(warning) => screen.warn(&warning),
+    };
+    StatsWatch::start(monitor, move || clock.now(), store)
 }
