@@ -6,6 +6,7 @@ use std::path::Path;
 use toml::{Table, Value};
 
 use super::text_file::{self, TextFileError};
+use super::toml_text::{self, Syntax};
 use super::units::{self, UnitError};
 use super::{AskedLink, Delay, Limit};
 
@@ -42,8 +43,8 @@ pub enum HopError {
 /// What is wrong inside a hop file.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Fault {
-    #[error("line {line} is not TOML ({message}); write lines such as `rtt = \"5ms\"`")]
-    Syntax { line: usize, message: String },
+    #[error("{0}; write lines such as `rtt = \"5ms\"`")]
+    Syntax(Syntax),
     #[error("`{0}` is not a key of a hop; the keys are {KEYS}")]
     UnknownKey(String),
     #[error("`{key}` cannot be {value}: {cause}")]
@@ -127,16 +128,7 @@ impl Hop {
     }
 
     fn parse(name: &str, text: &str) -> Result<Self, Fault> {
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let table = text.parse::<Table>().or_else(|_| {
-            let mended = text.lines().map(quote_bare_value).collect::<Vec<_>>().join("\n");
-            mended.parse::<Table>().map_err(|error| {
-                let before = mended.bytes().take(error.span().map_or(0, |span| span.start));
-                let line = 1 + before.filter(|&b| b == b'\n').count();
-                Fault::Syntax { line, message: error.message().into() }
-            })
-        })?;
-        Self::from_table(name, &table)
+        Self::from_table(name, &toml_text::parse(text).map_err(Fault::Syntax)?)
     }
 
     fn from_table(name: &str, table: &Table) -> Result<Self, Fault> {
@@ -144,7 +136,7 @@ impl Hop {
         let mut seen = Vec::new();
         let mut entries: Vec<_> = table.iter().collect();
         while let Some((written, value)) = entries.pop() {
-            let key = written.trim().to_lowercase().replace(['-', ' '], "_");
+            let key = toml_text::key(written);
             match (key.as_str(), value) {
                 ("hop" | "link", Value::Table(inner)) => entries.extend(inner),
                 ("measured", Value::Table(inner)) => {
@@ -205,17 +197,6 @@ impl Hop {
             _ => return Ok(false),
         }
         Ok(true)
-    }
-}
-
-/// Makes TOML of `RTT = 5 ms` or `slow start = False`, whose meaning is plain.
-fn quote_bare_value(line: &str) -> String {
-    match line.split_once('=') {
-        Some((key, value)) if line.parse::<Table>().is_err() => {
-            let value = units::bare(value.split('#').next().unwrap_or_default());
-            format!("{} = {}", Value::from(units::bare(key)), Value::from(value))
-        }
-        _ => line.trim().into(),
     }
 }
 

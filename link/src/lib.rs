@@ -7,6 +7,7 @@ pub mod figures;
 mod hop;
 mod model;
 pub mod text_file;
+pub mod toml_text;
 pub mod units;
 
 pub use asked::{AskedLink, Baseline, Delay, Limit};

@@ -161,7 +161,7 @@ fn scaled(value: u64, units: &[(f64, &'static str)], least: &'static str) -> Str
 }
 
 /// Less the blanks and the quotes that `cmd.exe` or a word processor leaves around a value.
-pub(super) fn bare(text: &str) -> &str {
+pub fn bare(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\"'“”‘’".contains(c))
 }
 

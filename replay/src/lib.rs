@@ -3,6 +3,7 @@
 //! This crate is internal to sqlhop: its items change without notice.
 
 pub mod advice;
+pub mod estate;
 mod executor;
 pub mod forecast;
 pub mod live;

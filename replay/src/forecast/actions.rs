@@ -101,8 +101,8 @@ impl Tally {
             && self.by_users * 2 > self.requests
     }
 
-    /// Their times are kept for the first `scenarios`.
-    fn add(&mut self, action: &Action, scenarios: usize) {
+    /// How much slower they get is kept only for the first `with_gains` scenarios.
+    fn add(&mut self, action: &Action, with_gains: usize) {
         self.requests += action.requests;
         self.most = self.most.max(action.requests);
         if !matches!(action.lead, Lead::Idle | Lead::Arrival) {
@@ -110,11 +110,12 @@ impl Tally {
         }
         self.count += 1;
         self.by_users += action.requests;
-        let times = &action.times[..scenarios.min(action.times.len())];
-        self.times.resize_with(times.len(), Default::default);
-        for ((latencies, gains), [start, end]) in self.times.iter_mut().zip(times) {
-            latencies.record((end - start) as Nanos);
-            gains.record(end - start - action.length(RECORDED));
+        self.times.resize_with(action.times.len(), Default::default);
+        for (scenario, (latencies, gains)) in self.times.iter_mut().enumerate() {
+            latencies.record(action.length(scenario) as Nanos);
+            if scenario < with_gains {
+                gains.record(action.length(scenario) - action.length(RECORDED));
+            }
         }
     }
 
@@ -155,6 +156,8 @@ pub(super) struct Actions {
     next_sweep: StepId,
     pub all: Tally,
     pub by_application: Vec<Tally>,
+    /// Each application's gains are kept for every scenario, and not only up to the focus.
+    pub all_gains: bool,
     kinds: HashMap<(usize, u64), ActionKind>,
     /// The most threads at work at once, as recorded and in the focus.
     pub peak: [u64; 2],
@@ -230,10 +233,9 @@ impl Actions {
     fn end(&mut self, action: &Action) {
         let recorded = action.length(RECORDED);
         self.all.add(action, usize::MAX);
-        if self.by_application.len() <= action.application {
-            self.by_application.resize_with(action.application + 1, Tally::default);
+        if let Some(tally) = self.by_application.get_mut(action.application) {
+            tally.add(action, if self.all_gains { usize::MAX } else { FOCUS + 1 });
         }
-        self.by_application[action.application].add(action, FOCUS + 1);
 
         let Some(first) = action.statements.first() else { return };
         let key = (action.application, first.0.id());
@@ -269,7 +271,7 @@ impl Actions {
         }
     }
 
-    /// The `n` kinds with the most requests to an action.
+    /// Of each interactive application, the `n` kinds with the most requests to an action.
     pub fn chattiest(&self, n: usize) -> Vec<ActionKind> {
         let mut kinds: Vec<_> = self.kinds.iter().collect();
         kinds.sort_by(|a, b| {
@@ -277,7 +279,13 @@ impl Actions {
                 .total_cmp(&a.1.mean_requests)
                 .then((b.1.count, b.0).cmp(&(a.1.count, a.0)))
         });
-        kinds.into_iter().take(n).map(|kind| kind.1.clone()).collect()
+        let mut room: Vec<usize> = (self.by_application.iter())
+            .map(|tally| if tally.is_interactive() { n } else { 0 })
+            .collect();
+        kinds.retain(|((application, _), _)| {
+            room[*application].checked_sub(1).map(|left| room[*application] = left).is_some()
+        });
+        kinds.into_iter().map(|kind| kind.1.clone()).collect()
     }
 }
 

@@ -9,9 +9,10 @@ use super::budget::Allowance;
 use super::calibration::Calibration;
 use super::capacity::{BreakingPoint, Capacity};
 use super::census::{Bucket, Coverage, ErrorCount, Timeline};
+use super::estimate::Estimates;
 use super::knock_on::KnockOn;
 use crate::advice::Diagnosis;
-use crate::plan::Events;
+use crate::plan::{Events, Naming, Selector};
 use crate::workload::Model;
 
 #[derive(Clone, Debug, Default)]
@@ -35,6 +36,8 @@ pub struct Forecast {
     pub calibration: Option<Calibration>,
     /// The names given with pool sizes that match no application.
     pub unmatched_pools: Vec<String>,
+    /// Applications were found to share a name, and are pooled here: ask again with this naming.
+    pub namesakes: Option<Naming>,
     /// One for each link asked.
     pub runs: Vec<Run>,
     /// The run that the rest is about: the last one asked, or else an example.
@@ -42,7 +45,7 @@ pub struct Forecast {
     pub focus_is_example: bool,
     /// By rising round-trip time. It is as fine as [`super::Depth`] asks.
     pub curve: Vec<Run>,
-    /// What the question's budget allows, if it has one.
+    /// What the question's budget allows, if it has one: the least that any application can afford.
     pub allowance: Option<Allowance>,
     /// Today's log flush, from the flag or from explicit commits.
     pub flush_s: Option<f64>,
@@ -126,6 +129,9 @@ pub struct Concurrency {
 #[derive(Clone, Debug, Serialize)]
 pub struct Application {
     pub name: Text,
+    /// What its first connection called itself, and what sets it apart from others that do too.
+    pub name_in_login: Text,
+    pub told_apart_by: Option<Selector>,
     pub driver: Text,
     pub connections: u64,
     pub requests: u64,
@@ -142,6 +148,17 @@ pub struct Application {
     pub breaking_point: Option<BreakingPoint>,
     pub capacity: Capacity,
     pub model: Model,
+    #[serde(skip)]
+    pub times: Estimates,
+    /// Its own part of what [`Forecast`] has under these names.
+    #[serde(skip)]
+    pub allowance: Option<Allowance>,
+    #[serde(skip)]
+    pub unsure_steps: u64,
+    #[serde(skip)]
+    pub coverage: Coverage,
+    #[serde(skip)]
+    pub knock_on: KnockOn,
 }
 
 impl Run {

@@ -1,16 +1,20 @@
 //! The most round trip that a workload can afford.
 
+use super::estimate::Share;
+use super::extent::ratio;
+use super::question::{Layout, Point, RECORDED};
+
 /// How much longer the workload may take.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Budget {
     /// 0.2 is 20% more active time, or action time if it is interactive.
     Growth(f64),
-    /// Seconds: for the whole of a job, or for what 95% of actions may gain.
+    /// Seconds: for the whole of a job, or for how much slower 95% of actions may get.
     Time(f64),
 }
 
-/// The most round trip that a budget allows to be added.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// The most round trip that a budget allows to be added. The tightest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Allowance {
     /// It is exceeded even with none.
     Nothing,
@@ -19,9 +23,50 @@ pub enum Allowance {
     AtLeast(f64),
 }
 
+impl Budget {
+    /// `added_ms` gives what a link adds to today's path.
+    pub(super) fn allows(
+        self,
+        share: Share<'_>,
+        layout: &Layout,
+        added_ms: impl Fn(&Point) -> f64,
+    ) -> Allowance {
+        let along = |figure: &dyn Fn(usize) -> f64| {
+            layout.curve.iter().map(|point| (added_ms(point), figure(point.likely))).collect()
+        };
+        let (limit, points): (f64, Vec<_>) = match self {
+            Self::Growth(growth) => (1.0 + growth, slowdowns(share, layout)),
+            Self::Time(time) if share.is_interactive() => {
+                (time, along(&|at| share.tally.gain(at).map_or(0.0, |gain| gain.p95_s)))
+            }
+            Self::Time(time) => (time, along(&|at| share.extents[at].span() / 1e9)),
+        };
+        Allowance::along(&points, limit)
+    }
+}
+
+/// The slowdown at each added round trip, with no proxy before or after.
+fn slowdowns(share: Share<'_>, layout: &Layout) -> Vec<(f64, f64)> {
+    let time = |scenario: usize| match share.is_interactive() {
+        true => share.extents[scenario].busy,
+        false => share.extents[scenario].active(),
+    };
+    // Both start with nothing added, where the curve keeps all of the proxy's delay.
+    let today = time(RECORDED) - (time(layout.curve[0].likely) - time(layout.direct[0].1));
+    layout.direct.iter().map(|&(ms, scenario)| (ms, ratio(time(scenario), today))).collect()
+}
+
 impl Allowance {
+    /// In milliseconds.
+    pub fn most(self) -> Option<f64> {
+        match self {
+            Self::Nothing => None,
+            Self::Millis(ms) | Self::AtLeast(ms) => Some(ms),
+        }
+    }
+
     /// Where a figure passes `limit`. Each point is an added round trip in ms and the figure there.
-    pub(super) fn along(points: &[(f64, f64)], limit: f64) -> Self {
+    pub(crate) fn along(points: &[(f64, f64)], limit: f64) -> Self {
         // Time grows ever faster with the round trip, so a line between two points errs on the safe side.
         match points.iter().position(|point| point.1 > limit) {
             None => Self::AtLeast(points.last().map_or(0.0, |point| point.0)),

@@ -70,42 +70,49 @@ pub(super) struct Census {
     slices: Vec<(u64, f64)>,
 }
 
-impl Census {
-    pub fn connection(&mut self, peer: &Peer) {
-        let coverage = &mut self.coverage;
+impl Coverage {
+    pub(super) fn connection(&mut self, peer: &Peer) {
         let path = peer.opened.path;
-        coverage.unmeasured_connections += u64::from(path.client_rtt.or(path.server_rtt).is_none());
-        coverage.midway_connections += u64::from(peer.opened.midway);
+        self.unmeasured_connections += u64::from(path.client_rtt.or(path.server_rtt).is_none());
+        self.midway_connections += u64::from(peer.opened.midway);
         let Some(login) = &peer.login else { return };
-        coverage.failed_logins += u64::from(login.outcome == LoginOutcome::Refused);
-        coverage.mars_connections += u64::from(login.mars);
-        coverage.times_only_connections += u64::from(login.opaque);
-        if login.opaque && coverage.times_only.len() < LISTED {
-            coverage.times_only.push(shortened(&peer.opened.client));
+        self.failed_logins += u64::from(login.outcome == LoginOutcome::Refused);
+        self.mars_connections += u64::from(login.mars);
+        self.times_only_connections += u64::from(login.opaque);
+        if login.opaque && self.times_only.len() < LISTED {
+            self.times_only.push(shortened(&peer.opened.client));
         }
         let server = &login.server_program;
-        if !server.is_empty()
-            && coverage.servers.len() < LISTED
-            && !coverage.servers.contains(server)
-        {
-            coverage.servers.push(server.clone());
+        if !server.is_empty() && self.servers.len() < LISTED && !self.servers.contains(server) {
+            self.servers.push(server.clone());
         }
-        if let Some(error) = login.error.as_ref().filter(|_| !login.restated) {
+    }
+
+    #[inline]
+    pub(super) fn exchange(&mut self, exchange: &Exchange) {
+        self.times_only_requests += u64::from(exchange.kind == RequestKind::Encrypted);
+        self.responses_without_request += u64::from(exchange.kind == RequestKind::ResponseOnly);
+        let undecoded = Fidelity::REQUEST_UNDECODED | Fidelity::RESPONSE_UNDECODED;
+        if exchange.kind != RequestKind::Encrypted {
+            self.undecoded_requests += u64::from(exchange.fidelity.has(undecoded));
+            self.truncated_requests += u64::from(exchange.fidelity.has(Fidelity::TRUNCATED));
+        }
+        self.unfinished_requests += u64::from(exchange.outcome == Outcome::Unfinished);
+        self.cancelled_requests += u64::from(exchange.outcome == Outcome::Cancelled);
+    }
+}
+
+impl Census {
+    pub fn connection(&mut self, peer: &Peer) {
+        self.coverage.connection(peer);
+        let login = peer.login.as_ref().filter(|login| !login.restated);
+        if let Some(error) = login.and_then(|login| login.error.as_ref()) {
             self.error(error);
         }
     }
 
     pub fn exchange(&mut self, step: &Step, exchange: &Exchange) {
-        let coverage = &mut self.coverage;
-        coverage.times_only_requests += u64::from(exchange.kind == RequestKind::Encrypted);
-        coverage.responses_without_request += u64::from(exchange.kind == RequestKind::ResponseOnly);
-        let undecoded = Fidelity::REQUEST_UNDECODED | Fidelity::RESPONSE_UNDECODED;
-        if exchange.kind != RequestKind::Encrypted {
-            coverage.undecoded_requests += u64::from(exchange.fidelity.has(undecoded));
-            coverage.truncated_requests += u64::from(exchange.fidelity.has(Fidelity::TRUNCATED));
-        }
-        coverage.unfinished_requests += u64::from(exchange.outcome == Outcome::Unfinished);
-        coverage.cancelled_requests += u64::from(exchange.outcome == Outcome::Cancelled);
+        self.coverage.exchange(exchange);
         if exchange.errors > 0 {
             exchange
                 .calls

@@ -74,3 +74,11 @@ impl Extent {
 pub(super) fn ratio(after: f64, before: f64) -> f64 {
     if before > 0.0 { after / before } else { 1.0 }
 }
+
+/// On active time; but traffic with few idle gaps cannot grow in that, so there it is on actions.
+pub(super) fn slowdown(extent: &Extent, recorded: &Extent, interactive: bool) -> f64 {
+    match interactive && recorded.active() > recorded.span() / 2.0 {
+        true => ratio(extent.busy, recorded.busy),
+        false => ratio(extent.active(), recorded.active()),
+    }
+}

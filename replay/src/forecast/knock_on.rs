@@ -36,6 +36,8 @@ pub struct KnockOn {
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Held {
+    /// Empty for the transactions of all.
+    pub application: Text,
     pub table: Text,
     pub count: u64,
     pub mean_recorded_s: f64,
@@ -46,6 +48,7 @@ pub struct Held {
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Slow {
+    pub application: Text,
     pub text: Text,
     pub count: u64,
     pub longest_predicted_s: f64,
@@ -68,11 +71,23 @@ pub(super) struct Watch {
 
 impl Held {
     fn add(&mut self, [recorded, predicted]: [f64; 2]) {
-        self.count += 1;
-        self.mean_recorded_s += (recorded - self.mean_recorded_s) / self.count as f64;
-        self.mean_predicted_s += (predicted - self.mean_predicted_s) / self.count as f64;
-        self.longest_recorded_s = self.longest_recorded_s.max(recorded);
-        self.longest_predicted_s = self.longest_predicted_s.max(predicted);
+        self.merge(&Self {
+            count: 1,
+            mean_recorded_s: recorded,
+            mean_predicted_s: predicted,
+            longest_recorded_s: recorded,
+            longest_predicted_s: predicted,
+            ..Self::default()
+        });
+    }
+
+    fn merge(&mut self, more: &Self) {
+        self.count += more.count;
+        let weight = more.count as f64 / self.count.max(1) as f64;
+        self.mean_recorded_s += (more.mean_recorded_s - self.mean_recorded_s) * weight;
+        self.mean_predicted_s += (more.mean_predicted_s - self.mean_predicted_s) * weight;
+        self.longest_recorded_s = self.longest_recorded_s.max(more.longest_recorded_s);
+        self.longest_predicted_s = self.longest_predicted_s.max(more.longest_predicted_s);
     }
 
     fn growth(&self) -> f64 {
@@ -137,23 +152,44 @@ impl Watch {
         }
     }
 
-    pub fn finish(self, [connections_recorded, connections_needed]: [u64; 2]) -> KnockOn {
-        let mut tables: Vec<Held> = self.tables.into_values().collect();
+    /// What only a whole workload has, its connections and deadlocks, is left at 0.
+    pub fn finish(self, application: &Text) -> KnockOn {
+        let name = || shortened(application);
+        let held = |held| Held { application: name(), ..held };
+        let slow = |slow| Slow { application: name(), ..slow };
+        KnockOn {
+            transactions: held(self.all),
+            tables: self.tables.into_values().map(held).collect(),
+            timeouts: self.timeouts,
+            timeout_patterns: self.slow.into_values().map(slow).collect(),
+            ..KnockOn::default()
+        }
+        .ranked()
+    }
+}
+
+impl KnockOn {
+    pub(super) fn of_all<'a>(
+        applications: impl Iterator<Item = &'a Self>,
+        [connections_recorded, connections_needed]: [u64; 2],
+    ) -> Self {
+        let mut all = Self { connections_recorded, connections_needed, ..Self::default() };
+        for each in applications {
+            all.transactions.merge(&each.transactions);
+            all.tables.extend_from_slice(&each.tables);
+            all.timeouts += each.timeouts;
+            all.timeout_patterns.extend_from_slice(&each.timeout_patterns);
+        }
+        all.ranked()
+    }
+
+    fn ranked(mut self) -> Self {
+        let Self { tables, timeout_patterns, .. } = &mut self;
         tables
             .sort_by(|a, b| b.growth().total_cmp(&a.growth()).then_with(|| a.table.cmp(&b.table)));
         tables.truncate(LISTED);
-        let mut timeout_patterns: Vec<Slow> = self.slow.into_values().collect();
         timeout_patterns.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.text.cmp(&b.text)));
         timeout_patterns.truncate(LISTED);
-        let (transactions, timeouts) = (self.all, self.timeouts);
-        KnockOn {
-            transactions,
-            tables,
-            connections_recorded,
-            connections_needed,
-            timeouts,
-            timeout_patterns,
-            deadlocks: 0,
-        }
+        self
     }
 }

@@ -2,11 +2,13 @@
 
 mod actions;
 mod answer;
+mod application;
 mod budget;
 mod calibrate;
 mod calibration;
 mod capacity;
 mod census;
+mod estimate;
 mod extent;
 mod knock_on;
 mod pass;
@@ -22,6 +24,7 @@ pub use calibrate::{CalibrationError, calibrate};
 pub use calibration::{Calibration, Measurement};
 pub use capacity::{Bottleneck, BreakingPoint, Capacity, Resource};
 pub use census::{Bucket, Coverage, ErrorCount, Timeline};
+pub use estimate::{Estimate, Estimates, Measure};
 pub use knock_on::{Held, KnockOn, Slow, TIMEOUT_S};
 pub use question::{Depth, EXAMPLE_RTT, Question};
 pub use run::forecast;

@@ -1,24 +1,23 @@
 //! Gathers a forecast from the steps that the filters chose.
 
 use foldhash::{HashMap, HashSet};
-use sqlhop_capture::patterns::{Profile, shortened};
+use sqlhop_capture::patterns::Profile;
 use sqlhop_capture::record::{ConnId, LinkSettings, Nanos, Text, seconds};
-use sqlhop_link::Baseline;
+use sqlhop_link::{AskedLink, Baseline};
 
-use super::actions::{Latency, Tally};
+use super::actions::Latency;
 use super::answer::{Application, Concurrency, Forecast, Run};
-use super::budget::{Allowance, Budget};
-use super::capacity::Gauge;
+use super::application::App;
 use super::census::Census;
-use super::extent::{Extent, ratio};
-use super::knock_on::Watch;
+use super::extent::{ratio, slowdown};
+use super::knock_on::KnockOn;
 use super::question::{Depth, FOCUS, Layout, Point, Question, RECORDED};
 use super::range::Range;
 use super::times::Times;
 use crate::advice::{Ledger, Stakes};
 use crate::plan::{Events, Found, Lead, Step};
 use crate::simulate::{Chain, Outcome, Scenario};
-use crate::workload::{Model, Source, matches};
+use crate::workload::{Source, matches};
 
 /// Applications past this many share the last verdict.
 const MAX_APPLICATIONS: usize = 1024;
@@ -29,12 +28,9 @@ pub(super) struct Pass {
     profile: Profile,
     times: Times,
     focus: Scenario,
-    /// The scenarios that each application is timed under: recorded, focus, low and high.
-    verdicts: [usize; 4],
     applications: Vec<App>,
     by_name: HashMap<Text, usize>,
     census: Census,
-    watch: Watch,
     ledger: Ledger,
     concurrency: Concurrency,
     finish: (f64, Chain),
@@ -52,30 +48,16 @@ pub(super) struct Pass {
     fans_out: bool,
 }
 
-#[derive(Default)]
-struct App {
-    name: Text,
-    driver: Text,
-    connections: u64,
-    requests: u64,
-    threads: u32,
-    extents: [Extent; 4],
-    gauge: Gauge,
-}
-
 impl Pass {
-    pub fn new(layout: &Layout, depth: Depth) -> Self {
-        let [low, high] = layout.focus.range.unwrap_or([FOCUS; 2]);
+    pub fn new(layout: &Layout, question: &Question) -> Self {
         Self {
-            diagnose: depth > Depth::Runs,
+            diagnose: question.depth > Depth::Runs,
             profile: Profile::default(),
-            times: Times::new(layout.scenarios.len()),
+            times: Times::by_application(layout.scenarios.len(), question.budget.is_some()),
             focus: layout.scenarios[FOCUS].clone(),
-            verdicts: [RECORDED, FOCUS, low, high],
             applications: Vec::new(),
             by_name: HashMap::default(),
             census: Census::default(),
-            watch: Watch::default(),
             ledger: Ledger::default(),
             concurrency: Concurrency::default(),
             finish: (f64::NEG_INFINITY, Chain::default()),
@@ -100,8 +82,10 @@ impl Pass {
                 let rtt = step.link.rtt.saturating_add(step.peer.opened.path.rtt());
                 self.profile.add_exchange(exchange, step.split, rtt);
                 self.census.exchange(step, exchange);
-                self.watch.add(step, exchange, timings);
-                self.applications[index].requests += u64::from(exchange.kind.is_request());
+                let application = &mut self.applications[index];
+                application.watch.add(step, exchange, timings);
+                application.coverage.exchange(exchange);
+                application.requests += u64::from(exchange.kind.is_request());
             }
             (None, Some(login)) => self.profile.add_login(login, step.start, step.split),
             (None, None) => {}
@@ -110,13 +94,11 @@ impl Pass {
             return;
         }
         let application = &mut self.applications[index];
-        for (extent, scenario) in application.extents.iter_mut().zip(self.verdicts) {
-            extent.add(&timings[scenario], self.times.beside[scenario]);
-        }
         let link = self.focus.link.as_ref().unwrap_or(&step.link).rtt as f64;
         let rtt = link + if self.focus.replaces_path { 0.0 } else { cost.path_rtt };
         application.gauge.add(step, &timings[FOCUS], cost.trips, rtt, self.focus.load);
         application.threads = application.threads.max(step.threads);
+        application.unsure_steps += u64::from(step.doubt.is_some());
         self.lock_wait += step.lock_wait as f64;
         self.fans_out |= step.fans_out;
         if self.diagnose {
@@ -142,9 +124,10 @@ impl Pass {
     pub fn close(&mut self, step: &Step) {
         self.counted.remove(&step.conn());
         self.latest = None;
-        self.watch.close(step.conn());
-        if let Some(&index) = self.by_name.get(&step.peer.application) {
-            self.applications[index].gauge.close(step.conn());
+        let index = self.by_name.get(&step.peer.application).unwrap_or(&MAX_APPLICATIONS);
+        if let Some(application) = self.applications.get_mut(*index) {
+            application.watch.close(step.conn());
+            application.gauge.close(step.conn());
         }
         self.ledger.close(step);
     }
@@ -158,17 +141,17 @@ impl Pass {
         let known = self.by_name.get(name).copied();
         let index = known.unwrap_or(self.applications.len().min(MAX_APPLICATIONS));
         if index == self.applications.len() {
-            let options = step.peer.login.as_ref().and_then(|login| login.options.as_ref());
-            let (name, driver) = match index {
-                MAX_APPLICATIONS => ("(all others)".into(), Text::default()),
-                _ => (name.clone(), options.map(|o| shortened(&o.library)).unwrap_or_default()),
+            let application = match index {
+                MAX_APPLICATIONS => App { name: "(all others)".into(), ..App::default() },
+                _ => App::new(&step.peer),
             };
-            self.by_name.insert(name.clone(), index);
-            self.applications.push(App { name, driver, ..App::default() });
+            self.by_name.insert(application.name.clone(), index);
+            self.applications.push(application);
         }
         if self.counted.insert(step.conn()) {
             self.profile.add_connection(step.start);
             self.census.connection(&step.peer);
+            self.applications[index].coverage.connection(&step.peer);
             self.applications[index].connections += 1;
         }
         self.latest = Some((step.conn(), index));
@@ -186,15 +169,13 @@ impl Pass {
         if self.times.finish() && self.last_poll.0 > self.finish.0 {
             self.finish = self.last_poll;
         }
-        let added_ms = self.run(&layout.focus, question, events, 0.0).rtt_ms;
-        let nobody = Tally::default();
-        let verdict = |(at, app): (usize, App)| {
-            let tally = self.times.actions.by_application.get(at).unwrap_or(&nobody);
-            let model = models.get(&app.name).cloned().unwrap_or_default();
-            app.verdict(tally, model, added_ms, self.focus.load)
-        };
         let applications = std::mem::take(&mut self.applications).into_iter().enumerate();
-        let mut applications: Vec<Application> = applications.map(verdict).collect();
+        let finish = |(at, app): (usize, App)| {
+            let model = models.get(&app.name).cloned().unwrap_or_default();
+            app.finish(self.times.of(at), model, (layout, question), |point| self.added_ms(point))
+        };
+        let mut applications: Vec<Application> = applications.map(finish).collect();
+        let chattiest = self.times.actions.chattiest(CHATTIEST);
         applications.sort_by_key(|app| std::cmp::Reverse(app.requests));
 
         let open = applications.iter().filter(|app| app.model.source() == Some(Source::Arrivals));
@@ -220,7 +201,11 @@ impl Pass {
             flush,
         };
         let chain = self.finish.1;
-        let any_interactive = interactive || applications.iter().any(|app| app.interactive);
+        let allowances = applications.iter().filter(|app| app.requests > 0);
+        let allowance = (allowances.filter_map(|app| app.allowance))
+            .reduce(|least, next| if next < least { next } else { least });
+        let knock_on = applications.iter().map(|app| &app.knock_on);
+        let knock_on = KnockOn::of_all(knock_on, self.times.actions.peak);
         Forecast {
             active_s: self.times.extents[RECORDED].active() / 1e9,
             action_s: self.times.extents[RECORDED].busy / 1e9,
@@ -237,19 +222,17 @@ impl Pass {
             calibration: question.calibration.clone(),
             unmatched_pools: (question.plan.pool_sizes.iter().filter_map(|size| size.0.clone()))
                 .filter(|name| !models.keys().any(|application| matches(name, application)))
+                .filter(|name| !applications.iter().any(|app| matches(name, &app.name_in_login)))
                 .collect(),
+            namesakes: None,
             runs: layout.runs.iter().map(run).collect(),
             focus,
             focus_is_example: layout.example,
-            allowance: question.budget.map(|budget| self.allowance(budget, layout, &curve)),
+            allowance,
             curve,
             flush_s: flush.map(|flush| flush / 1e9),
             applications,
-            chattiest: if any_interactive {
-                self.times.actions.chattiest(CHATTIEST)
-            } else {
-                Vec::new()
-            },
+            chattiest,
             histogram: self.census.histogram(),
             timeline: self.census.timeline(),
             concurrency: Concurrency {
@@ -261,7 +244,7 @@ impl Pass {
                 ..self.concurrency
             },
             diagnosis: self.ledger.diagnose(cycles, &stakes),
-            knock_on: self.watch.finish(self.times.actions.peak),
+            knock_on,
             coverage: self.census.coverage,
             errors: self.census.errors,
             summary: self.profile.finish(),
@@ -269,42 +252,34 @@ impl Pass {
         }
     }
 
-    fn allowance(&self, budget: Budget, layout: &Layout, curve: &[Run]) -> Allowance {
-        let interactive = self.times.actions.all.is_interactive();
-        let along =
-            |figure: fn(&Run) -> f64| curve.iter().map(move |run| (run.rtt_ms, figure(run)));
-        let (limit, points): (f64, Vec<_>) = match budget {
-            Budget::Growth(growth) => (1.0 + growth, self.growth(layout, interactive)),
-            Budget::Time(time) if interactive => {
-                (time, along(|run| run.action_gain.map_or(0.0, |gain| gain.p95_s)).collect())
-            }
-            Budget::Time(time) => (time, along(|run| run.predicted_s).collect()),
+    /// The real path as it was measured, and the whole round trip over `asked`.
+    fn path(&self, asked: &AskedLink, flush: f64) -> (Baseline, f64) {
+        let measured = Baseline {
+            rtt: self.per_trip(self.path).round() as Nanos,
+            commit_latency: flush as Nanos,
         };
-        Allowance::along(&points, limit)
+        let today = asked.baseline(measured).rtt;
+        let total = match asked.is_empty() {
+            true => today as f64 + self.per_trip(self.recorded_rtt),
+            false => asked.rtt.map_or(today, |rtt| rtt.total(today)) as f64,
+        };
+        (measured, total)
     }
 
-    /// The slowdown at each added round trip, with no proxy before or after.
-    fn growth(&self, layout: &Layout, interactive: bool) -> Vec<(f64, f64)> {
-        let time = |scenario: usize| match interactive {
-            true => self.times.extents[scenario].busy,
-            false => self.times.extents[scenario].active(),
-        };
-        // Both start with nothing added, where the curve keeps all of the proxy's delay.
-        let today = time(RECORDED) - (time(layout.curve[0].likely) - time(layout.direct[0].1));
-        layout.direct.iter().map(|&(ms, scenario)| (ms, ratio(time(scenario), today))).collect()
+    fn added_ms(&self, point: &Point) -> f64 {
+        let (measured, total) = self.path(&point.asked, 0.0);
+        (total - point.asked.baseline(measured).rtt as f64) / 1e6
+    }
+
+    fn per_trip(&self, sum: f64) -> f64 {
+        if self.trips > 0.0 { sum / self.trips } else { 0.0 }
     }
 
     fn run(&self, point: &Point, question: &Question, events: &Events, flush: f64) -> Run {
-        let per_trip = |sum: f64| if self.trips > 0.0 { sum / self.trips } else { 0.0 };
         let asked = &point.asked;
-        let measured =
-            Baseline { rtt: per_trip(self.path).round() as Nanos, commit_latency: flush as Nanos };
+        let (measured, total_rtt) = self.path(asked, flush);
         let baseline = asked.baseline(measured);
         let link = if asked.is_empty() { self.recorded_link } else { asked.settings(measured) };
-        let total_rtt = match asked.is_empty() {
-            true => baseline.rtt as f64 + per_trip(self.recorded_rtt),
-            false => asked.rtt.map_or(baseline.rtt, |rtt| rtt.total(baseline.rtt)) as f64,
-        };
         let commit = asked.commit_latency.map_or(link.commit_latency as f64, |latency| {
             latency.total(baseline.commit_latency) as f64 - baseline.commit_latency as f64
         });
@@ -321,7 +296,7 @@ impl Pass {
             known => known as f64,
         });
         let added = total_rtt - baseline.rtt as f64;
-        let hidden = lost.sum::<f64>() * (added - per_trip(self.recorded_rtt));
+        let hidden = lost.sum::<f64>() * (added - self.per_trip(self.recorded_rtt));
         let hidden = if question.live { 0.0 } else { hidden };
         let parallel = self.concurrency.threads > 1
             || self.concurrency.timer_ticks + self.concurrency.arrivals > 0;
@@ -361,47 +336,6 @@ impl Pass {
             link,
             as_recorded: asked.is_empty(),
             ..Run::default()
-        }
-    }
-}
-
-/// On active time; but traffic with few idle gaps cannot grow in that, so there it is on actions.
-fn slowdown(extent: &Extent, recorded: &Extent, interactive: bool) -> f64 {
-    match interactive && recorded.active() > recorded.span() / 2.0 {
-        true => ratio(extent.busy, recorded.busy),
-        false => ratio(extent.active(), recorded.active()),
-    }
-}
-
-impl App {
-    fn verdict(self, tally: &Tally, model: Model, added_ms: f64, load: f64) -> Application {
-        let [recorded, likely, low, high] = &self.extents;
-        let [least, most] =
-            Range { recorded, likely, low, high, parallel: self.threads > 1 }.span();
-        let (breaking_point, capacity) = self.gauge.finish(added_ms, load);
-        let interactive = tally.is_interactive();
-        Application {
-            name: shortened(&self.name),
-            driver: self.driver.clone(),
-            connections: self.connections,
-            requests: self.requests,
-            interactive,
-            actions: tally.count,
-            span_s: recorded.span() / 1e9,
-            predicted_s: likely.span() / 1e9,
-            low_s: least / 1e9,
-            high_s: most / 1e9,
-            slowdown: if interactive {
-                ratio(likely.busy, recorded.busy)
-            } else {
-                slowdown(likely, recorded, false)
-            },
-            action_gain: tally.gain(FOCUS).filter(|_| interactive),
-            recorded_action_latency: tally.latency(RECORDED).filter(|_| interactive),
-            action_latency: tally.latency(FOCUS).filter(|_| interactive),
-            breaking_point,
-            capacity,
-            model,
         }
     }
 }

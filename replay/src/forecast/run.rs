@@ -6,7 +6,7 @@ use super::answer::Forecast;
 use super::pass::Pass;
 use super::question::{FOCUS, Layout, Question};
 use super::times::Times;
-use crate::plan::{self, Plan, Step, run_ahead, take};
+use crate::plan::{self, Namesakes, Plan, Step, run_ahead, take};
 use crate::simulate::{Outcome, Relief, Scenario, Simulator, Today};
 
 /// Today's log flush is estimated from this many records at the start of a capture.
@@ -19,7 +19,10 @@ pub fn forecast(records: impl Iterator<Item = Record> + Send, question: &Questio
     let (records, today, flush) = survey(records, question);
     let layout = Layout::new(question, today);
     let mut simulator = Simulator::new(layout.scenarios.clone(), FOCUS, today);
-    let mut pass = Pass::new(&layout, question.depth);
+    let mut pass = Pass::new(&layout, question);
+    let naming = &question.plan.naming;
+    let mut namesakes = (!naming.is_settled()).then(|| Namesakes::new(naming));
+    let records = records.inspect(|record| namesakes.iter_mut().for_each(|each| each.add(record)));
     let found = run_ahead(records, question.plan_options(), |window| {
         simulator.run(window, |step, outcome| match outcome {
             Some(outcome) if step.selected => pass.add(step, outcome),
@@ -28,6 +31,7 @@ pub fn forecast(records: impl Iterator<Item = Record> + Send, question: &Questio
         })
     });
     let mut forecast = pass.finish(&layout, question, &found, flush);
+    forecast.namesakes = namesakes.and_then(Namesakes::finish);
     forecast.knock_on.deadlocks = simulator.deadlocks();
     forecast
 }
@@ -37,7 +41,12 @@ impl Forecast {
     /// the queue, which one pass can but estimate. Says whether [`Self::refine`] is worth a second.
     pub fn wants_refining(&self) -> bool {
         (!self.diagnosis.exact || self.queues && !self.diagnosis.fixes.is_empty())
-            && self.round_trips <= MAX_REFINED
+            && self.is_quick()
+    }
+
+    /// Whether one more pass over its records costs next to nothing.
+    pub(crate) fn is_quick(&self) -> bool {
+        self.round_trips <= MAX_REFINED
     }
 
     /// Runs the same `records` with the fixes made one after another.

@@ -2,7 +2,7 @@
 
 use sqlhop_capture::record::{Mark, Nanos};
 
-use crate::workload::{Peer, matches};
+use super::naming::{Identity, chooses};
 
 /// A list chooses any of its names, whatever their case, and `*` stands for any run of characters.
 #[derive(Clone, Debug, Default)]
@@ -25,14 +25,12 @@ impl Filter {
         lists.iter().all(|list| list.is_empty()) && self.from.is_none() && self.to.is_none()
     }
 
-    pub(super) fn chooses_peer(&self, peer: &Peer) -> bool {
-        let login = peer.login.as_ref();
-        let options = login.and_then(|login| login.options.as_ref());
-        chooses(&self.applications, &peer.application)
-            && chooses(&self.databases, login.map_or("", |login| &login.database))
-            && chooses(&self.logins, options.map_or("", |options| &options.user))
-            && (chooses(&self.hosts, peer.opened.client_host().trim_matches(['[', ']']))
-                || chooses(&self.hosts, options.map_or("", |options| &options.host)))
+    /// `name` is the application's, which may not be the one that the connection gave.
+    pub(super) fn chooses_peer(&self, who: &Identity, name: &str) -> bool {
+        (chooses(&self.applications, name) || chooses(&self.applications, &who.application))
+            && chooses(&self.databases, &who.database)
+            && chooses(&self.logins, &who.login)
+            && (chooses(&self.hosts, &who.address) || chooses(&self.hosts, &who.host))
     }
 
     /// `marks` are in order of time.
@@ -45,10 +43,6 @@ impl Filter {
             && self.to.is_none_or(|to| start < to)
             && (self.marks.is_empty() || marked())
     }
-}
-
-fn chooses(wanted: &[String], name: &str) -> bool {
-    wanted.is_empty() || wanted.iter().any(|w| matches(w, name))
 }
 
 #[cfg(test)]

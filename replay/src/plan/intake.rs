@@ -9,6 +9,7 @@ use sqlhop_capture::record::{
 };
 
 use super::filter::Filter;
+use super::naming::{Identity, Naming};
 use crate::workload::{Peer, Step, StepKind};
 
 /// Marks, gaps and changes of link are each listed up to this many.
@@ -32,6 +33,9 @@ pub struct Events {
 pub(super) struct Intake {
     pub events: Events,
     filter: Filter,
+    naming: Naming,
+    /// Each identity's application, and whether the filter chooses it.
+    known: HashMap<Identity, (Text, bool)>,
     splitter: Splitter,
     connections: HashMap<ConnId, Connection>,
     /// By source: the link in force, and the one before it with the time that it ended.
@@ -59,8 +63,8 @@ enum Connection {
 }
 
 impl Intake {
-    pub fn new(filter: Filter) -> Self {
-        Self { filter, ..Self::default() }
+    pub fn new(filter: Filter, naming: Naming) -> Self {
+        Self { filter, naming, ..Self::default() }
     }
 
     pub fn take(&mut self, record: Record, steps: &mut Vec<Step>) {
@@ -126,7 +130,14 @@ impl Intake {
             None => Opened { conn, at, midway: true, ..Opened::default() },
         };
         let options = login.as_ref().and_then(|login| login.options.as_ref());
-        let application = options.map(|options| options.application.clone()).unwrap_or_default();
+        if self.known.len() >= MAX_CLIENTS {
+            self.known.clear();
+        }
+        let known = self.known.entry(Identity::of(&opened, login.as_ref()));
+        let (application, chosen) = Clone::clone(known.or_insert_with_key(|who| {
+            let name = self.naming.name(who);
+            (name.clone(), self.filter.chooses_peer(who, &name))
+        }));
         let host = number(&mut self.hosts, (conn.source(), opened.client_host().into()));
         let client = number(&mut self.clients, (host, application.clone()));
         let process =
@@ -134,7 +145,6 @@ impl Intake {
         let start = opened.at;
         let end = login.as_ref().filter(|login| !login.restated).map_or(start, |login| login.end);
         let peer = Arc::new(Peer { opened, login, application, host, client, process });
-        let chosen = self.filter.chooses_peer(&peer);
         self.connections.insert(conn, Connection::Open { peer, chosen, last_end: start });
         self.push(conn, StepKind::Connect, (start, end), split, steps);
     }

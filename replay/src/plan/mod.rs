@@ -7,6 +7,8 @@ mod ahead;
 mod batch;
 mod filter;
 mod intake;
+mod namesakes;
+mod naming;
 
 use foldhash::HashMap;
 use sqlhop_capture::loops::{Cycle, Finder, InLoop};
@@ -16,6 +18,8 @@ pub(crate) use ahead::{run_ahead, take};
 pub use filter::Filter;
 use intake::Intake;
 pub use intake::{Events, MAX_EVENTS};
+pub(crate) use namesakes::Namesakes;
+pub use naming::{Naming, Selector};
 
 pub use crate::workload::{
     Cue, Cut, Fate, HORIZON, Lead, Peer, Step, StepId, StepKind, Threads, Wait,
@@ -38,6 +42,7 @@ pub struct Options {
     /// It is for live replay, where work cannot move to another connection.
     pub live: bool,
     pub filter: Filter,
+    pub naming: Naming,
     /// The most requests of a loop to send as one. 1 leaves them as they were.
     pub batch: u32,
     /// The commits of a loop to make as one.
@@ -56,6 +61,7 @@ impl Default for Options {
             reads_blocked,
             live,
             filter,
+            naming: Naming::default(),
             batch: 1,
             commit_every: 1,
             pause_scale: 1.0,
@@ -95,7 +101,7 @@ impl<I: Iterator<Item = Record>> Plan<I> {
         let own_shares = options.live || options.batch > 1 || options.commit_every > 1;
         Self {
             records: Some(records),
-            intake: Intake::new(options.filter.clone()),
+            intake: Intake::new(options.filter.clone(), options.naming.clone()),
             inference: Inference::new(given, own_shares),
             options,
             finder: Finder::default(),

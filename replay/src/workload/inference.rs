@@ -126,8 +126,9 @@ fn application<'a>(
 
 fn pool_size(given: &Given, peer: &Peer) -> Option<u32> {
     let sizes = || given.pool_sizes.iter().rev();
-    let named =
-        sizes().find(|size| size.0.as_ref().is_some_and(|name| matches(name, &peer.application)));
+    let is_its =
+        |name: &String| matches(name, &peer.application) || matches(name, peer.name_in_login());
+    let named = sizes().find(|size| size.0.as_ref().is_some_and(is_its));
     named.or_else(|| sizes().find(|size| size.0.is_none())).map(|size| size.1)
 }
 

@@ -79,13 +79,21 @@ pub enum StepKind {
 pub struct Peer {
     pub opened: Opened,
     pub login: Option<Login>,
-    /// The name that the client gave, or empty.
+    /// The name that the client gave, or empty, unless [`crate::plan::Naming`] has another for it.
     pub application: Text,
     /// Number the client's machine within its capture, the application on that machine, and the
     /// process of that application, which is what has a pool.
     pub host: u32,
     pub client: u32,
     pub process: u32,
+}
+
+impl Peer {
+    /// The name that the client gave, or else the application's.
+    pub fn name_in_login(&self) -> &Text {
+        let options = self.login.as_ref().and_then(|login| login.options.as_ref());
+        options.map_or(&self.application, |options| &options.application)
+    }
 }
 
 /// When a step is due: `pause` after its cue and the ends of all its `joins`. It also follows the

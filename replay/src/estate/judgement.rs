@@ -1,0 +1,129 @@
+//! Holds each application of a forecast to its target.
+
+use foldhash::HashMap;
+use serde::Serialize;
+use sqlhop_capture::record::Text;
+
+use super::{Decision, Estate, Outlook, Target};
+use crate::advice::Fix;
+use crate::forecast::{Allowance, Application, Estimate, Forecast, Measure, Run};
+
+/// One application's verdicts.
+#[derive(Clone, Debug, Serialize)]
+pub struct Judgement {
+    pub owner: Option<String>,
+    /// What `today_s`, the target and the outlooks are times of.
+    pub measure: Measure,
+    pub today_s: f64,
+    pub target_s: f64,
+    /// Otherwise it is the default.
+    pub target_given: bool,
+    /// Over the link that is diagnosed.
+    #[serde(flatten)]
+    pub focus: Outlook,
+    /// How many of its fixes, in their order, bring it within its target there.
+    pub fixes_needed: Option<usize>,
+    /// One for each of the forecast's runs, and for each point of its curve.
+    pub runs: Vec<Outlook>,
+    #[serde(skip)]
+    pub curve: Vec<Outlook>,
+}
+
+impl Judgement {
+    /// The most round trip that it can take as it is, if the forecast has a curve.
+    pub fn allowance(&self) -> Option<Allowance> {
+        let time = |moved: Estimate| if moved.overloaded { f64::INFINITY } else { moved.likely_s };
+        let points: Vec<_> = self.curve.iter().map(|at| (at.rtt_ms, time(at.moved))).collect();
+        (points.len() > 1).then(|| Allowance::along(&points, self.target_s))
+    }
+}
+
+impl Estate {
+    fn target_of(&self, application: &Application) -> (f64, bool) {
+        let target = self.said(application, |entry| entry.target).or(self.target);
+        (Target::seconds(target, application.times.today_s), target.is_some())
+    }
+
+    /// Whether [`Self::judge`] needs the capture to be run again with the fixes made. A long job's
+    /// savings add up without that; a percentile's never do.
+    pub fn needs_fixed(&self, forecast: &Forecast, draws_curve: bool) -> bool {
+        let fixes = by_application(forecast);
+        forecast.applications.iter().filter(|each| fixes.contains_key(&each.name)).any(|each| {
+            let (target_s, _) = self.target_of(each);
+            let mut links = each.times.runs.iter().chain([&each.times.focus]);
+            let in_doubt = links.any(|moved| moved.meets(target_s) != Some(true));
+            draws_curve || in_doubt && (each.interactive || forecast.is_quick())
+        })
+    }
+
+    /// One for each of `forecast`'s applications. `fixed` is the same with all its fixes made.
+    pub fn judge(&self, forecast: &Forecast, fixed: Option<&Forecast>) -> Vec<Judgement> {
+        let fixes = by_application(forecast);
+        let fixed = fixed.iter().flat_map(|fixed| &fixed.applications);
+        let fixed: HashMap<_, _> = fixed.map(|each| (&each.name, &each.times)).collect();
+        let refuted = forecast.calibration.as_ref().is_some_and(|found| !found.trusted);
+        let judge = |each: &Application| {
+            let (times, (target_s, target_given)) = (&each.times, self.target_of(each));
+            let fixes = fixes.get(&each.name).map_or(&[][..], Vec::as_slice);
+            let fixed = fixed.get(&each.name).filter(|_| !fixes.is_empty());
+            let outlook = |run: &Run, moved: Estimate, fixed: Option<Estimate>| {
+                let added_up = || less_savings(moved, fixes, run.rtt_ms - forecast.focus.rtt_ms);
+                let fixed = fixed.or_else(|| added_up().filter(|_| !each.interactive));
+                let decision =
+                    if refuted { Decision::Unsure } else { Decision::of(moved, fixed, target_s) };
+                Outlook { rtt_ms: run.rtt_ms, decision, moved, fixed }
+            };
+            let along = |runs: &[Run], moved: &[Estimate], fixed: Option<&Vec<Estimate>>| {
+                let fixed = |at: usize| fixed.and_then(|fixed| fixed.get(at)).copied();
+                let points = runs.iter().zip(moved).enumerate();
+                points.map(|(at, (run, &moved))| outlook(run, moved, fixed(at))).collect()
+            };
+            let focus = outlook(&forecast.focus, times.focus, fixed.map(|fixed| fixed.focus));
+            Judgement {
+                owner: self.said(each, |entry| entry.owner.clone()),
+                measure: times.measure,
+                today_s: times.today_s,
+                target_s,
+                target_given,
+                focus,
+                fixes_needed: (focus.decision == Decision::FixFirst)
+                    .then(|| needed(each, fixes, &focus, target_s)),
+                runs: along(&forecast.runs, &times.runs, fixed.map(|fixed| &fixed.runs)),
+                curve: along(&forecast.curve, &times.curve, fixed.map(|fixed| &fixed.curve)),
+            }
+        };
+        forecast.applications.iter().map(judge).collect()
+    }
+}
+
+fn by_application(forecast: &Forecast) -> HashMap<&Text, Vec<&Fix>> {
+    let mut fixes = HashMap::<_, Vec<_>>::default();
+    for fix in &forecast.diagnosis.fixes {
+        fixes.entry(&fix.application).or_default().push(fix);
+    }
+    fixes
+}
+
+/// A job's time less its fixes' savings, on a link `more_ms` longer than the one diagnosed.
+fn less_savings(moved: Estimate, fixes: &[&Fix], more_ms: f64) -> Option<Estimate> {
+    let saves = |fix: &&Fix| (fix.saves_s + fix.saves_per_ms_s * more_ms).max(0.0);
+    let saved: f64 = fixes.iter().map(saves).sum();
+    let left = (1.0 - saved / moved.likely_s).max(0.0);
+    let [low_s, likely_s, high_s] = [moved.low_s, moved.likely_s, moved.high_s].map(|s| s * left);
+    (saved > 0.0).then_some(Estimate { low_s, likely_s, high_s, ..moved })
+}
+
+/// The fewest of `fixes` that meet the target with the margin that all of them are given.
+fn needed(application: &Application, fixes: &[&Fix], focus: &Outlook, target_s: f64) -> usize {
+    let margin = focus.fixed.map_or(1.0, |fixed| fixed.high_s / fixed.likely_s);
+    let mut saved = 0.0;
+    let is_enough = |fix: &&Fix| {
+        saved += fix.saves_s;
+        let left = match application.interactive {
+            true => None::<f64>, // LEAVES_LATENCY
+            false => Some(focus.moved.likely_s - saved),
+        };
+        left.is_some_and(|left| left * margin <= target_s)
+    };
+    fixes.iter().position(is_enough).map_or(fixes.len(), |at| at + 1)
+}
