@@ -26,7 +26,7 @@ pub(crate) use references::is_procedure_name;
 pub use references::{HandleInText, databases_named, handles_in_text};
 pub(crate) use secrets::{embeds_secret, is_secret_name, may_hold_secret, takes_password};
 pub use statement::{Statement, analyze};
-pub(crate) use work::work;
+pub use work::work;
 
 /// How deep SQL inside string literals is followed. Anything deeper may do anything.
 const MAX_NESTING: usize = 4;

@@ -7,8 +7,9 @@ use sqlhop_capture::sql::{Lexer, TokenKind};
 
 use super::catalogue::{Problem, Remedy};
 use super::framework::Framework;
-use super::ledger::{Account, Ledger, LoopSums, Phase};
+use super::ledger::{Account, LoopSums, Phase, Sums};
 use super::stakes::Stakes;
+use crate::simulate::Spared;
 
 /// Rows in a batch, where the remedy names no other size.
 const BATCH: u64 = 100;
@@ -34,6 +35,8 @@ pub enum LoopKind {
 /// Times are nanoseconds, summed over threads.
 pub(super) struct Case<'a> {
     pub id: u32,
+    /// The number of its cycle, which several applications may run.
+    pub cycle_id: u32,
     pub cycle: &'a Cycle,
     pub sums: &'a LoopSums,
     pub account: &'a Account,
@@ -49,25 +52,52 @@ pub(super) struct Case<'a> {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Saving {
     pub trips: f64,
-    pub time: f64,
+    pub commits: f64,
+    pub client: f64,
+    pub server: f64,
+}
+
+impl Saving {
+    pub fn of_trips(trips: f64) -> Self {
+        Self { trips, ..Self::default() }
+    }
+
+    /// Over the link that is diagnosed. Bytes still take their time.
+    pub fn time(&self, sums: &Sums, stakes: &Stakes) -> f64 {
+        let link = self.trips * (stakes.total_rtt + sums.proxy / sums.steps.max(1.0));
+        link + self.commits * stakes.added_commit + self.client + self.server
+    }
+
+    pub fn share_of(&self, sums: &Sums) -> Spared {
+        let share =
+            |part: f64, whole: f64| if whole > 0.0 { (part / whole).clamp(0.0, 1.0) } else { 0.0 };
+        Spared {
+            trips: share(self.trips, sums.trips),
+            client: share(self.client, sums.client),
+            server: share(self.server, sums.server),
+            commits: share(self.commits, sums.commits),
+        }
+    }
 }
 
 impl<'a> Case<'a> {
     /// `None` if it is too short to matter.
     pub fn new(
         id: u32,
-        (cycle, sums): (&'a Cycle, &'a LoopSums),
-        ledger: &'a Ledger,
+        (cycle_id, cycle): (u32, &'a Cycle),
+        account: &'a Account,
         stakes: &'a Stakes,
+        told: Option<Framework>,
     ) -> Option<Self> {
-        let account = ledger.accounts.get(sums.account)?;
+        let sums = account.loops.get(&cycle_id)?;
         let counts: Vec<u64> = sums.phases.iter().map(|phase| phase.count).collect();
         let levels = cycle.levels(&counts);
         levels.iter().find(|level| level.iterations >= MIN_ITERATIONS)?;
         let texts = cycle.members.iter().chain(&cycle.parent).map(|member| member.pattern.as_str());
-        let framework = ledger.told.unwrap_or_else(|| account.evidence.framework(texts));
+        let framework = told.unwrap_or_else(|| account.evidence.framework(texts));
         let kind = LoopKind::Repeated;
-        let mut case = Self { id, cycle, sums, account, stakes, levels, top: 0, kind, framework };
+        let mut case =
+            Self { id, cycle_id, cycle, sums, account, stakes, levels, top: 0, kind, framework };
         case.top = usize::from(case.outer_loop_stays());
         let reads = case.statements().all(|(member, _)| member.access == Access::Read);
         let (lead, phase) = case.statements().next()?;
@@ -243,31 +273,27 @@ impl<'a> Case<'a> {
 
     /// The time of `trips` of its round trips. Bytes and the server's work are not in it.
     pub fn time_of(&self, trips: f64) -> f64 {
-        let all = &self.sums.all;
-        trips * (self.stakes.total_rtt + all.proxy / all.steps)
+        Saving::of_trips(trips).time(&self.sums.all, self.stakes)
     }
 
     /// What one transaction to a run spares in log flushes, and whether that is all of it.
-    pub fn commits_spared(&self) -> (f64, bool) {
-        let spared = self.sums.commits.saturating_sub(self.runs()) as f64;
-        let flush = (spared * self.stakes.flush.unwrap_or(0.0)).min(self.sums.all.server);
-        (
-            (flush + spared * self.stakes.added_commit).max(0.0),
-            spared == 0.0 || self.stakes.flush.is_some(),
-        )
+    pub fn commits_spared(&self) -> (Saving, bool) {
+        let commits = self.sums.commits.saturating_sub(self.runs()) as f64;
+        let server = (commits * self.stakes.flush.unwrap_or(0.0)).min(self.sums.all.server);
+        let is_whole = commits == 0.0 || self.stakes.flush.is_some();
+        (Saving { commits, server, ..Saving::default() }, is_whole)
     }
 
     /// As the framework performs `remedy`: each statement goes in batches of its own.
     pub fn saving(&self, remedy: &Remedy) -> Saving {
         let size = self.batch_size(remedy);
         if self.kind == LoopKind::Cursor {
-            let trips = self.trips_spared(size);
-            return Saving { trips, time: self.time_of(trips) };
+            return Saving::of_trips(self.trips_spared(size));
         }
         if self.problem() == Problem::SameLookup {
             let share = self.sums.repeats.steps / self.iterations() as f64;
             let trips = (self.sums.all.trips * share).min(self.sums.all.trips - 1.0);
-            return Saving { trips, time: self.time_of(trips) + self.sums.repeats.server };
+            return Saving { server: self.sums.repeats.server, ..Saving::of_trips(trips) };
         }
         let (mut trips, mut client, mut server) = (0.0, 0.0, 0.0);
         for (member, Phase { sums, count, items, .. }) in self.members() {
@@ -288,13 +314,10 @@ impl<'a> Case<'a> {
                 server += shed * member.overhead.map_or(sums.server_handling, |_| sums.server);
             }
         }
-        if remedy.commits_once() && self.commit_per_row() {
-            // Today's flush is in the server's time already, and the link's is not.
-            let added =
-                self.sums.commits.saturating_sub(self.runs()) as f64 * self.stakes.added_commit;
-            server = server.max(self.commits_spared().0 - added) + added;
-        }
-        Saving { trips, time: self.time_of(trips) + client + server }
+        let commits_go = remedy.commits_once() && self.commit_per_row();
+        let flushes = if commits_go { self.commits_spared().0 } else { Saving::default() };
+        // Today's flush is in the server's time already.
+        Saving { trips, client, server: server.max(flushes.server), commits: flushes.commits }
     }
 
     /// The statement to name it after: its first write to a table of the application's own, or

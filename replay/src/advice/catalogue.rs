@@ -61,7 +61,8 @@ impl Needs {
     }
 }
 
-/// In its texts, `{batch}` and `{pool}` stand for the size that fits the case.
+/// In its texts, `{batch}` and `{pool}` stand for the size that fits the case, and `{was}` for
+/// today's pool.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Remedy {
@@ -92,7 +93,6 @@ pub(super) struct Remedy {
     one_transaction: bool,
     /// It removes every round trip of the overhead that it is for.
     #[serde(default)]
-    #[expect(dead_code, reason = "overhead is listed, and not yet ranked among the fixes")]
     pub removes: bool,
     /// `scripts/frameworks` applies it in the real framework.
     #[serde(default)]

@@ -7,24 +7,29 @@ use sqlhop_capture::loops::{Overhead, Shape, Shapes, main_call};
 use sqlhop_capture::record::{Call, ConnId, Exchange, Text};
 
 use super::framework::{Evidence, Framework};
+use super::queues::Queues;
 use crate::plan::{Lead, Step};
 use crate::simulate::{Cost, Timing};
 
 /// A connection that closes after no more statements than this was opened for one piece of work.
 const SHORT_LIVED: u32 = 20;
-/// Applications past this many share the last account.
-const MAX_APPLICATIONS: usize = 256;
+/// Applications past this many get no advice.
+const MAX_APPLICATIONS: usize = 1024;
+/// Distinct requests of overhead that are counted for one application.
+const MAX_CHORES: usize = 256;
 /// Distinct tags that are counted for one loop.
 const MAX_TAGS: usize = 16;
 /// The most that the client, or the server, is taken to spend on a statement whatever it does:
 /// building, sending, looking up a plan, answering. Any more is real work. In nanoseconds.
 const MAX_HANDLING: f64 = 2e6;
 
-/// Steps and their times, in nanoseconds. The times include the client's work before each step.
+/// Steps and their times, in nanoseconds. The times include the client's work before each step,
+/// and no wait for a pool or a lock: that falls on whichever step happens to come next.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sums {
     pub steps: f64,
     pub trips: f64,
+    pub commits: f64,
     pub recorded: f64,
     pub predicted: f64,
     /// What the link that it was recorded under put into `recorded`.
@@ -50,8 +55,6 @@ pub(super) struct LoopSums {
     /// Requests that were the first statement on their connection, or came from another one.
     pub fresh: u64,
     pub handovers: u64,
-    /// Indexes [`Ledger::accounts`].
-    pub account: usize,
     tags: Vec<(Text, u64)>,
 }
 
@@ -75,14 +78,28 @@ struct Session {
     statements: u32,
 }
 
-/// What one application does besides its loops.
+/// One request that does none of the application's work, where it comes outside loops.
+pub(super) struct Chore {
+    pub kind: Overhead,
+    pub count: u64,
+    /// How many of those came before the first statement of a connection.
+    pub opening: u64,
+}
+
+/// What one application does.
 #[derive(Default)]
 pub(super) struct Account {
     pub application: Text,
     pub evidence: Evidence,
+    /// By the number of each one's cycle.
+    pub loops: BTreeMap<u32, LoopSums>,
+    pub queues: Queues,
+    /// By pattern.
+    pub chores: HashMap<u64, Chore>,
     /// Each kind in all, and outside loops.
     pub overhead: BTreeMap<Overhead, [Sums; 2]>,
-    /// The connections that were each opened for little, and their logins.
+    /// The connections that were seen to open; those that were opened for little, and their logins.
+    pub opened: u64,
     pub short_lived: u64,
     pub logins: Sums,
     /// `trips` are those that MARS's window adds.
@@ -94,7 +111,6 @@ pub struct Ledger {
     /// What the user says that the workload is written with.
     pub(super) told: Option<Framework>,
     pub(super) all: Sums,
-    pub(super) loops: Vec<LoopSums>,
     pub(super) accounts: Vec<Account>,
     /// By the names of an application and its driver.
     index: HashMap<[u64; 2], usize>,
@@ -115,6 +131,7 @@ impl std::ops::AddAssign for Sums {
     fn add_assign(&mut self, other: Self) {
         self.steps += other.steps;
         self.trips += other.trips;
+        self.commits += other.commits;
         self.recorded += other.recorded;
         self.predicted += other.predicted;
         self.linked += other.linked;
@@ -154,11 +171,13 @@ impl Ledger {
     pub fn add(&mut self, step: &Step, cost: &Cost, proxy: f64, timings: [Timing; 2]) {
         // The pause before a login belongs to whatever came before it.
         let pause = |timing: &Timing| if step.exchange().is_some() { timing.pause } else { 0.0 };
-        let [recorded, predicted] = timings.each_ref().map(|t| t.end - t.start + pause(t));
+        let own = |t: &Timing| t.end - t.start - f64::from(t.pool_wait + t.lock_wait) + pause(t);
+        let [recorded, predicted] = timings.each_ref().map(own);
         let client = pause(&timings[1]) + cost.client + cost.request.spread;
         let sums = Sums {
             steps: 1.0,
             trips: cost.trips,
+            commits: cost.commits,
             recorded,
             predicted,
             linked: cost.trips * step.link.rtt as f64
@@ -180,10 +199,12 @@ impl Ledger {
         let mut shape = self.shapes.of(exchange);
         // A loop starts with its work, even if that is `SELECT 1`.
         shape.overhead.take_if(|_| step.looped.is_some_and(|place| place.phase == 0));
-        let fresh = self.session(step, shape, sums);
-        let index = self.account(step);
-        let account = &mut self.accounts[index];
+        let fresh = self.session(step, shape);
+        let opens = self.open(step, shape, sums);
+        let Some(account) = self.account(step) else { return };
+        account.opened += u64::from(fresh);
         account.evidence.note(call);
+        account.queues.add(step, call, &timings[1], sums.weight);
         if cost.mars_trips() > 0.0 {
             account.mars += Sums { trips: cost.mars_trips(), ..sums };
         }
@@ -192,38 +213,48 @@ impl Ledger {
             *all += sums;
             if step.looped.is_none() {
                 *outside += sums;
+                account.count_chore(call, kind, opens);
             }
         }
-        if let Some(tally) = self.in_loop(step, (exchange, call, shape), sums) {
+        if let Some(tally) = account.in_loop(step, (exchange, call, shape), sums) {
             tally.fresh += u64::from(fresh);
-            tally.account = index;
         }
     }
 
-    fn account(&mut self, step: &Step) -> usize {
+    fn account(&mut self, step: &Step) -> Option<&mut Account> {
         let login = step.peer.login.as_ref().and_then(|login| login.options.as_ref());
         let key = [step.peer.application.id(), login.map_or(0, |login| login.library.id())];
         if let Some(&index) = self.index.get(&key) {
-            return index;
+            return self.accounts.get_mut(index);
         }
-        if self.accounts.len() < MAX_APPLICATIONS {
-            self.index.insert(key, self.accounts.len());
-            let (application, evidence) = (step.peer.application.clone(), Evidence::new(login));
-            self.accounts.push(Account { application, evidence, ..Account::default() });
+        if self.accounts.len() == MAX_APPLICATIONS {
+            return None;
         }
-        self.accounts.len() - 1
+        self.index.insert(key, self.accounts.len());
+        let (application, evidence) = (step.peer.application.clone(), Evidence::new(login));
+        self.accounts.push(Account { application, evidence, ..Account::default() });
+        self.accounts.last_mut()
+    }
+
+    /// Counts a request with its connection's login if a pool would spare it too, and says so.
+    fn open(&mut self, step: &Step, shape: Shape, sums: Sums) -> bool {
+        use Overhead::{Begin, Ping, Prepare, Savepoint};
+        let sets_up =
+            shape.overhead.is_some_and(|k| !matches!(k, Begin | Ping | Prepare | Savepoint));
+        if !sets_up || step.looped.is_some() {
+            return false;
+        }
+        let session = self.sessions.get_mut(&step.conn()).filter(|s| s.statements == 0);
+        session.map(|session| session.opening += Sums { steps: 0.0, weight: 0.0, ..sums }).is_some()
     }
 
     /// Returns whether this is the first statement of its connection.
-    fn session(&mut self, step: &Step, shape: Shape, sums: Sums) -> bool {
+    fn session(&mut self, step: &Step, shape: Shape) -> bool {
         if self.settled == Some(step.conn()) {
             return false;
         }
         let Some(session) = self.sessions.get_mut(&step.conn()) else { return false };
         if shape.overhead.is_some_and(|kind| kind != Overhead::Ping) {
-            if session.statements == 0 && step.looped.is_none() {
-                session.opening += Sums { steps: 0.0, weight: 0.0, ..sums };
-            }
             return false;
         }
         session.statements += 1;
@@ -235,6 +266,26 @@ impl Ledger {
         first
     }
 
+    pub fn close(&mut self, step: &Step) {
+        if let Some(session) = self.sessions.remove(&step.conn()).filter(|s| s.statements > 0)
+            && let Some(account) = self.account(step)
+        {
+            account.short_lived += 1;
+            account.logins += session.opening;
+        }
+    }
+}
+
+impl Account {
+    fn count_chore(&mut self, call: &Call, kind: Overhead, opens: bool) {
+        if self.chores.len() < MAX_CHORES || self.chores.contains_key(&call.pattern.id()) {
+            let new = Chore { kind, count: 0, opening: 0 };
+            let chore = self.chores.entry(call.pattern.id()).or_insert(new);
+            chore.count += 1;
+            chore.opening += u64::from(opens);
+        }
+    }
+
     fn in_loop(
         &mut self,
         step: &Step,
@@ -242,10 +293,7 @@ impl Ledger {
         sums: Sums,
     ) -> Option<&mut LoopSums> {
         let place = step.looped?;
-        if self.loops.len() <= place.id as usize {
-            self.loops.resize_with(place.id as usize + 1, LoopSums::default);
-        }
-        let tally = &mut self.loops[place.id as usize];
+        let tally = self.loops.entry(place.id).or_default();
         if tally.phases.len() <= usize::from(place.phase) {
             tally.phases.resize(usize::from(place.phase) + 1, Phase::default());
         }
@@ -268,13 +316,5 @@ impl Ledger {
         tally.commits += u64::from(exchange.commits);
         tally.handovers += u64::from(step.lead == Lead::Work && step.moved);
         Some(tally)
-    }
-
-    pub fn close(&mut self, step: &Step) {
-        if let Some(session) = self.sessions.remove(&step.conn()).filter(|s| s.statements > 0) {
-            let index = self.account(step);
-            self.accounts[index].short_lived += 1;
-            self.accounts[index].logins += session.opening;
-        }
     }
 }

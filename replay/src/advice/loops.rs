@@ -7,7 +7,6 @@ use sqlhop_capture::record::{CallKind, Text};
 use super::case::{Case, LoopKind};
 use super::catalogue::{self, Needs};
 use super::framework::Framework;
-use super::ledger::Sums;
 
 const BATCH_SIZES: [u64; 3] = [10, 100, 1000];
 
@@ -21,8 +20,8 @@ pub enum Bound {
     Server,
 }
 
-/// Times are seconds on the clock: a loop that four threads share counts a quarter of their sum.
-/// In an interactive workload they are sums.
+/// Times are seconds on its application's clock: a loop that four threads share counts a quarter of their sum.
+/// In an interactive application they are sums.
 #[derive(Clone, Debug, Serialize)]
 pub struct Loop {
     /// Among the loops of one diagnosis.
@@ -87,11 +86,12 @@ pub struct Batched {
 }
 
 impl Loop {
-    /// `whole` sums every step of the workload.
-    pub(super) fn new(case: &Case<'_>, whole: &Sums) -> Self {
+    /// `share` is its part of the whole workload's slowdown.
+    pub(super) fn new(case: &Case<'_>, share: f64) -> Self {
         let (all, sums, members) = (&case.sums.all, case.sums, &case.cycle.members);
         let on_clock = |time: f64| case.stakes.on_clock(time.max(0.0), all);
         let (commits, known) = case.commits_spared();
+        let commits = commits.time(all, case.stakes).max(0.0);
         let batched = |size| {
             let time = all.predicted - case.time_of(case.trips_spared(size));
             Batched {
@@ -139,7 +139,7 @@ impl Loop {
             needs_rewrite: remedies.first().is_some_and(|remedy| remedy.needs == Needs::Rewrite),
             recorded_s: on_clock(all.recorded),
             predicted_s: on_clock(all.predicted),
-            share: case.stakes.share(all, whole),
+            share,
             client_s: on_clock(all.client),
             bound_by: parts
                 .into_iter()

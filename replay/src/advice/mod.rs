@@ -8,10 +8,12 @@ mod framework;
 mod ledger;
 mod loops;
 mod overhead;
+mod queues;
 mod stakes;
 
 pub use case::LoopKind;
 pub use catalogue::{Advice, Needs};
+pub(crate) use diagnosis::Left;
 pub use diagnosis::{Diagnosis, Written};
 pub use fixes::{Certainty, Fix};
 pub use framework::Framework;

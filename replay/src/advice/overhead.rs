@@ -41,8 +41,8 @@ pub(super) fn name(kind: Overhead) -> &'static str {
     }
 }
 
-pub(super) fn remedy(framework: Framework, kind: Overhead) -> Option<&'static Remedy> {
-    let problem = match kind {
+pub(super) fn problem(kind: Overhead) -> Option<Problem> {
+    Some(match kind {
         Overhead::Savepoint => Problem::Savepoint,
         Overhead::Autocommit => Problem::Autocommit,
         Overhead::Isolation => Problem::Isolation,
@@ -51,8 +51,11 @@ pub(super) fn remedy(framework: Framework, kind: Overhead) -> Option<&'static Re
         Overhead::Describe => Problem::Describe,
         Overhead::Settings | Overhead::Attention => return None,
         _ => Problem::Transaction,
-    };
-    catalogue::remedies(framework, problem).first().copied()
+    })
+}
+
+pub(super) fn remedy(framework: Framework, kind: Overhead) -> Option<&'static Remedy> {
+    catalogue::remedies(framework, problem(kind)?).first().copied()
 }
 
 pub(super) fn list(account: &Account, framework: Framework, stakes: &Stakes) -> Vec<DriverTrips> {

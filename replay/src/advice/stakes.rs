@@ -1,8 +1,9 @@
-//! The whole workload's figures, which each loop and fix is a part of.
+//! The figures of an application, or of the whole workload, which a loop or a fix is a part of.
 
 use super::ledger::Sums;
 
 /// Over the link that is diagnosed, in nanoseconds.
+#[derive(Clone, Copy)]
 pub struct Stakes {
     /// Its time is the sum of its actions, and not the time to the finish.
     pub interactive: bool,
@@ -14,6 +15,8 @@ pub struct Stakes {
     pub total_rtt: f64,
     pub added_commit: f64,
     pub flush: Option<f64>,
+    /// The size of its pool, if that is known, and the size that it needs.
+    pub pool: Option<[u32; 2]>,
 }
 
 impl Stakes {

@@ -9,6 +9,7 @@ use sqlhop_capture::record::{Nanos, Text, seconds};
 
 use super::question::{FOCUS, RECORDED};
 use crate::plan::{Lead, Step, StepId};
+pub use crate::simulate::Latency;
 use crate::simulate::Timing;
 
 /// An action is over when this many steps have passed without one of its own.
@@ -25,13 +26,6 @@ pub struct Gain {
     pub p50_s: f64,
     pub p95_s: f64,
     pub worst_s: f64,
-}
-
-/// How long actions take, from when they are asked for to their last answer.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Latency {
-    pub p50_s: f64,
-    pub p95_s: f64,
 }
 
 /// The actions that begin with one statement.

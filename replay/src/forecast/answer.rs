@@ -40,9 +40,11 @@ pub struct Forecast {
     pub namesakes: Option<Naming>,
     /// One for each link asked.
     pub runs: Vec<Run>,
-    /// The run that the rest is about: the last one asked, or else an example.
+    /// The run that the rest is about: the last one asked, the recorded one, or else an example.
     pub focus: Run,
     pub focus_is_example: bool,
+    /// Where the focus is the link that the capture was recorded under: the same without it.
+    pub unlinked: Option<Run>,
     /// By rising round-trip time. It is as fine as [`super::Depth`] asks.
     pub curve: Vec<Run>,
     /// What the question's budget allows, if it has one: the least that any application can afford.
@@ -142,6 +144,9 @@ pub struct Application {
     pub low_s: f64,
     pub high_s: f64,
     pub slowdown: f64,
+    /// The time of all its actions, summed.
+    pub recorded_action_s: f64,
+    pub action_s: f64,
     pub action_gain: Option<Gain>,
     pub recorded_action_latency: Option<Latency>,
     pub action_latency: Option<Latency>,

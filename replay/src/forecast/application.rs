@@ -10,8 +10,9 @@ use super::estimate::{Estimates, Share};
 use super::extent::{ratio, slowdown};
 use super::knock_on::Watch;
 use super::question::{FOCUS, Layout, Point, Question, RECORDED};
+use crate::advice::Stakes;
 use crate::plan::Peer;
-use crate::workload::{Model, Source};
+use crate::workload::{Model, Reading, Source};
 
 #[derive(Default)]
 pub(super) struct App {
@@ -79,6 +80,8 @@ impl App {
             } else {
                 slowdown(likely, recorded, false)
             },
+            recorded_action_s: recorded.busy / 1e9,
+            action_s: likely.busy / 1e9,
             action_gain: tally.gain(FOCUS).filter(|_| interactive),
             recorded_action_latency: tally.latency(RECORDED).filter(|_| interactive),
             action_latency: tally.latency(FOCUS).filter(|_| interactive),
@@ -97,5 +100,19 @@ impl App {
             capacity,
             model,
         }
+    }
+}
+
+impl Application {
+    /// Its own part of the `whole`, which is all of it if it is `alone`.
+    pub(super) fn stakes(&self, whole: Stakes, alone: bool) -> Stakes {
+        let size = self.model.pool.under(Reading::Likely);
+        let pool = size.zip(self.capacity.pool_needed).map(<[u32; 2]>::from);
+        let [recorded, predicted] = match self.interactive {
+            _ if alone => return Stakes { pool, ..whole },
+            true => [self.recorded_action_s, self.action_s].map(|s| s * 1e9),
+            false => [self.span_s, self.predicted_s].map(|s| s * 1e9),
+        };
+        Stakes { interactive: self.interactive, recorded, predicted, pool, ..whole }
     }
 }

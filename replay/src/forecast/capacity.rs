@@ -10,7 +10,7 @@ use sqlhop_capture::record::{ConnId, Nanos, Text};
 
 use super::knock_on::TIMEOUT_S;
 use crate::plan::{Lead, Step};
-use crate::simulate::Timing;
+use crate::simulate::{Scenario, Timing};
 use crate::workload::thresholds::{FARTHEST, MAX_ROWS, PEAK, POOL_WAITS, SEVERAL};
 use crate::workload::{Claim, PoolSize, Reading, chance_of_waiting};
 
@@ -136,10 +136,12 @@ impl Strain {
 impl Gauge {
     /// `rtt` is the whole round trip of that scenario.
     #[inline]
-    pub fn add(&mut self, step: &Step, timing: &Timing, trips: f64, rtt: f64, load: f64) {
+    pub fn add(&mut self, step: &Step, timing: &Timing, trips: f64, rtt: f64, scenario: &Scenario) {
         if step.checkout.is_none() && step.locking.is_none() && self.holders.is_empty() {
             return;
         }
+        let Scenario { load, ref relief, .. } = *scenario;
+        let trips = trips * (1.0 - relief.of(step).map_or(0.0, |spared| spared.trips));
         if self.stretch.is_some_and(|[from, _]| step.start.saturating_sub(from) >= PEAK) {
             self.end_stretch(load);
         }
@@ -156,7 +158,8 @@ impl Gauge {
                 .pools
                 .entry(step.peer.process)
                 .or_insert_with(|| Use::new(Text::default(), step));
-            (pool.size, pool.open) = (checkout.size, checkout.open.max(pool.open));
+            let size = relief.pool(step).map_or(checkout.size, PoolSize::Given);
+            (pool.size, pool.open) = (size, checkout.open.max(pool.open));
             pool.count += u64::from(checkout.takes);
             pool.held.time += own + if checkout.takes { 0.0 } else { timing.pause };
             pool.held.trips += trips;
@@ -174,7 +177,14 @@ impl Gauge {
         };
         // A lock is held at the server, so for one round trip less than the client takes.
         holder.clock.time += timing.pause;
-        let since = Held { time: holder.clock.time + rtt, trips: holder.clock.trips + 1.0 };
+        let first = trips.min(1.0);
+        let since =
+            Held { time: holder.clock.time + rtt * first, trips: holder.clock.trips + first };
+        for (claim, from) in &mut holder.locks {
+            if claim.last_statement == step.id && relief.writes_last(step, claim) {
+                *from = since;
+            }
+        }
         holder.locks.extend(claims.map(|claim| (claim.clone(), since)));
         holder.clock = Held { time: holder.clock.time + own, trips: holder.clock.trips + trips };
         for key in locking.iter().flat_map(|locking| &locking.releases) {

@@ -28,3 +28,5 @@ pub use estimate::{Estimate, Estimates, Measure};
 pub use knock_on::{Held, KnockOn, Slow, TIMEOUT_S};
 pub use question::{Depth, EXAMPLE_RTT, Question};
 pub use run::forecast;
+
+pub use crate::simulate::Relief;

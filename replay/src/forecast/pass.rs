@@ -58,7 +58,7 @@ impl Pass {
             applications: Vec::new(),
             by_name: HashMap::default(),
             census: Census::default(),
-            ledger: Ledger::default(),
+            ledger: Ledger::new(question.framework),
             concurrency: Concurrency::default(),
             finish: (f64::NEG_INFINITY, Chain::default()),
             last_poll: (f64::NEG_INFINITY, Chain::default()),
@@ -96,7 +96,7 @@ impl Pass {
         let application = &mut self.applications[index];
         let link = self.focus.link.as_ref().unwrap_or(&step.link).rtt as f64;
         let rtt = link + if self.focus.replaces_path { 0.0 } else { cost.path_rtt };
-        application.gauge.add(step, &timings[FOCUS], cost.trips, rtt, self.focus.load);
+        application.gauge.add(step, &timings[FOCUS], cost.trips, rtt, &self.focus);
         application.threads = application.threads.max(step.threads);
         application.unsure_steps += u64::from(step.doubt.is_some());
         self.lock_wait += step.lock_wait as f64;
@@ -169,6 +169,7 @@ impl Pass {
         if self.times.finish() && self.last_poll.0 > self.finish.0 {
             self.finish = self.last_poll;
         }
+        let names: Vec<Text> = self.applications.iter().map(|app| app.name.clone()).collect();
         let applications = std::mem::take(&mut self.applications).into_iter().enumerate();
         let finish = |(at, app): (usize, App)| {
             let model = models.get(&app.name).cloned().unwrap_or_default();
@@ -176,7 +177,6 @@ impl Pass {
         };
         let mut applications: Vec<Application> = applications.map(finish).collect();
         let chattiest = self.times.actions.chattiest(CHATTIEST);
-        applications.sort_by_key(|app| std::cmp::Reverse(app.requests));
 
         let open = applications.iter().filter(|app| app.model.source() == Some(Source::Arrivals));
         let breaks_at =
@@ -199,7 +199,12 @@ impl Pass {
             total_rtt: focus.total_rtt_ms * 1e6,
             added_commit: focus.commit_latency_ms * 1e6,
             flush,
+            pool: None,
         };
+        let own = applications.iter().map(|app| app.stakes(stakes, applications.len() == 1));
+        let diagnosis =
+            self.ledger.diagnose(cycles, &stakes, &names.into_iter().zip(own).collect());
+        applications.sort_by_key(|app| std::cmp::Reverse(app.requests));
         let chain = self.finish.1;
         let allowances = applications.iter().filter(|app| app.requests > 0);
         let allowance = (allowances.filter_map(|app| app.allowance))
@@ -228,6 +233,7 @@ impl Pass {
             runs: layout.runs.iter().map(run).collect(),
             focus,
             focus_is_example: layout.example,
+            unlinked: layout.unlinked.as_ref().map(run),
             allowance,
             curve,
             flush_s: flush.map(|flush| flush / 1e9),
@@ -243,7 +249,7 @@ impl Pass {
                 chain_has_more_connections: chain.more,
                 ..self.concurrency
             },
-            diagnosis: self.ledger.diagnose(cycles, &stakes),
+            diagnosis,
             knock_on,
             coverage: self.census.coverage,
             errors: self.census.errors,

@@ -1,17 +1,18 @@
 //! What a forecast is asked, and the scenarios that answer it.
 
 use sqlhop_capture::loops::main_call;
-use sqlhop_capture::record::{CallKind, LinkSettings, Nanos, Record};
+use sqlhop_capture::record::{CallKind, LinkChange, LinkSettings, Nanos, Record};
 use sqlhop_link::{AskedLink, Delay};
 
 use super::budget::Budget;
 use super::calibration::Calibration;
+use crate::advice::Framework;
 use crate::plan;
-use crate::simulate::{Edge, Scenario, Today};
+use crate::simulate::{Edge, Relief, Scenario, Today};
 use crate::workload::Reading;
 
 const MS: f64 = 1e6;
-/// With no link asked, the diagnosis is made for this much added round trip.
+/// With no link asked or recorded, the diagnosis is made for this much added round trip.
 pub const EXAMPLE_RTT: Nanos = 10_000_000;
 const COARSE_MS: [f64; 8] = [0.0, 0.25, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0];
 const FINE_MS: [f64; 24] = [
@@ -32,6 +33,10 @@ pub struct Question {
     pub load: Option<f64>,
     /// What [`super::calibrate`] found.
     pub calibration: Option<Calibration>,
+    /// Fixes to take as made, from the diagnosis of the same records under the same plan.
+    pub fixes: Relief,
+    /// Overrules what the traffic looks like.
+    pub framework: Option<Framework>,
     pub depth: Depth,
     pub budget: Option<Budget>,
     /// Forecast what live replay does, which reads a result at once and then pauses.
@@ -59,6 +64,8 @@ impl Default for Question {
             packet_size: None,
             load: None,
             calibration: None,
+            fixes: Relief::default(),
+            framework: None,
             depth: Depth::Runs,
             budget: None,
             live: false,
@@ -80,8 +87,10 @@ pub(super) struct Layout {
     pub scenarios: Vec<Scenario>,
     pub runs: Vec<Point>,
     pub focus: Point,
-    /// No link was asked, so the focus is [`EXAMPLE_RTT`].
+    /// No link was asked or recorded, so the focus is [`EXAMPLE_RTT`].
     pub example: bool,
+    /// Where the focus is the link that the capture was recorded under: the same without it.
+    pub unlinked: Option<Point>,
     pub curve: Vec<Point>,
     /// The application beside the database, on the same log.
     pub beside: Option<usize>,
@@ -95,8 +104,9 @@ pub(super) const FOCUS: usize = 1;
 impl Layout {
     pub fn new(question: &Question, today: Today) -> Self {
         let last = question.links.last().cloned().unwrap_or_default();
-        let example =
+        let plain =
             question.depth >= Depth::Diagnosis && last.is_empty() && !question.has_what_if();
+        let example = plain && !today.linked;
         let at = |rtt| AskedLink { rtt: Some(rtt), ..last.clone() };
         let focus = if example { at(Delay::Added(EXAMPLE_RTT)) } else { last.clone() };
         let grid: &[f64] = match question.depth {
@@ -110,9 +120,12 @@ impl Layout {
         let read = if growth && question.depth < Depth::Curve { &grid[..1] } else { grid };
         let curve: Vec<AskedLink> = read.iter().map(added).collect();
 
+        let unlinked = (plain && today.linked).then(|| at(Delay::Added(0)));
+
         let mut wanted: Vec<&AskedLink> = Vec::new();
         let mut ranged = 0;
-        for (i, link) in [&focus].into_iter().chain(&question.links).chain(&curve).enumerate() {
+        let links = [&focus].into_iter().chain(&question.links).chain(&curve).chain(&unlinked);
+        for (i, link) in links.enumerate() {
             if !wanted.contains(&link) {
                 wanted.push(link);
             }
@@ -156,6 +169,7 @@ impl Layout {
         Self {
             runs: question.links.iter().map(point).collect(),
             focus: point(&focus),
+            unlinked: unlinked.as_ref().map(point),
             curve: curve.iter().map(point).collect(),
             direct,
             scenarios,
@@ -195,6 +209,7 @@ impl Question {
             server_time: 1.0 / self.server_speed.or(asked.server_speed).unwrap_or(1.0),
             client_time: 1.0 / self.client_speed.unwrap_or(1.0),
             packet_size: self.packet_size,
+            relief: self.fixes.clone(),
             load: self.load.unwrap_or(1.0),
             reading: self.trusted().map_or(Reading::Likely, |found| found.reading),
             waking: self.trusted().map(|found| found.waking),
@@ -206,10 +221,13 @@ impl Question {
     /// flush if it is known.
     pub(super) fn today(&self, first: &[Record]) -> (Today, Option<f64>) {
         let (mut commits, mut others) = (Vec::new(), Vec::new());
-        let mut paths = foldhash::HashMap::default();
+        let (mut paths, mut linked) = (foldhash::HashMap::default(), false);
         for record in first {
             match record {
                 Record::Opened(opened) => drop(paths.insert(opened.conn, opened.path.server_rtt)),
+                Record::Link(LinkChange { link, .. }) => {
+                    linked |= link.rtt > 0 || link.commit_latency > 0 || link.bandwidth.is_some();
+                }
                 Record::End(e) if e.response.bytes > 0 && e.kind.is_request() => {
                     let path = paths.get(&e.conn).copied().flatten().unwrap_or(0);
                     let time = e
@@ -236,6 +254,7 @@ impl Question {
             // One statement repeated says nothing of what is the statement's and what the request's.
             dispatch: (dispatch as f64).min(MAX_DISPATCH),
             live: self.live,
+            linked,
         };
         (today, flush)
     }

@@ -1,17 +1,20 @@
 //! Takes a capture's records through the plan and the simulator.
 
-use sqlhop_capture::record::Record;
+use foldhash::HashMap;
+use sqlhop_capture::record::{Record, Text};
 
 use super::answer::Forecast;
 use super::pass::Pass;
 use super::question::{FOCUS, Layout, Question};
 use super::times::Times;
+use crate::advice::{Fix, Left};
 use crate::plan::{self, Namesakes, Plan, Step, run_ahead, take};
-use crate::simulate::{Outcome, Relief, Scenario, Simulator, Today};
+use crate::simulate::{Outcome, Scenario, Simulator, Today};
 
 /// Today's log flush is estimated from this many records at the start of a capture.
 const SURVEY: usize = 20_000;
 /// The fixes of a parallel workload are simulated if it has no more round trips than this.
+/// One that frees a queue always is.
 const MAX_REFINED: u64 = 300_000;
 
 /// Reads `records` once.
@@ -38,10 +41,13 @@ pub fn forecast(records: impl Iterator<Item = Record> + Send, question: &Questio
 
 impl Forecast {
     /// Where steps run side by side or queue, a fix saves what it takes off the slowest chain or
-    /// the queue, which one pass can but estimate. Says whether [`Self::refine`] is worth a second.
+    /// the queue, which one pass can but estimate; nor does it show what is left of each page. Says
+    /// whether [`Self::refine`] is worth a second.
     pub fn wants_refining(&self) -> bool {
-        (!self.diagnosis.exact || self.queues && !self.diagnosis.fixes.is_empty())
-            && self.is_quick()
+        let fixes = &self.diagnosis.fixes;
+        let has_pages = self.applications.iter().any(|app| app.interactive);
+        let is_wanted = !self.diagnosis.exact || (self.queues || has_pages) && !fixes.is_empty();
+        is_wanted && self.is_quick() || fixes.iter().any(Fix::frees_queue)
     }
 
     /// Whether one more pass over its records costs next to nothing.
@@ -49,30 +55,31 @@ impl Forecast {
         self.round_trips <= MAX_REFINED
     }
 
-    /// Runs the same `records` with the fixes made one after another.
+    /// Runs the same `records` with each application's fixes made one after another.
     pub fn refine(&mut self, records: impl Iterator<Item = Record>, question: &Question) {
-        let leaves = times_with(records, question, self.diagnosis.reliefs());
-        self.diagnosis.calibrate(leaves.into_iter());
+        let (records, today, _) = survey(records, question);
+        let mut scenarios = Layout::new(question, today).scenarios;
+        let focus = scenarios.swap_remove(FOCUS);
+        scenarios.truncate(FOCUS);
+        let reliefs = self.diagnosis.reliefs().into_iter();
+        scenarios.extend(reliefs.map(|relief| Scenario { relief, ..focus.clone() }));
+        let names = self.diagnosis.fixes.iter().map(|fix| fix.application.clone());
+        let mut times: HashMap<Text, Times> =
+            names.map(|name| (name, Times::new(scenarios.len()))).collect();
+        simulate(records, &question.plan_options(), scenarios, today, |step, outcome| {
+            if let Some(times) = times.get_mut(&step.peer.application) {
+                times.add(step, outcome.timings, 0);
+            }
+        });
+        for times in times.values_mut() {
+            times.finish();
+        }
+        self.diagnosis.calibrate(|application, fixes| {
+            let (times, scenario) = (times.get(application)?, FOCUS + fixes);
+            let latency = times.actions.all.latency(scenario).filter(|_| times.is_interactive());
+            Some(Left { time_s: times.waited(scenario) / 1e9, latency })
+        });
     }
-}
-
-/// The time that people wait over the link that is diagnosed, in seconds, with each of `reliefs`.
-pub(crate) fn times_with(
-    records: impl Iterator<Item = Record>,
-    question: &Question,
-    reliefs: Vec<Relief>,
-) -> Vec<f64> {
-    let (records, today, _) = survey(records, question);
-    let mut scenarios = Layout::new(question, today).scenarios;
-    let focus = scenarios.swap_remove(FOCUS);
-    scenarios.truncate(FOCUS);
-    scenarios.extend(reliefs.into_iter().map(|relief| Scenario { relief, ..focus.clone() }));
-    let mut times = Times::new(scenarios.len());
-    simulate(records, &question.plan_options(), scenarios, today, |step, outcome| {
-        times.add(step, outcome.timings, 0);
-    });
-    times.finish();
-    (FOCUS..times.extents.len()).map(|scenario| times.waited(scenario) / 1e9).collect()
 }
 
 /// Gives `each` the steps that the filters choose.

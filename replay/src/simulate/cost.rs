@@ -24,6 +24,8 @@ pub struct Today {
     /// The client is live replay, which reads a result at once and then pauses, and which keeps
     /// every request to its recorded connection.
     pub live: bool,
+    /// The capture was recorded under an emulated link.
+    pub linked: bool,
 }
 
 impl Today {

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use foldhash::HashMap;
+use serde::Serialize;
 use smallvec::SmallVec;
 use sqlhop_capture::record::Nanos;
 
@@ -28,6 +29,13 @@ pub struct Timing {
     /// The parts of that in which it waited for a pooled connection, and for locks.
     pub pool_wait: f32,
     pub lock_wait: f32,
+}
+
+/// How long actions take, from when they are asked for to their last answer.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Latency {
+    pub p50_s: f64,
+    pub p95_s: f64,
 }
 
 pub(super) struct Lane {
@@ -87,7 +95,10 @@ impl Lane {
             * match wait.cue {
                 _ if step.on_demand => 1.0 / scenario.load,
                 Cue::Due(_) | Cue::Start => 1.0,
-                _ if working => scenario.client_time,
+                _ if working => {
+                    let spared = scenario.relief.of(step).filter(|_| step.exchange().is_some());
+                    scenario.client_time * (1.0 - spared.map_or(0.0, |spared| spared.client))
+                }
                 _ => 1.0,
             };
         // A step sent together with another has done no work of its own.
@@ -181,7 +192,7 @@ impl Lane {
             let (key, owner, reads) = match claims.get(progress.claims) {
                 Some(claim) => {
                     progress.claims += 1;
-                    if claim.last_statement > id && scenario.relief.moves(step, claim) {
+                    if scenario.relief.moves(step, claim) {
                         self.moved
                             .entry(claim.last_statement)
                             .or_default()

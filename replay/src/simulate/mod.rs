@@ -10,6 +10,7 @@ mod locks;
 mod message;
 mod path;
 mod processors;
+mod relief;
 mod scenario;
 mod simulator;
 mod transfer;
@@ -17,6 +18,7 @@ mod window;
 
 pub use chain::Chain;
 pub use cost::{Cost, Today};
-pub use lane::Timing;
-pub use scenario::{Edge, Relief, Scenario};
+pub use lane::{Latency, Timing};
+pub use relief::{Changes, Relief, Spared};
+pub use scenario::{Edge, Scenario};
 pub use simulator::{Outcome, Simulator};

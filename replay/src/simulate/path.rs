@@ -16,15 +16,13 @@ const KEEP_WARM: f64 = 100e6;
 pub(super) struct Path {
     pub scenario: Scenario,
     link: Link,
-    relieved: bool,
     /// The connections that have needed the whole link model, and when each last did.
     wires: HashMap<ConnId, (Connection, f64)>,
 }
 
 impl Path {
     pub fn new(scenario: Scenario) -> Self {
-        let relieved = !scenario.relief.is_empty();
-        Self { link: Link::default(), relieved, wires: HashMap::default(), scenario }
+        Self { link: Link::default(), wires: HashMap::default(), scenario }
     }
 
     pub fn close(&mut self, conn: ConnId) {
@@ -87,6 +85,7 @@ impl Path {
             cost.request.repack(size);
             cost.response.repack(size);
         }
+        cost.mars.take_if(|_| self.scenario.relief.turns_mars_off(step));
         let mut settings = *self.settings(step);
         let mut extra = self.extra(step, &cost) + (cost.trips - 1.0) * settings.rtt as f64;
         if !self.scenario.replaces_path {
@@ -132,7 +131,7 @@ impl Path {
         if self.scenario.direct { 0.0 } else { left.max(0.0) }
     }
 
-    /// What is neither work nor the link.
+    /// What is neither work nor the link, less what the fixes spare.
     #[inline]
     fn extra(&self, step: &Step, cost: &Cost) -> f64 {
         let scenario = &self.scenario;
@@ -146,9 +145,14 @@ impl Path {
                 (self.settings(step).rtt as f64 + path, step.link.rtt as f64 + cost.path_rtt);
             extra += cost.trips * scenario.wake_up(rtt, was);
         }
-        if self.relieved {
-            extra -= scenario.relief.of(step);
-        }
+        let Some(spared) = scenario.relief.of(step) else { return extra };
+        let link = self.settings(step);
+        let path = if scenario.replaces_path { 0.0 } else { cost.path };
+        let flush = link.commit_latency as f64 - scenario.replaces_flush;
         extra
+            - spared.trips * (extra + path + cost.trips * link.rtt as f64)
+            - spared.client * (cost.client + cost.request.spread) * scenario.client_time
+            - spared.server * (cost.server + cost.response.spread) * scenario.server_time
+            - spared.commits * cost.commits * flush
     }
 }

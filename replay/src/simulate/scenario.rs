@@ -1,10 +1,10 @@
 //! One set of conditions to run a plan under.
 
-use foldhash::{HashMap, HashSet};
-use sqlhop_capture::record::{LinkSettings, Text};
+use sqlhop_capture::record::LinkSettings;
 
+use super::relief::Relief;
 use crate::workload::thresholds::{MAX_WAKE_UP, WAKING_MARGIN, WORK_MARGIN};
-use crate::workload::{Checkout, Claim, Reading, Step, StepKind};
+use crate::workload::{Checkout, Reading, Step};
 
 /// Which end of the range a scenario gives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,20 +38,6 @@ pub struct Scenario {
     pub direct: bool,
     /// It stands for the recording itself, so nothing is modelled.
     pub recorded: bool,
-}
-
-/// What a set of fixes takes off each step.
-#[derive(Clone, Debug, Default)]
-pub struct Relief {
-    /// By loop, nanoseconds off each of its requests.
-    pub loops: HashMap<u32, f64>,
-    /// By application, nanoseconds off each login.
-    pub logins: HashMap<Text, f64>,
-    pub mars_off: bool,
-    /// By application, another size for its pools.
-    pub pools: HashMap<Text, u32>,
-    /// The applications and tables whose writes come last in their transactions.
-    pub writes_last: HashSet<(Text, Text)>,
 }
 
 impl Default for Scenario {
@@ -91,8 +77,7 @@ impl Scenario {
     }
 
     pub(super) fn pool_size(&self, step: &Step, checkout: Checkout) -> Option<u32> {
-        let fixed = self.relief.pools.get(&step.peer.application).copied();
-        fixed.or(checkout.size.under(self.reading))
+        self.relief.pool(step).or(checkout.size.under(self.reading))
     }
 
     /// What waking adds to a round trip of `rtt`, given a recording made at `was`.
@@ -112,26 +97,5 @@ impl Scenario {
     /// The most that waking is taken to cost in a round trip of `rtt`.
     pub fn allowance(rtt: f64) -> f64 {
         (rtt / 2.0).min(MAX_WAKE_UP)
-    }
-}
-
-impl Relief {
-    pub(super) fn is_empty(&self) -> bool {
-        self.loops.is_empty() && self.logins.is_empty() && !self.mars_off
-    }
-
-    pub(super) fn moves(&self, step: &Step, claim: &Claim) -> bool {
-        let named = |(application, table): &(Text, Text)| {
-            *application == step.peer.application && *table == claim.name
-        };
-        !claim.reads && self.writes_last.iter().any(named)
-    }
-
-    pub(super) fn of(&self, step: &Step) -> f64 {
-        let relief = match step.kind {
-            StepKind::Connect => self.logins.get(&step.peer.application),
-            _ => step.looped.and_then(|place| self.loops.get(&place.id)),
-        };
-        relief.copied().unwrap_or(0.0)
     }
 }

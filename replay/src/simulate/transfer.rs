@@ -24,7 +24,7 @@ impl Crossing<'_> {
         let spread = |message: Message| {
             message.spread + if edge == Edge::High { message.unsure } else { 0.0 }
         };
-        let mars = cost.mars.filter(|_| !self.scenario.relief.mars_off);
+        let mars = cost.mars;
         let per_ack = mars.map(|per_ack| if edge == Edge::Low { MARS_WINDOW } else { per_ack });
 
         let sending = spread(cost.request) * client_time;

@@ -2,7 +2,7 @@
 
 use sqlhop_capture::record::{CallKind, LinkSettings, Record};
 use sqlhop_replay::advice::{Bound, Certainty, LoopKind, Needs};
-use sqlhop_replay::forecast::{Allowance, Budget, Forecast, Question};
+use sqlhop_replay::forecast::{Allowance, Budget, Depth, Forecast, Question, forecast};
 
 use crate::world::Op::*;
 use crate::world::{MS, Op, Query, US, World, query, repeat, run};
@@ -161,6 +161,49 @@ fn fixing_one_of_two_parallel_loops_leaves_the_other() {
     let fixes = answer(&records, &ask(rtt(10 * MS))).diagnosis.fixes;
     near(fixes[0].leaves_s, 9.28);
     near(fixes[1].leaves_s, 0.41);
+}
+
+#[test]
+fn fixes_that_were_found_over_one_link_hold_over_another() {
+    let pooled = repeat(30, |_| vec![Connect(0), run("SELECT t"), Close]);
+    for world in [world(autocommits(1000)), world(transactions(300, MS)), World::of(pooled)] {
+        let records = world.record(rtt(0)).records;
+        let fixes = answer(&records, &ask(rtt(10 * MS))).diagnosis.applied();
+        for link in [rtt(10 * MS), rtt(30 * MS)] {
+            let promised = answer(&records, &ask(link)).diagnosis.fixes.pop().unwrap().leaves_s;
+            let fixed = Question { fixes: fixes.clone(), ..ask(link) };
+            near(forecast(records.iter().cloned(), &fixed).runs[0].predicted_s, promised);
+        }
+    }
+}
+
+#[test]
+fn applications_that_run_the_same_loop_each_get_their_own_fix_on_their_own_clock() {
+    let job = |i, rows| Spawn([vec![Connect(i)], repeat(rows, |_| vec![run("INSERT t")])].concat());
+    let mut records = World::of(vec![job(0, 20_000), job(1, 50)]).record(rtt(0)).records;
+    for record in &mut records {
+        if let Record::Login(login) = record {
+            login.options.as_mut().unwrap().application = format!("job {}", login.conn.0).into();
+        }
+    }
+    let answer = answer(&records, &ask(rtt(10 * MS)));
+    assert_eq!((answer.diagnosis.loops.len(), answer.diagnosis.fixes.len()), (2, 2));
+    for (fix, application) in answer.diagnosis.fixes.iter().zip(&answer.applications) {
+        assert_eq!((&fix.application, fix.round_trips), (&application.name, application.requests));
+        near(fix.saves_s + fix.leaves_s, application.predicted_s);
+    }
+}
+
+#[test]
+fn a_capture_that_was_recorded_under_a_link_is_diagnosed_over_it() {
+    let world = world(autocommits(500));
+    let plain = Question { depth: Depth::Diagnosis, ..Question::default() };
+    let linked = answer(&world.record(rtt(12 * MS)).records, &plain);
+    assert!(
+        !linked.focus_is_example && answer(&world.record(rtt(0)).records, &plain).focus_is_example
+    );
+    near(linked.unlinked.unwrap().predicted_s, world.record(rtt(0)).span_s);
+    near(linked.diagnosis.fixes[0].adds_s, 6.0);
 }
 
 #[test]

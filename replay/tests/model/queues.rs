@@ -1,7 +1,8 @@
 //! Applications that queue: for rows, for pooled connections and for work.
 
 use sqlhop_capture::record::{Lock, LockKind, Nanos};
-use sqlhop_replay::forecast::{Forecast, Question, Resource, calibrate};
+use sqlhop_replay::advice::{Fix, Needs};
+use sqlhop_replay::forecast::{Forecast, Question, Resource, calibrate, forecast};
 use sqlhop_replay::plan::Threads;
 use sqlhop_replay::workload::{PoolSize, Reading, Source};
 
@@ -164,6 +165,54 @@ fn arrivals_at_one_row_break_at_the_row() {
     let bottleneck = application.capacity.bottleneck.as_ref().unwrap();
     assert!(run.overloaded && bottleneck.resource == Resource::Lock);
     assert!((bottleneck.hold_s - 0.0812).abs() < 0.001, "{bottleneck:?}");
+}
+
+/// What the first fix is said to leave must be what the `fixed` world really takes.
+#[track_caller]
+fn keeps_its_promise(answer: &Forecast, fixed: &World, to: Nanos) {
+    let (promised, truth) = (answer.diagnosis.fixes[0].leaves_s, fixed.record(rtt(to)).visits_s);
+    assert!((promised / truth - 1.0).abs() < 0.1, "{promised} for {truth}");
+}
+
+#[test]
+fn a_full_pool_is_told_its_size_first() {
+    let answer = check_users(&site(page(12), 50 * MS, 4), 30 * MS, 0.05);
+    let (fix, needed) = (&answer.diagnosis.fixes[0], answer.applications[0].capacity.pool_needed);
+    assert_eq!((fix.title.as_str(), fix.needs), ("queued for its pool of 4", Needs::Setting));
+    assert_eq!(fix.remedy, format!("a pool of {}", needed.unwrap()));
+    assert!((fix.leaves_latency.unwrap().p50_s / (12.0 * 0.0303) - 1.0).abs() < 0.05, "{fix:?}");
+    keeps_its_promise(&answer, &site(page(12), 50 * MS, needed.unwrap() as usize), 30 * MS);
+    let roomy = check_users(&site(page(12), 50 * MS, 4), 2 * MS, 0.05);
+    assert!(!roomy.diagnosis.fixes.iter().any(Fix::frees_queue));
+}
+
+#[test]
+fn a_contended_write_is_moved_last_and_a_larger_pool_is_not_offered() {
+    let world = site(order(1), 50 * MS, 10);
+    let answer = check_users(&world, 20 * MS, 0.05);
+    let remedies: Vec<_> = answer.diagnosis.fixes.iter().map(|fix| fix.remedy_id).collect();
+    assert_eq!(remedies, ["write-last"]);
+    let mut last = order(1);
+    if let [Run(first), .., Run(other), _] = &mut last[..] {
+        std::mem::swap(&mut first.call, &mut other.call);
+    }
+    keeps_its_promise(&answer, &site(last, 50 * MS, 10), 20 * MS);
+
+    let fixed = Question { fixes: answer.diagnosis.applied(), ..with_pool(10, 20 * MS) };
+    let fixed = forecast(world.record(rtt(0)).records.into_iter(), &fixed);
+    let held = fixed.applications[0].capacity.bottleneck.as_ref().unwrap().hold_s;
+    assert!(!fixed.runs[0].overloaded && (held - 0.0205).abs() < 0.001, "{held}");
+}
+
+#[test]
+fn a_lock_that_later_statements_rely_on_is_not_moved() {
+    for first in [
+        locking("SELECT stock", LockKind::Write, 1),
+        locking("EXEC nightly", LockKind::Application, 9),
+    ] {
+        let answer = check_users(&site(transaction(first), 50 * MS, 10), 20 * MS, 0.05);
+        assert!(answer.runs[0].overloaded && !answer.diagnosis.fixes.iter().any(Fix::frees_queue));
+    }
 }
 
 #[test]
