@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use sqlhop_replay::advice::Framework;
 use sqlhop_replay::forecast::Depth;
 
 use crate::output::Output;
+use crate::page::Page;
 use crate::report::server_side::Sort;
 use crate::report::{self, DEFAULT_TOP, Inputs, Limits, Report};
 use crate::text;
@@ -28,6 +30,11 @@ pub struct Args {
     #[arg(long)]
     force: bool,
 
+    /// Advise for this framework or driver, whatever the traffic looks like: hibernate, django,
+    /// ef-core, dapper and others
+    #[arg(long, value_name = "NAME", value_parser = framework)]
+    framework: Option<Framework>,
+
     #[command(flatten)]
     inputs: Inputs,
 
@@ -36,8 +43,9 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    args.inputs.framework = args.framework;
     crate::wildcards::expand(&mut args.inputs.files);
-    let Args { inputs, limits, top, sort, html, force } = &args;
+    let Args { inputs, limits, top, sort, html, force, .. } = &args;
     limits.check(inputs)?;
     let read: Vec<PathBuf> = inputs.paths().collect();
     let page = html.as_ref().map(|path| Output::create(path, *force, &read)).transpose()?;
@@ -60,9 +68,21 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     limits.exit(&report.about.thresholds_crossed, report.about.blind_spot.as_deref())
 }
 
-/// Prints what `sqlhop report FILE` does with no flags.
+fn framework(text: &str) -> Result<Framework, String> {
+    let known = || format!("give one of {}", Framework::ALL.map(Framework::id).join(", "));
+    Framework::parse(text).ok_or_else(known)
+}
+
+/// Prints what `sqlhop report FILE` does with no flags, and ends with what its link cost.
 pub fn print_default(files: &[PathBuf]) -> anyhow::Result<()> {
     let (inputs, limits) = (Inputs::of(files), Limits::default());
-    let report = Report::new(&inputs, &limits, inputs.read(Depth::Diagnosis, None)?);
-    Ok(text::print(&report::render(&report, DEFAULT_TOP))?)
+    let read = inputs.read(Depth::Diagnosis, None)?;
+    let cost = report::hop_cost(&read.forecast);
+    text::print(&report::render(&Report::new(&inputs, &limits, read), DEFAULT_TOP))?;
+    if let Some(cost) = cost {
+        let mut page = Page::default();
+        page.paragraph("", &cost);
+        text::print(&format!("\n{}", page.finish()))?;
+    }
+    Ok(())
 }

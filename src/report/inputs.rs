@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use sqlhop_capture::file::Reader;
-use sqlhop_capture::record::{Header, Nanos};
+use sqlhop_capture::record::Header;
 use sqlhop_capture::server_side::ServerSide;
 use sqlhop_link::units;
+use sqlhop_replay::advice::Framework;
 use sqlhop_replay::forecast::{self, Budget, Calibration, Depth, Forecast, Question, Run};
-use sqlhop_replay::plan::{self, Filter};
+use sqlhop_replay::plan;
 
-use crate::args::{LinkArgs, WorkloadArgs};
+use crate::args::{FilterArgs, LinkArgs, WorkloadArgs};
 use crate::{exit, input};
 
 /// A speed or a scale outside this factor of 1 is a slip.
@@ -44,43 +45,16 @@ pub struct Inputs {
     #[command(flatten)]
     pub workload: WorkloadArgs,
 
-    /// Only this application. Each filter may be repeated, ignores case and takes *
-    #[arg(long, visible_alias = "app", help_heading = "Filters", value_name = "NAME")]
-    application: Vec<String>,
+    #[command(flatten)]
+    pub filters: FilterArgs,
 
-    /// Only connections that logged in to this database
-    #[arg(long, help_heading = "Filters", value_name = "NAME")]
-    database: Vec<String>,
-
-    /// Only this SQL login
-    #[arg(long, help_heading = "Filters", value_name = "NAME")]
-    login: Vec<String>,
-
-    /// Only this client, by address or by the host name in its login
-    #[arg(long, help_heading = "Filters", value_name = "HOST")]
-    client_host: Vec<String>,
-
-    /// Only from this time on: 90s into the capture, or 2026-03-01T02:00:00Z
-    #[arg(long, help_heading = "Filters", value_name = "TIME", value_parser = moment)]
-    from: Option<Moment>,
-
-    /// Only before this time
-    #[arg(long, help_heading = "Filters", value_name = "TIME", value_parser = moment)]
-    to: Option<Moment>,
-
-    /// Only from a mark of this name to the next mark
-    #[arg(long, help_heading = "Filters", value_name = "NAME")]
-    mark: Vec<String>,
+    /// `report` fills this in from a flag of its own.
+    #[arg(skip)]
+    pub framework: Option<Framework>,
 
     /// `replay` fills this in from flags of its own.
     #[arg(skip)]
     pub rewrite: plan::Options,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Moment {
-    Offset(Nanos),
-    Wall(jiff::Timestamp),
 }
 
 /// A forecast, and what reading its captures showed.
@@ -104,31 +78,7 @@ impl Inputs {
     }
 
     pub fn plan_options(&self) -> anyhow::Result<plan::Options> {
-        let on_clock = |moment| {
-            anyhow::Ok(match moment {
-                Moment::Offset(at) => at,
-                Moment::Wall(time) => {
-                    let at =
-                        time.as_nanosecond() - i128::from(input::open(&self.files)?.start_unix());
-                    at.clamp(0, Nanos::MAX.into()) as Nanos
-                }
-            })
-        };
-        let (from, to) = (self.from.map(on_clock).transpose()?, self.to.map(on_clock).transpose()?);
-        if from.zip(to).is_some_and(|(from, to)| from >= to) {
-            return Err(exit::usage(
-                "no part of the capture lies after --from and before --to; widen them",
-            ));
-        }
-        let filter = Filter {
-            applications: self.application.clone(),
-            databases: self.database.clone(),
-            logins: self.login.clone(),
-            hosts: self.client_host.clone(),
-            marks: self.mark.clone(),
-            from,
-            to,
-        };
+        let filter = self.filters.filter(&self.files)?;
         Ok(self.workload.apply(plan::Options { filter, ..self.rewrite.clone() }))
     }
 
@@ -170,6 +120,7 @@ impl Inputs {
             client_speed: self.client_speed,
             packet_size: self.packet_size,
             load: self.workload.load,
+            framework: self.framework,
             depth,
             ..Question::default()
         })
@@ -244,15 +195,5 @@ fn speed(text: &str) -> Result<f64, String> {
     match units::factor(text).map_err(|error| error.to_string())? {
         factor if (1.0 / MAX_FACTOR..=MAX_FACTOR).contains(&factor) => Ok(factor),
         _ => Err("give a factor such as 0.5 or 2".into()),
-    }
-}
-
-fn moment(text: &str) -> Result<Moment, String> {
-    if let Ok(time) = text.trim().parse() {
-        return Ok(Moment::Wall(time));
-    }
-    match units::duration(text) {
-        Ok(offset) => Ok(Moment::Offset(offset.as_nanos().try_into().unwrap_or(Nanos::MAX))),
-        Err(_) => Err("give a time into the capture, such as 90s, or one with its zone, such as 2026-03-01T02:00:00Z".into()),
     }
 }

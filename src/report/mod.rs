@@ -4,6 +4,7 @@ mod about;
 mod calibration;
 mod explain;
 pub mod figures;
+mod hop_cost;
 mod inputs;
 mod limits;
 pub mod model;
@@ -17,6 +18,7 @@ pub mod usage;
 mod verdict;
 mod view;
 
+pub use hop_cost::hop_cost;
 pub use inputs::Inputs;
 pub use limits::{Limits, parse_slowdown};
 pub use model::{DEFAULT_TOP, Replay, Report};

@@ -44,12 +44,16 @@ pub fn opening(about: &About, focus: &Run) -> Vec<String> {
 }
 
 pub fn headline(about: &About, forecast: &Forecast) -> Vec<String> {
-    let mut lines = opening(about, &forecast.focus);
+    let cost = super::hop_cost(forecast).map(|cost| vec![format!("{}: {cost}", about.name)]);
+    let mut lines = cost.unwrap_or_else(|| opening(about, &forecast.focus));
     if forecast.round_trips == 0 {
         return lines;
     }
     let fixes = &forecast.diagnosis.fixes;
     let left = fixes.last().filter(|_| fixes.iter().any(|fix| fix.saves_s > 0.0)).map(|last| {
+        if forecast.applications.len() > 1 {
+            return "Each fix below says what it leaves of its own application's time.".into();
+        }
         let upper = fixes.iter().any(|fix| fix.certainty == Certainty::UpperBound);
         format!(
             "The {} {}{}.",
