@@ -61,7 +61,14 @@ impl Answer {
 
     /// NTLMv1's response has 24 bytes.
     pub fn is_v2(&self) -> bool {
-        self.0.ntlm_response.len() > PROOF_LEN + FIXED_FIELDS_LEN
+        self.0.ntlm_response.len() != 24
+    }
+
+    /// tedious cuts its NTLMv2 response short, and gets in by the LMv2 one (3.2.5.1.2), which has
+    /// no pairs and so no binding.
+    fn response(&self) -> &[u8] {
+        let is_whole = self.0.ntlm_response.len() > PROOF_LEN + FIXED_FIELDS_LEN;
+        if is_whole { &self.0.ntlm_response } else { &self.0.lm_response }
     }
 
     /// Whether it was made from `password`, for the challenge that had `nonce` (3.3.2).
@@ -69,7 +76,7 @@ impl Answer {
         let (username, domain) = (self.user().into(), self.domain().into());
         let credentials = Credentials { username, domain, password: password.into() };
         let key = ntlmclient::ntlm_v2_password_func(&credentials);
-        let parts = self.0.ntlm_response.split_at_checked(PROOF_LEN);
+        let parts = self.response().split_at_checked(PROOF_LEN);
         parts.zip(Hmac::<Md5>::new_from_slice(&key).ok()).is_some_and(|((proof, rest), hmac)| {
             hmac.chain_update(nonce).chain_update(rest).verify_slice(proof).is_ok()
         })
