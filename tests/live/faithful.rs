@@ -1,5 +1,7 @@
 //! A replay does what the application did, though the server issues other numbers.
 
+use sqlhop_capture::file::Reader;
+use sqlhop_capture::record::Record;
 use sqlhop_net::client::default_login;
 use sqlhop_stand_in::{Options, StandIn};
 use sqlhop_tds::Dialect;
@@ -110,6 +112,48 @@ fn mars_is_replayed_with_its_window_or_without_where_it_is_declined() {
 
     let declining = StandIn::start(Options { mars: false, ..Options::default() }).unwrap();
     assert_eq!(account(&recording.replay(&declining, "--allow-writes").run(0)), [3, 0, 0]);
+}
+
+#[test]
+fn mars_moves_three_packets_in_a_round_trip_only_for_the_managed_transport() {
+    const CORE: &str = "Core Microsoft SqlClient Data Provider";
+    let step = |path: std::path::PathBuf| {
+        let steps = Reader::open(&[path]).unwrap().filter_map(|record| match record {
+            Record::End(exchange) => Some(exchange.ack_step),
+            _ => None,
+        });
+        steps.max().unwrap()
+    };
+    // The last is a capture of the first release.
+    for (library, edited, packets, ack_step) in [
+        (".Net SqlClient Data Provider", None, 4.0, 2),
+        (CORE, None, 3.0, 3),
+        (CORE, Some(0), 3.0, 3),
+    ] {
+        let studio = Studio::new();
+        let login = Login7 { library: library.into(), ..default_login("") };
+        studio
+            .app_with(login, true)
+            .sql("SELECT REPLICATE('x', 4088) FROM GENERATE_SERIES(1, 123)");
+        let recording = studio.finish();
+        recording.edit(|record| {
+            if let Record::End(exchange) = record {
+                exchange.ack_step = edited.unwrap_or(exchange.ack_step);
+            }
+            true
+        });
+        recording.replay(&stand_in(), "--capture run.hop").run(0);
+        assert_eq!(step(recording.folder.path().join("run.hop")), ack_step, "{library}");
+
+        let mut forecast = std::process::Command::new(env!("CARGO_BIN_EXE_sqlhop"));
+        forecast.arg("replay").arg(&recording.path).args(["--rtt", "1s,2s", "--json"]);
+        let answer: serde_json::Value =
+            serde_json::from_slice(&forecast.output().unwrap().stdout).unwrap();
+        let [near, far] = [0, 1].map(|run| answer["runs"][run]["predicted_s"].as_f64().unwrap());
+        // 120 packets follow the first window. The login and the request take a few trips more.
+        let others = far - near - 120.0 / packets;
+        assert!((1.0..9.0).contains(&others), "{library} {edited:?}: {others}");
+    }
 }
 
 #[test]

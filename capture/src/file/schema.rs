@@ -89,7 +89,7 @@ message! {
     }
     LoginOptions {
         fields: 1 host, 2 user, 3 application, 4 library, 5 language, 6 database, 7 tds_version,
-            8 packet_size, 9 process_id, 10 flags, 11 lcid, 12 auth
+            8 packet_size, 9 process_id, 10 flags, 11 lcid, 12 auth, 13 vector_version
     }
     Flight { times: 1 start, 2 end, 3 sent; fields: 4 direction, 5 bytes }
     Begin { times: 1 at; fields: 2 conn, 3 seq, 4 stream, 5 kind, 6 reset }
@@ -99,7 +99,7 @@ message! {
         fields: 2 conn, 3 seq, 4 stream, 5 kind, 6 reset, 7 client, 8 server, 9 request, 10 response,
             11 calls, 12 rows, 13 rows_affected, 14 commits, 15 stored_bytes, 16 errors, 17 blocked,
             18 outcome, 19 attentions, 20 attention_at, 21 in_transaction, 22 in_transaction_after,
-            23 descriptor_issued, 24 possible_commits, 25 fidelity
+            23 descriptor_issued, 24 possible_commits, 25 fidelity, 40 ack_step
     }
     Edge { times: 1 request_start, 2 request_end, 3 response_start, 4 response_end; fields: }
     Flow { fields: 1 bytes, 2 packets }

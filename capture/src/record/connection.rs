@@ -136,6 +136,8 @@ pub struct LoginOptions {
     pub flags: u32,
     pub lcid: u32,
     pub auth: Auth,
+    /// The version of the `vector` type that it asked for, or 0.
+    pub vector_version: u8,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

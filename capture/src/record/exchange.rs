@@ -139,6 +139,8 @@ pub struct Exchange {
     pub rows_affected: u64,
     pub errors: u32,
     pub fidelity: Fidelity,
+    /// Under MARS, how many packets the client last took before it acknowledged them. 0 if not seen.
+    pub ack_step: u8,
     /// Every exchange has at least one.
     pub calls: SmallVec<[Call; 1]>,
 }

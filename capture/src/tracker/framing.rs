@@ -62,6 +62,10 @@ pub(super) struct Framer {
     /// Of the frame's payload.
     left: usize,
     lost: bool,
+    /// The session and the window of the latest SMP header.
+    window: Option<(u16, u32)>,
+    /// By how many packets the latest SMP ACK opened its session's window, or 0.
+    pub ack_step: u8,
 }
 
 enum Head {
@@ -90,8 +94,14 @@ impl Framer {
         }
         loop {
             let held = self.head.len();
-            match self.parse(if held == 0 { input } else { &self.head }) {
+            let bytes = if held == 0 { *input } else { &self.head[..] };
+            match self.parse(bytes) {
                 Head::Whole { frame, stream, len, payload } => {
+                    if bytes[0] == smp::SMID
+                        && let Ok(header) = smp::Header::parse(bytes)
+                    {
+                        self.follow_window(header);
+                    }
                     *input = &input[len - held..];
                     self.offset += (len - held) as u64;
                     self.head.clear();
@@ -124,6 +134,16 @@ impl Framer {
         Some(self.advance(taken as usize, 0, false, None))
     }
 
+    fn follow_window(&mut self, header: smp::Header) {
+        let before = self.window.replace((header.sid, header.window));
+        if let Some((sid, window)) = before
+            && (sid, smp::flags::ACK) == (header.sid, header.flags)
+            && let step @ 1..=smp::INITIAL_WINDOW = header.window.wrapping_sub(window)
+        {
+            self.ack_step = step as u8;
+        }
+    }
+
     fn payload<'a>(&mut self, input: &mut &'a [u8], head: usize, first: bool) -> Piece<'a> {
         let (body, rest) = input.split_at(self.left.min(input.len()));
         *input = rest;
@@ -147,7 +167,7 @@ impl Framer {
     fn lose(&mut self, len: u64) -> Piece<'static> {
         let from = self.offset - self.head.len() as u64;
         self.head.clear();
-        (self.lost, self.offset) = (true, self.offset + len);
+        (self.lost, self.window, self.offset) = (true, None, self.offset + len);
         let (frame, stream) = (Frame::Lost, self.stream);
         Piece { frame, stream, first: false, last: false, from, to: self.offset, body: None }
     }

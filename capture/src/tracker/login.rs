@@ -270,7 +270,9 @@ fn options(login: Login7) -> LoginOptions {
     } else {
         Auth::Sql
     };
+    let vector = login.features.iter().find(|(id, _)| *id == feature::VECTOR);
     LoginOptions {
+        vector_version: vector.and_then(|(_, data)| data.first().copied()).unwrap_or(0),
         host: login.host.into(),
         user: login.user.into(),
         application: login.application.into(),

@@ -331,6 +331,7 @@ impl Tracker {
     ) {
         let mut open = self.running.remove(index);
         let before = open.commits();
+        open.record.ack_step = self.framers[Direction::ToServer as usize].ack_step;
         open.end(closed, at, &mut self.session, out);
         self.commits += open.commits().since(before);
         self.spare_decoder = Some(std::mem::take(&mut open.decoder));

@@ -212,6 +212,21 @@ fn mars_sessions_are_tracked_apart() {
 }
 
 #[test]
+fn a_mars_client_shows_how_often_it_acknowledges() {
+    use sqlhop_tds::smp::{Header, flags};
+    let long = response(&[Columns(1), Rows(150, 1), Done]);
+    for (sid, window, step) in [(1, 6, 2), (1, 7, 3), (2, 7, 0), (1, 40, 0)] {
+        let mut talk = Talk::logged_in();
+        talk.say(ToServer, &on_session(1, &batch("SELECT a")));
+        talk.say(ToClient, &on_session(1, &long[..512]));
+        let ack = Header { flags: flags::ACK, sid, length: 16, seqnum: 1, window }.encode();
+        ack.chunks(5).for_each(|piece| _ = talk.say(ToServer, piece));
+        talk.say(ToClient, &on_session(1, &long[512..]));
+        assert_eq!(talk.exchanges()[0].ack_step, step);
+    }
+}
+
+#[test]
 fn what_cannot_be_decoded_costs_one_exchange_its_detail() {
     let mut talk = Talk::logged_in();
     talk.ask(&batch("SELECT a"), &[Columns(1), Rows(2, 1), Says::Unknown, Rows(2, 1), Done]);

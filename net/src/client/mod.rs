@@ -28,7 +28,6 @@ pub use streams::{Streams, packets_per_round_trip};
 use crate::Encrypt;
 use crate::tls::{Channel, Untrusted};
 use credentials::{Credentials, Sspi};
-use streams::acknowledges_every;
 
 /// The most that is held of a server's answer to PRELOGIN or LOGIN7.
 const MAX_LOGIN_RESPONSE: usize = 1 << 20;
@@ -213,7 +212,7 @@ impl Client {
         }
         self.sspi = None;
         self.streams = Streams::new(self.granted.packet_size, self.granted.mars);
-        self.streams.ack_every = acknowledges_every(&self.route.login.library);
+        self.streams.acknowledge_as(&self.route.login.library, 0);
         debug!(server = ?self.granted.program, "login accepted");
         self.stage = Stage::Ready;
         Ok(None)

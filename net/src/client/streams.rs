@@ -8,26 +8,26 @@ use sqlhop_tds::smp::{self, flags};
 
 use super::ClientError;
 
-/// How many packets a driver takes before it tells the server of the room. [MC-SMP] note 3 says
-/// two; managed SqlClient waits for three, which lets only three through in a round trip.
-pub(super) fn acknowledges_every(library: &str) -> u32 {
-    if packets_per_round_trip(library) == 3 { 3 } else { 2 }
-}
-
-/// How many of a response's packets MARS lets through in a round trip, by the library's name in
-/// LOGIN7. SqlClient on .NET Framework always has the native transport, which moves the whole
-/// window. On .NET it is native on Windows and managed elsewhere, under one name; that gets the
-/// slower figure.
-pub fn packets_per_round_trip(library: &str) -> u32 {
-    let may_be_managed = library.starts_with("Core ") && library.contains("SqlClient");
-    if may_be_managed { 3 } else { smp::INITIAL_WINDOW }
+/// How many of a response's packets MARS lets through in a round trip. A client that acknowledges
+/// every second packet, as in [MC-SMP] note 3, moves the whole window. SqlClient's managed transport
+/// waits for the third, and so moves three.
+///
+/// `ack_step` is what the client was seen to do, or 0. The `library` of LOGIN7 then decides: .NET
+/// Framework always has the native transport. .NET has it on Windows and the managed one elsewhere,
+/// under one name, which gets the slower figure.
+pub fn packets_per_round_trip(library: &str, ack_step: u8) -> u32 {
+    let is_managed = match ack_step {
+        0 => library.starts_with("Core ") && library.contains("SqlClient"),
+        step => step == 3,
+    };
+    if is_managed { 3 } else { smp::INITIAL_WINDOW }
 }
 
 /// The client's side of a connection after login. Without MARS there is only stream 0.
 pub struct Streams {
     packet_size: usize,
     mars: bool,
-    pub(super) ack_every: u32,
+    ack_every: u32,
     streams: HashMap<u16, Stream>,
     /// Bytes that may go out now.
     out: Vec<u8>,
@@ -55,12 +55,17 @@ impl Streams {
         Self {
             packet_size,
             mars,
-            ack_every: acknowledges_every(""),
+            ack_every: 2,
             streams: HashMap::default(),
             out: Vec::new(),
             header: Vec::new(),
             incoming: None,
         }
+    }
+
+    /// Acknowledges as the client that [`packets_per_round_trip`] describes.
+    pub fn acknowledge_as(&mut self, library: &str, ack_step: u8) {
+        self.ack_every = if packets_per_round_trip(library, ack_step) == 3 { 3 } else { 2 };
     }
 
     /// Writes a whole message. `reset` is the status bits of its first packet.
@@ -240,7 +245,8 @@ mod tests {
             ("Core .Net SqlClient Data Provider", 3),
             ("Core Microsoft SqlClient Data Provider", 3),
         ] {
-            assert_eq!(packets_per_round_trip(library), packets, "{library}");
+            assert_eq!(packets_per_round_trip(library, 0), packets, "{library}");
+            assert_eq!([2, 3].map(|seen| packets_per_round_trip(library, seen)), [4, 3]);
         }
     }
 

@@ -314,8 +314,11 @@ impl Connection {
             cx.ended.extend(id.map(|id| (id, started.max(read_by))));
             return Ok(());
         };
-        let Message { kind, reset, body, cancel, recorded, reading } = message;
+        let Message { kind, reset, body, cancel, recorded, reading, ack_step } = message;
         let streams = line.client.streams();
+        if ack_step != 0 {
+            streams.acknowledge_as("", ack_step);
+        }
         let unwritten = if body.len() <= PIECE as u64 {
             streams.send(stream, kind, reset, &body.load().map_err(Failure::Spool)?);
             None

@@ -338,12 +338,14 @@ fn origin(
     };
     let granted = Some(recorded.packet_size).filter(|&size| size != 0);
     login.packet_size = options.packet_size.or(granted).unwrap_or(login.packet_size);
+    let vector_version = recorded.options.as_ref().map_or(0, |asked| asked.vector_version);
     // Only those that change what requests and responses hold.
     login.features = (recorded.features.iter())
         .filter_map(|&id| match id {
             feature::COLUMN_ENCRYPTION => Some((id, vec![dialect.column_encryption])),
             feature::DATA_CLASSIFICATION => Some((id, vec![dialect.data_classification])),
-            feature::JSON | feature::VECTOR => Some((id, vec![1])),
+            feature::JSON => Some((id, vec![1])),
+            feature::VECTOR => Some((id, vec![vector_version.max(1)])),
             feature::UTF8 | feature::ENHANCED_ROUTING => Some((id, Vec::new())),
             _ => None,
         })

@@ -29,6 +29,8 @@ pub(super) struct Message {
     pub recorded: Nanos,
     /// How long the application took to read the response, where it was the slower side.
     pub reading: Nanos,
+    /// As [`Exchange::ack_step`].
+    pub ack_step: u8,
 }
 
 /// When the application sent an attention.
@@ -42,7 +44,8 @@ pub(super) enum Cancel {
 
 impl Message {
     fn own((kind, payload): (PacketType, Vec<u8>)) -> Self {
-        Self { kind, reset: 0, body: payload.into(), cancel: None, recorded: 0, reading: 0 }
+        let body = payload.into();
+        Self { kind, reset: 0, body, cancel: None, recorded: 0, reading: 0, ack_step: 0 }
     }
 }
 
@@ -247,7 +250,7 @@ impl Job {
         };
         let (recorded, reading) = (sum(Exchange::duration), sum(|exchange| exchange.blocked));
         let cancel = cancel_of(first).filter(|_| kind != PacketType::ATTENTION);
-        Ok(Message { kind, reset, body, cancel, recorded, reading })
+        Ok(Message { kind, reset, body, cancel, recorded, reading, ack_step: first.ack_step })
     }
 
     /// Takes the answer to the message that [`Self::next`] gave.

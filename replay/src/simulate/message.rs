@@ -1,6 +1,7 @@
 //! One direction of an exchange, and what MARS's window does to it.
 
 use sqlhop_capture::record::Login;
+use sqlhop_net::client::packets_per_round_trip;
 
 /// A MARS session may have this many packets unacknowledged (MC-SMP 3.1.3.1).
 pub(super) const MARS_WINDOW: u64 = 4;
@@ -32,11 +33,9 @@ impl Message {
     }
 }
 
-/// SqlClient acknowledges every third packet, so only three move in a round trip. Acknowledging
-/// every second, as MC-SMP describes, moves the whole window.
 pub(super) fn packets_per_ack(login: &Login) -> u64 {
     let library = login.options.as_ref().map_or("", |options| &options.library);
-    if library.contains("SqlClient") || library.contains(".Net") { 3 } else { MARS_WINDOW }
+    packets_per_round_trip(library, 0).into()
 }
 
 pub(super) fn mars_rounds(packets: u64, per_round: u64) -> f64 {
