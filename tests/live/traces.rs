@@ -39,8 +39,8 @@ fn imported<'a>(events: impl Iterator<Item = (usize, (&'a str, &'a str))>) -> Re
         let action =
             |name: &str, value| format!("<action name=\"{name}\"><value>{value}</value></action>");
         format!(
-            "<event name=\"{name}\" timestamp=\"2026-03-01T02:00:00.{:03}Z\">{}{}{}{}</event>",
-            10 * n + 10,
+            "<event name=\"{name}\" timestamp=\"2026-03-01T02:00:{:06.3}Z\">{}{}{}{}</event>",
+            (n + 1) as f64 / 100.0,
             data("duration", "50"),
             data(field, &text.replace('<', "&lt;")),
             action("session_id", 55),
@@ -90,5 +90,20 @@ fn its_writes_are_refused_where_it_may_lack_something() {
         assert!(refused.status == Some(2) && error.contains(words), "{refused:?}");
         assert_eq!(skips(&trace.replay(&fresh, "--read-only").run(0))[0].0, "may_write");
         assert_eq!(rows(&fresh, "t"), [""; 0]);
+    }
+}
+
+#[test]
+fn writes_that_a_transaction_from_before_the_trace_undid_do_not_stay() {
+    let undone = |reads| {
+        let reads = std::iter::repeat_n(("sql_batch_completed", "SELECT 1"), reads);
+        let write = ("sql_batch_completed", "INSERT t VALUES (1, N'undone')");
+        imported([write].into_iter().chain(reads).chain([EVENTS[3]]).enumerate())
+    };
+    // Too far from its rollback, the write is not known to be in a transaction, and is refused.
+    for (reads, status) in [(1, 0), (1100, 2)] {
+        let fresh = server();
+        let outcome = undone(reads).replay(&fresh, "--allow-writes");
+        assert_eq!((outcome.status, rows(&fresh, "t")), (Some(status), vec![]), "{outcome:?}");
     }
 }

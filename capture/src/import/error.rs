@@ -38,7 +38,8 @@ pub enum ImportError {
     NoRequests { events: u64 },
     #[error(
         "no whole rpc_completed or sql_batch_completed event was found ({broken} cut or damaged, \
-         {events} others read); a results grid cuts long cells, so import the .xel files themselves"
+         {events} others read); a results grid cuts long cells, and its JSON is not read, so import \
+         the .xel files themselves"
     )]
     BrokenEvents { broken: u64, events: u64 },
     #[error("the trace's requests have no times; trace again with StartTime, EndTime and Duration")]

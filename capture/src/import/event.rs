@@ -139,6 +139,8 @@ pub struct Event {
     pub pooled: Option<bool>,
     /// A commit or rollback that begins the next transaction too.
     pub begins_next: bool,
+    /// A session's first request, in a transaction that was begun before the trace.
+    pub in_transaction: bool,
     /// An RPC whose message holds the session's next one too.
     pub continued: bool,
 }

@@ -26,6 +26,8 @@ const LOGIN_TURNS: usize = 4;
 /// this many that were never used again, the oldest is taken to have gone that way.
 const MAX_UNUSED_HANDLES: usize = 1024;
 const MAX_REMEMBERED_PATTERNS: usize = 4096;
+/// Any other transaction's descriptor is its begin's number.
+const EARLIER_TRANSACTION: u64 = u64::MAX;
 /// The types of ENVCHANGE that report a transaction.
 const BEGAN: u8 = 8;
 const COMMITTED: u8 = 9;
@@ -67,6 +69,8 @@ pub struct Connection {
     descriptor: u64,
     headers: Vec<u8>,
     unused_handles: BTreeSet<i64>,
+    /// Its last write was taken to have committed by itself.
+    wrote_alone: bool,
 }
 
 impl Connection {
@@ -94,8 +98,15 @@ impl Connection {
         let tracker = Tracker::logged_in_as(opened, DIALECT, out);
         out.push(Record::Login(Box::new(login)));
         let (headers, unused_handles) = (write::headers(DIALECT, 0), BTreeSet::new());
-        let mut connection =
-            Self { conn, tracker, requests: 0, descriptor: 0, headers, unused_handles };
+        let mut connection = Self {
+            conn,
+            tracker,
+            requests: 0,
+            descriptor: 0,
+            headers,
+            unused_handles,
+            wrote_alone: false,
+        };
         if implicit {
             let text = "SET IMPLICIT_TRANSACTIONS ON".into();
             let calls = &[Event { kind: Kind::Batch, text, ..Event::default() }];
@@ -118,6 +129,9 @@ impl Connection {
         let Some(first) = request.calls.first() else { return };
         if request.reset && self.descriptor != 0 {
             self.set_descriptor(0);
+        }
+        if first.in_transaction {
+            self.set_descriptor(EARLIER_TRANSACTION);
         }
         scratch.request.clear();
         scratch.response.clear();
@@ -142,6 +156,9 @@ impl Connection {
         if !understood || request.calls.iter().any(|call| call.inexact) {
             exchange.fidelity |= Fidelity::TRUNCATED;
         }
+        self.wrote_alone = !exchange.in_transaction
+            && !exchange.in_transaction_after
+            && (self.wrote_alone || exchange.commits > 0 || exchange.possible_commits > 0);
         self.record(exchange, request, scratch, out);
     }
 
@@ -253,6 +270,9 @@ impl Connection {
             Kind::Rollback => (TransactionOp::Rollback, Some(ROLLED_BACK)),
             _ => (TransactionOp::Save, None),
         };
+        // Its begin was too long before to be found, so the writes that it undoes stand committed.
+        let undoes_unseen =
+            op == TransactionOp::Rollback && self.descriptor == 0 && self.wrote_alone;
         *request = write::transaction(DIALECT, self.descriptor, op);
         if let Some(ended) = ended {
             token::write::env_bytes(response, ended, &[], &self.descriptor.to_le_bytes());
@@ -270,7 +290,7 @@ impl Connection {
         }
         put_end(response, id::DONE, event);
         // A savepoint's name is not traced.
-        op != TransactionOp::Save
+        op != TransactionOp::Save && !undoes_unseen
     }
 }
 

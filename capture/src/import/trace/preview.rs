@@ -26,6 +26,8 @@ pub struct Preview {
     given: u64,
     /// By session, the number of its latest request.
     latest: HashMap<u64, u64>,
+    /// By session, the number of its first request, until its transaction's state is known.
+    first: HashMap<u64, Option<u64>>,
     processes: HashMap<u64, Process>,
 }
 
@@ -46,8 +48,8 @@ impl Preview {
     }
 
     pub fn push(&mut self, event: Event) {
-        if self.latest.len().max(self.processes.len()) >= MAX_REMEMBERED {
-            (self.latest, self.processes) = Default::default();
+        if self.latest.len().max(self.first.len()).max(self.processes.len()) >= MAX_REMEMBERED {
+            (self.latest, self.first, self.processes) = Default::default();
         }
         let number = self.given + self.events.len() as u64;
         let previous = match event.kind {
@@ -76,7 +78,25 @@ impl Preview {
             self.try_serial(&event, number);
         }
         self.bytes += event.text.len();
+        let (kind, session) = (event.kind, event.session_key());
         self.events.push_back(event);
+        self.find_earlier_transaction(kind, session, number);
+    }
+
+    /// A session that ends a transaction before it has begun one was in it when the trace began.
+    fn find_earlier_transaction(&mut self, kind: Kind, session: u64, number: u64) {
+        let first = self.first.entry(session).or_insert(Some(number));
+        match kind {
+            Kind::Commit | Kind::Rollback => {
+                let index = first.take().and_then(|first| first.checked_sub(self.given));
+                if let Some(first) = index.and_then(|index| self.events.get_mut(index as usize)) {
+                    first.in_transaction = true;
+                }
+            }
+            Kind::Begin | Kind::Login | Kind::Reset => *first = None,
+            _ if !kind.is_request() && *first == Some(number) => drop(self.first.remove(&session)),
+            _ => {}
+        }
     }
 
     /// Requests that took more time in all than the clock has room for must have overlapped. One
