@@ -45,6 +45,11 @@ impl ServerSide {
         sum.waits.truncate(MAX_WAITS);
     }
 
+    /// The largest share of its events that any trace lost.
+    pub fn lost_share(&self) -> f64 {
+        self.traces.iter().map(Trace::lost_share).fold(0.0, f64::max)
+    }
+
     /// What a commit waited for, on average: the log's flush, and any synchronous replica's.
     pub fn log_flush(&self) -> Option<Nanos> {
         let stats = self.stats.as_ref()?;

@@ -134,14 +134,14 @@ impl Inputs {
         let mut server_side = ServerSide::default();
         let records = reader.by_ref().inspect(|record| server_side.note(record));
         let mut forecast = forecast::forecast(records, &question);
-        // The statistics are whole only at a capture's end, and the forecast needs them at its start.
+        // These are whole only at a capture's end, and the forecast needs them at its start.
+        question.lost_share = if question.live { 0.0 } else { server_side.lost_share() };
         let is_given = question.links.iter().any(|link| link.baseline_commit_latency.is_some());
         let measured_flush = server_side.log_flush().filter(|_| !is_given);
-        if measured_flush.is_some() {
-            question
-                .links
-                .iter_mut()
-                .for_each(|link| link.baseline_commit_latency = measured_flush);
+        for link in question.links.iter_mut().filter(|_| !is_given) {
+            link.baseline_commit_latency = measured_flush;
+        }
+        if measured_flush.is_some() || question.lost_share > 0.0 {
             forecast = forecast::forecast(self.open()?, &question);
         }
         // An empty report would pass for "no slowdown", and pass a threshold in CI.

@@ -46,7 +46,7 @@ pub fn assumptions(trace: &Trace) -> Vec<String> {
         duration(seconds(trace.tick))
     );
     [
-        (true, "It comes from the server's own trace, which has no byte counts: large results may cost more round trips than forecast, and bandwidth and windows are left out. Nor has it today's RTT, which counts as the client's time."),
+        (true, "It comes from the server's own trace, which has no byte counts: only the range allows for large results, bandwidth and windows, at 200 bytes a row. Nor has it today's RTT, which counts as the client's time."),
         (trace.tick >= 1_000_000, &tick),
         (trace.lacks_transactions, "The trace shows no transaction events. If the driver begins and commits without SQL text, as SqlClient and ODBC do, two round trips a transaction are missing, which only the range allows for."),
         (trace.lacks_logins, "The trace shows no logins, so the cost of new connections is left out."),

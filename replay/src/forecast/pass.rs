@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use sqlhop_capture::patterns::Profile;
-use sqlhop_capture::record::{ConnId, LinkSettings, Nanos, Text, seconds};
+use sqlhop_capture::record::{ConnId, GapCause, LinkSettings, Nanos, Text, seconds};
 use sqlhop_link::{AskedLink, Baseline};
 
 use super::actions::Latency;
@@ -295,9 +295,10 @@ impl Pass {
         let tally = &self.times.actions.all;
         let interactive = tally.is_interactive();
         let slowdown = |extent| slowdown(extent, recorded, interactive);
-        // What a gap hides would have been slowed too.
+        // What a gap hides would have been slowed too. A trace's losses are in the high scenario.
         let rate = self.trips / recorded.active().max(1.0);
-        let lost = events.gaps.iter().map(|gap| match gap.exchanges {
+        let unweighed = events.gaps.iter().filter(|gap| gap.cause != GapCause::EventsLost);
+        let lost = unweighed.map(|gap| match gap.exchanges {
             0 => gap.to.saturating_sub(gap.from) as f64 * rate,
             known => known as f64,
         });

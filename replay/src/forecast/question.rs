@@ -1,7 +1,9 @@
 //! What a forecast is asked, and the scenarios that answer it.
 
 use sqlhop_capture::loops::main_call;
-use sqlhop_capture::record::{CallKind, LinkChange, LinkSettings, Nanos, Record};
+use sqlhop_capture::record::{
+    CallKind, Exchange, Fidelity, LinkChange, LinkSettings, Nanos, Record, RequestKind,
+};
 use sqlhop_link::{AskedLink, Delay};
 
 use super::budget::Budget;
@@ -31,6 +33,8 @@ pub struct Question {
     pub packet_size: Option<u32>,
     /// 2 brings users and arrivals twice as often.
     pub load: Option<f64>,
+    /// The share of a trace's events that is missing, which only its last record says.
+    pub lost_share: f64,
     /// What [`super::calibrate`] found.
     pub calibration: Option<Calibration>,
     /// Fixes to take as made, from the diagnosis of the same records under the same plan.
@@ -63,6 +67,7 @@ impl Default for Question {
             client_speed: None,
             packet_size: None,
             load: None,
+            lost_share: 0.0,
             calibration: None,
             fixes: Relief::default(),
             framework: None,
@@ -211,6 +216,7 @@ impl Question {
             packet_size: self.packet_size,
             relief: self.fixes.clone(),
             load: self.load.unwrap_or(1.0),
+            lost_share: self.lost_share.min(MOST_LOST),
             reading: self.trusted().map_or(Reading::Likely, |found| found.reading),
             waking: self.trusted().map(|found| found.waking),
             ..Scenario::default()
@@ -228,7 +234,7 @@ impl Question {
                 Record::Link(LinkChange { link, .. }) => {
                     linked |= link.rtt > 0 || link.commit_latency > 0 || link.bandwidth.is_some();
                 }
-                Record::End(e) if e.response.bytes > 0 && e.kind.is_request() => {
+                Record::End(e) if e.kind.is_request() && is_timed(e) => {
                     let path = paths.get(&e.conn).copied().flatten().unwrap_or(0);
                     let time = e
                         .server
@@ -260,5 +266,13 @@ impl Question {
     }
 }
 
+/// A trace has no sizes, and no duration for most transaction-manager requests.
+fn is_timed(exchange: &Exchange) -> bool {
+    exchange.response.bytes > 0
+        || exchange.fidelity.has(Fidelity::TRACED) && exchange.kind != RequestKind::Transaction
+}
+
+/// A trace that lost more than this is past forecasting, and its range is only made wide.
+const MOST_LOST: f64 = 0.99;
 /// No server is taken to need longer than this just to take a request and answer it.
 const MAX_DISPATCH: f64 = 0.1 * MS;

@@ -10,7 +10,7 @@ use crate::workload::{Peer, Step, StepKind};
 const RELAY_QUEUE: u64 = 8 << 20;
 
 /// A message that claims to be larger is simulated at this size.
-const MAX_MESSAGE: u64 = 1 << 38;
+pub(super) const MAX_MESSAGE: u64 = 1 << 38;
 
 /// What is known of today's path and log, beyond the steps themselves.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,8 +33,8 @@ impl Today {
         let measured = step.peer.opened.path;
         match self.rtt {
             None => measured,
-            // It lies on the side where the longer part was measured.
-            Some(rtt) if measured.client_rtt > measured.server_rtt => {
+            // It lies on the side where the longer part was measured. A trace is made in the server.
+            Some(rtt) if measured.client_rtt > measured.server_rtt || is_traced(step) => {
                 Path { client_rtt: Some(rtt), server_rtt: None }
             }
             Some(rtt) => Path { client_rtt: None, server_rtt: Some(rtt) },
@@ -105,6 +105,11 @@ impl Cost {
 
     fn login(step: &Step, path: Path) -> Self {
         let trips = login_trips(&step.peer);
+        if is_traced(step) {
+            // It is seen only as it ends, so its trips lie in the pause before.
+            let path = (trips * path.rtt() as f64).min(step.wait.pause as f64);
+            return Self { trips, path, client: -path, ..Self::default() };
+        }
         let whole = (step.end - step.start) as f64;
         let network = (step.split.network as f64).min(whole);
         let server = (step.split.server as f64).min(whole - network);
@@ -146,7 +151,9 @@ impl Cost {
         let second_trip = ((trips - 1.0) * (link.rtt as f64 + path.rtt() as f64)).min(streaming);
         let server_side = (path.server_rtt.unwrap_or(0) as f64).min(thinking);
         // The client's side of the path is in the pause before; its step answers for it.
-        let client_side = path.client_rtt.unwrap_or(0).min(step.wait.pause) as f64;
+        let tick = step.peer.opened.traced.map_or(0, |traced| traced.tick);
+        let longest_pause = step.wait.pause.saturating_add(tick);
+        let client_side = path.client_rtt.unwrap_or(0).min(longest_pause) as f64;
         let blocked = (e.blocked as f64).min(whole - sending - thinking);
 
         let message = |flow: Flow, spread| Message {
@@ -233,6 +240,10 @@ impl Cost {
             }
         }
     }
+}
+
+fn is_traced(step: &Step) -> bool {
+    step.peer.opened.traced.is_some()
 }
 
 /// One for each of the server's flights, and one for TCP's handshake.

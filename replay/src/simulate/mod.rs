@@ -13,6 +13,7 @@ mod processors;
 mod relief;
 mod scenario;
 mod simulator;
+mod traced;
 mod transfer;
 mod window;
 

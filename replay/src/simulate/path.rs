@@ -6,6 +6,7 @@ use sqlhop_link::{Connection, INITIAL_WINDOW, Link};
 
 use super::cost::{Cost, login_trips};
 use super::scenario::{Edge, Scenario};
+use super::traced;
 use super::transfer::Crossing;
 use crate::workload::Step;
 
@@ -70,6 +71,10 @@ impl Path {
         modelled: bool,
         reads_ahead: bool,
     ) -> (f64, f64) {
+        let (Scenario { edge, lost_share, .. }, rtt) = (&self.scenario, self.settings(step).rtt);
+        let allowed = traced::at_edge(step, cost, *edge, rtt as f64, *lost_share);
+        let modelled = modelled || allowed.as_ref().is_some_and(Cost::is_large);
+        let cost = allowed.as_ref().unwrap_or(cost);
         let warm = || self.wires.get(&step.conn()).is_some_and(|wire| start - wire.1 < KEEP_WARM);
         let simple = !self.is_shaped(step) && (!modelled || !cost.is_large() && warm());
         if simple || cost.request.bytes == 0 {

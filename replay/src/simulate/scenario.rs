@@ -33,6 +33,8 @@ pub struct Scenario {
     pub server_time: f64,
     pub client_time: f64,
     pub packet_size: Option<u32>,
+    /// The share of a trace's events that is missing. It is below 1.
+    pub lost_share: f64,
     pub relief: Relief,
     /// None of the recording proxy's own delay is kept, however short the link.
     pub direct: bool,
@@ -53,6 +55,7 @@ impl Default for Scenario {
             server_time: 1.0,
             client_time: 1.0,
             packet_size: None,
+            lost_share: 0.0,
             relief: Relief::default(),
             direct: false,
             recorded: false,

@@ -140,6 +140,8 @@ pub const WAKING_MARGIN: f64 = 0.25;
 pub const MARGIN: f64 = 0.01;
 /// A ratio. Several workers or users meet in another order in each run, which adds this both ways.
 pub const MARGIN_PARALLEL: f64 = 0.04;
+/// Bytes. A trace counts rows and not their size; the range allows for a dozen ordinary columns.
+pub const ROW_BYTES: u64 = 200;
 /// Time. Any run may gain or lose a time slice of the scheduler, which shows in a short one.
 pub const TIME_SLICE: f64 = 15e6;
 

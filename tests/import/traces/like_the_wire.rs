@@ -131,7 +131,7 @@ fn forecast(report: &serde_json::Value) -> f64 {
     report["runs"][0]["predicted_s"].as_f64().unwrap()
 }
 
-fn assert_alike(folder: &Folder, name: &str) {
+fn assert_alike(folder: &Folder, name: &str, within: f64) {
     let (events, wire) =
         (events(&folder.path("wire.hop")), folder.json("report wire.hop --rtt 10ms"));
     let patterns = |report: &serde_json::Value| {
@@ -155,7 +155,7 @@ fn assert_alike(folder: &Folder, name: &str) {
             assert_eq!(trace[key], wire[key], "{name} as {format}: {key}");
         }
         let error = (forecast(&trace) + unseen) / forecast(&wire) - 1.0;
-        assert!(error.abs() < 0.05, "{name} as {format}: {:+.1}%", error * 100.0);
+        assert!(error.abs() < within, "{name} as {format}: {:+.1}%", error * 100.0);
     }
 }
 
@@ -168,7 +168,7 @@ fn each_format_gives_the_patterns_and_the_forecast_of_the_wire() {
     ] {
         let folder = Folder::new();
         folder.import(name, "wire.hop");
-        assert_alike(&folder, name);
+        assert_alike(&folder, name, 0.05);
     }
 }
 
@@ -180,6 +180,15 @@ fn so_does_a_recording_by_the_proxy() {
         };
         let folder = Folder::new();
         folder.write("wire.hop", std::fs::read(path).unwrap());
-        assert_alike(&folder, name);
+        assert_alike(&folder, name, 0.05);
     }
+}
+
+/// It begins inside transactions, each of which lasts about two of Profiler's ticks. Without its
+/// lock, the forecast would be a third of this.
+#[test]
+fn a_coarse_clock_does_not_hide_a_contended_row() {
+    let folder = Folder::new();
+    folder.import("crowds/hot_row.pcap.gz", "wire.hop");
+    assert_alike(&folder, "hot_row", 0.1);
 }

@@ -2,6 +2,7 @@
 
 mod imperfect;
 mod like_the_wire;
+mod range;
 mod samples;
 mod server_side;
 mod sessions;
