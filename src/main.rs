@@ -11,6 +11,7 @@ mod output;
 mod page;
 mod progress;
 mod report;
+mod spreadsheet;
 mod text;
 mod wildcards;
 

@@ -24,6 +24,13 @@ impl Page {
         }
     }
 
+    /// Opens a part that has headings of its own.
+    pub fn title(&mut self, title: &str) {
+        let title = text::fit(title, WIDTH);
+        self.gap();
+        self.0 += &format!("{title}\n{}\n", "=".repeat(title.width()));
+    }
+
     /// One line, cut if it is too long.
     pub fn line(&mut self, indent: usize, line: &str) {
         self.0 += &format!("{:indent$}{}\n", "", text::fit(line, WIDTH - indent).trim_end());

@@ -150,7 +150,9 @@ impl Bench {
         };
         let mut path = folder.join(format!("{name}.hop"));
         for n in 2.. {
-            if path.symlink_metadata().is_err() {
+            // A scenario may leave these beside it.
+            let is_free = |extension| path.with_extension(extension).symlink_metadata().is_err();
+            if ["hop", "toml", "html"].into_iter().all(is_free) {
                 break;
             }
             path = folder.join(format!("{name}-{n}.hop"));

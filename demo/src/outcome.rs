@@ -14,10 +14,20 @@ pub struct Outcome {
     pub rows: Vec<Vec<Cell>>,
     /// Two captures whose comparison is to be shown in place of a table.
     pub compared: Option<[PathBuf; 2]>,
+    /// A capture whose report is to be shown there.
+    pub reported: Option<Reported>,
     /// What the numbers show. Each sentence is built from them.
     pub findings: Vec<String>,
     /// Commands to try.
     pub next: Vec<String>,
+}
+
+/// What `sqlhop report` is to be given, and where its page goes.
+pub struct Reported {
+    pub capture: PathBuf,
+    pub estate: PathBuf,
+    pub rtts: Vec<Nanos>,
+    pub page: PathBuf,
 }
 
 /// A figure, with what kind it is.

@@ -5,6 +5,8 @@ use sqlhop_link::{AskedLink, Delay, Hop, Limit, units};
 
 use crate::exit;
 
+const MAX_HOPS: usize = 32;
+
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct LinkArgs {
     /// Round-trip time to add to the real path: 250us, 5ms, 0. report and replay take a list
@@ -32,7 +34,8 @@ pub struct LinkArgs {
     commit_latency: Option<Nanos>,
 
     /// A preset from `sqlhop hops`, or a TOML file. Its RTT and commit latency are totals: the
-    /// baseline is taken off them. Repeat it to join a network and a log disk. Flags override it
+    /// baseline is taken off them. Repeat it to join a network and a log disk, or for report and
+    /// replay to compare networks. Flags override it
     #[arg(long, help_heading = "Link", value_name = "NAME|FILE")]
     hop: Vec<String>,
 
@@ -57,10 +60,22 @@ impl LinkArgs {
                 "this command takes one --rtt, such as 5ms or 0.5ms; report and replay take a list",
             ));
         }
-        Ok(self.list()?.pop().unwrap_or_default())
+        match &self.list()?[..] {
+            [link] => Ok(link.clone()),
+            _ => Err(exit::usage(
+                "this command takes one network and one log disk; run it once with each --hop, or \
+                 let report and replay compare them",
+            )),
+        }
     }
 
-    /// A link for each `--rtt`, in their order. Without that flag there is one, which may be empty.
+    /// Only this much added.
+    pub fn of(rtt: &[Nanos]) -> Self {
+        Self { rtt: rtt.into(), ..Self::default() }
+    }
+
+    /// A link for each hop and each `--rtt`, in their order. With neither there is one, which may
+    /// be empty.
     pub fn list(&self) -> anyhow::Result<Vec<AskedLink>> {
         let flags = AskedLink {
             jitter: self.jitter,
@@ -73,12 +88,16 @@ impl LinkArgs {
             baseline_commit_latency: self.baseline_commit_latency,
             ..AskedLink::default()
         };
-        let link = flags.or(self.hops()?);
+        let links = self.hops()?.into_iter().map(|hop| flags.clone().or(hop));
         if self.rtt.is_empty() {
-            return Ok(vec![link]);
+            return Ok(links.collect());
         }
-        let at = |&rtt| AskedLink { rtt: Some(Delay::Added(rtt)), ..link.clone() };
-        Ok(self.rtt.iter().map(at).collect())
+        let at = |link: AskedLink| {
+            self.rtt
+                .iter()
+                .map(move |&rtt| AskedLink { rtt: Some(Delay::Added(rtt)), ..link.clone() })
+        };
+        Ok(links.flat_map(at).collect())
     }
 
     /// What `--hop` may have read.
@@ -86,24 +105,39 @@ impl LinkArgs {
         self.hop.iter().map(Into::into)
     }
 
-    fn hops(&self) -> anyhow::Result<AskedLink> {
-        self.hop.iter().try_fold(AskedLink::default(), |joined, name| {
-            let next = Hop::find(name).map_err(|error| exit::usage(error.to_string()))?.link;
-            let shared = [
-                ("RTT", joined.rtt.and(next.rtt).is_some()),
-                ("commit latency", joined.commit_latency.and(next.commit_latency).is_some()),
-                ("bandwidth", joined.bandwidth.and(next.bandwidth).is_some()),
-                ("window", joined.window.and(next.window).is_some()),
-            ];
-            match shared.iter().find(|figure| figure.1) {
-                Some((figure, _)) => Err(exit::usage(format!(
-                    "the hops {} and {name} both set the {figure}; run once with each",
-                    joined.hop.unwrap_or_default()
-                ))),
-                None => Ok(joined.or(next)),
+    /// Hops that set the same figure are alternatives, and those that do not are joined.
+    fn hops(&self) -> anyhow::Result<Vec<AskedLink>> {
+        let mut choices: Vec<Vec<AskedLink>> = Vec::new();
+        for name in &self.hop {
+            let hop = Hop::find(name).map_err(|error| exit::usage(error.to_string()))?.link;
+            let mut rivals =
+                choices.iter_mut().filter(|choice| choice.iter().any(|other| overlap(other, &hop)));
+            match (rivals.next(), rivals.next()) {
+                (None, _) => choices.push(vec![hop]),
+                (Some(choice), None) => choice.push(hop),
+                (Some(_), Some(_)) => {
+                    return Err(exit::usage(format!(
+                        "{name} sets figures of two hops that are joined; run once with it alone"
+                    )));
+                }
             }
-        })
+        }
+        if choices.iter().map(Vec::len).product::<usize>() > MAX_HOPS {
+            return Err(exit::usage(format!("at most {MAX_HOPS} hops can be compared at once")));
+        }
+        Ok(choices.iter().fold(vec![AskedLink::default()], |joined, choice| {
+            let with_each =
+                |link: AskedLink| choice.iter().map(move |hop| link.clone().or(hop.clone()));
+            joined.into_iter().flat_map(with_each).collect()
+        }))
     }
+}
+
+fn overlap(a: &AskedLink, b: &AskedLink) -> bool {
+    a.rtt.and(b.rtt).is_some()
+        || a.commit_latency.and(b.commit_latency).is_some()
+        || a.bandwidth.and(b.bandwidth).is_some()
+        || a.window.and(b.window).is_some()
 }
 
 #[cfg(test)]
@@ -134,6 +168,13 @@ mod tests {
         assert_eq!(rtts, [Some(Delay::Added(0)), Some(Delay::Added(2_000_000))]);
         assert_eq!(links[1].window, Some(Limit(None)));
         assert_eq!(links[1].commit_latency, joined.commit_latency);
+    }
+
+    #[test]
+    fn networks_are_alternatives_and_each_is_joined_with_the_log() {
+        let links = args("--hop vpn --hop sqldb-general-purpose --hop azure-zones").list().unwrap();
+        let names: Vec<_> = links.iter().filter_map(|link| link.hop.as_deref()).collect();
+        assert_eq!(names, ["vpn + sqldb-general-purpose", "azure-zones + sqldb-general-purpose"]);
     }
 
     #[test]

@@ -5,6 +5,7 @@ mod compare;
 mod completions;
 mod control;
 mod demo;
+mod estate;
 mod export;
 mod hops;
 mod import;
@@ -40,8 +41,10 @@ enum Command {
     TraceScript(trace_script::Args),
     /// Turn SQL Server's traces, or packet files, into a capture
     Import(import::Args),
-    /// Say where a capture's time goes, how it grows with a hop, and what to fix
+    /// Say which applications can move over a hop, how slow each gets, and what to fix
     Report(report::Args),
+    /// Write a file that lists a capture's applications, to give them names, targets and owners
+    Estate(estate::Args),
     /// Run a capture again at other round-trip times: simulated, or on a server
     Replay(replay::Args),
     /// Say what changed between two captures, and why
@@ -72,6 +75,7 @@ impl Cli {
             Command::TraceScript(args) => trace_script::run(args),
             Command::Import(args) => import::run(args),
             Command::Report(args) => report::run(args),
+            Command::Estate(args) => estate::run(args),
             Command::Replay(args) => replay::run(args),
             Command::Compare(args) => compare::run(args),
             Command::Export(args) => export::run(args),

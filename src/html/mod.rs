@@ -3,10 +3,11 @@
 
 mod axis;
 mod bar;
+mod chart;
 mod columns;
 mod comparison;
-mod curve;
 mod report;
+mod section;
 
 pub use comparison::comparison;
 pub use report::report;

@@ -1,18 +1,24 @@
 //! The page of `sqlhop report`. Its figures and sentences are the terminal report's own.
 
+use std::collections::HashSet;
+
 use askama::Template;
-use sqlhop_replay::advice::{Certainty, LoopKind};
+use sqlhop_replay::advice::LoopKind;
+use sqlhop_replay::estate::Decision;
+use sqlhop_replay::forecast::{Estimate, Measure};
 
 use super::bar::Bar;
+use super::chart::{Chart, Marks, Sample};
 use super::columns::{self, Columns};
-use super::curve::{self, Curve};
+use super::section::{self, Section, class};
 use super::statement;
-use crate::report::figures::{added, millis, range, signed, times};
-use crate::report::model::{Point, Report, Time};
-use crate::report::{phrases, run_table};
+use crate::report::card::{self, Card};
+use crate::report::figures::{added, link_name, millis};
+use crate::report::model::{Report, Stop, Time};
+use crate::report::{phrases, scorecard, verdict};
 use crate::text::{clean, count, counted, duration};
 
-/// Statements shown of one loop or action, and tables, errors and actions shown.
+/// Statements shown of one loop or page, and tables, errors and pages shown.
 const LISTED: usize = 8;
 /// A page has room for more loops and patterns than a terminal.
 const LEAST_LISTED: usize = 20;
@@ -22,42 +28,51 @@ const LEAST_LISTED: usize = 20;
 struct Page<'a> {
     report: &'a Report,
     top: usize,
-    stops: Vec<Stop>,
+    openings: Vec<Opening>,
     /// The stop that was asked for.
     focus: usize,
-    curves: Vec<Curve>,
-    /// Headings, and a row for each stop.
-    runs: (Vec<&'static str>, Vec<Vec<String>>),
+    sections: Vec<Section<'a>>,
+    key: Vec<String>,
+    /// The forecast beside what was measured, where no application's own chart can show that.
+    calibration: Option<Chart>,
     split: Bar,
     histogram: Option<Columns>,
     timeline: Option<Columns>,
 }
 
-/// What the page says at one stop of the slider.
-struct Stop {
+/// What the page opens with at one stop of the slider.
+struct Opening {
     rtt: String,
     headline: String,
-    /// The rest of the answer.
-    lead: Vec<String>,
-    figures: Vec<Figure>,
-}
-
-struct Figure {
-    class: &'static str,
-    label: String,
-    value: String,
-    note: String,
+    /// How many applications have each verdict, if there are several.
+    tally: Vec<(Decision, u64)>,
 }
 
 pub fn report(report: &Report, top: usize) -> askama::Result<String> {
-    let points = if report.round_trips > 0 { &report.curve[..] } else { &[] };
+    let (cards, stops) = (report.cards(), &report.stops);
+    let openings = stops.iter().map(|stop| Opening::new(&cards, stop)).collect();
+    let points = report.about.calibration.iter().flat_map(|found| &found.points);
+    let mut measured: Vec<_> = points.map(|point| (point.rtt_ms, point.measured_s)).collect();
+    // A calibration measures the whole capture: a job's work, or the sum of its pages.
+    let is_one_job = matches!(&cards[..], [only] if only.judged.measure != Measure::PageP95);
+    let own = if is_one_job { std::mem::take(&mut measured) } else { Vec::new() };
+    let idle_s = match &cards[..] {
+        [only] if only.judged.measure == Measure::Job => {
+            report.about.span_s - report.about.active_s
+        }
+        _ => 0.0,
+    };
+    let own: Vec<_> = own.into_iter().map(|(ms, time)| (ms, time + idle_s)).collect();
+    let (key, mut ids) = (scorecard::key(&cards), HashSet::new());
+    let section = |card| Section::new(card, stops, own.clone(), &mut ids);
     Page {
         report,
         top: top.max(LEAST_LISTED),
-        stops: points.iter().map(|point| Stop::new(report, point)).collect(),
-        focus: points.iter().position(|point| point.is_focus).unwrap_or(0),
-        curves: curve::curves(report),
-        runs: run_table(&report.about, points.iter().map(|point| &point.run)),
+        openings,
+        focus: stops.iter().position(Stop::is_focus).unwrap_or(0),
+        sections: cards.into_iter().map(section).collect(),
+        key,
+        calibration: calibration(report, measured),
         split: bar(&report.time),
         histogram: columns::histogram(report),
         timeline: columns::timeline(report),
@@ -70,70 +85,37 @@ fn bar(time: &Time) -> Bar {
     Bar::new(seconds, seconds.iter().sum())
 }
 
-impl Stop {
-    fn new(report: &Report, point: &Point) -> Self {
-        let (about, run) = (&report.about, &point.run);
-        let figure =
-            |class, label: &str, value, note| Figure { class, label: label.into(), value, note };
-        let there = format!("At {}", added(run));
-        let spread =
-            format!("range {} to {}", times(point.slowdown_low), times(point.slowdown_high));
-        let mut figures = match run.action_gain {
-            Some(gain) => vec![
-                figure(
-                    "",
-                    "Actions as recorded",
-                    duration(about.action_s),
-                    format!("summed over {}", count(report.actions)),
-                ),
-                figure(
-                    "network",
-                    &there,
-                    duration(run.action_s),
-                    format!("{}; {spread}", times(point.slowdown)),
-                ),
-                figure(
-                    "network",
-                    "A typical action",
-                    signed(gain.p50_s),
-                    format!("p95 {}", signed(gain.p95_s)),
-                ),
-            ],
-            None => vec![
-                figure(
-                    "",
-                    "As recorded",
-                    duration(about.span_s),
-                    counted(report.requests, "request"),
-                ),
-                figure(
-                    "network",
-                    &there,
-                    duration(run.predicted_s),
-                    format!("range {}", range(run.low_s, run.high_s)),
-                ),
-                figure("network", "Slowdown", times(point.slowdown), spread),
-            ],
+fn calibration(report: &Report, measured: Vec<(f64, f64)>) -> Option<Chart> {
+    let sample = |Stop { run, .. }: &Stop| {
+        let [low_s, likely_s, high_s] = match report.about.interactive {
+            true => [run.action_low_s, run.action_s, run.action_high_s],
+            false => [run.low_s, run.predicted_s, run.high_s]
+                .map(|span| run.active_s + span - run.predicted_s),
         };
-        figures.extend(report.left_by_fixes(point).map(|left| {
-            let note = match point.is_focus {
-                true => format!("saves {}", duration(point.time_s - left)),
-                false => format!("scaled from {}", added(&report.focus)),
-            };
-            let label = if report.fixes.iter().any(|fix| fix.certainty == Certainty::UpperBound) {
-                "With the fixes, at best"
-            } else {
-                "With the fixes"
-            };
-            figure("fixed", label, duration(left), note)
-        }));
-        let answer = if point.is_focus { &report.headline } else { &point.headline };
-        let mut sentences = answer.iter().map(|sentence| clean(sentence));
+        let moved = Estimate { low_s, likely_s, high_s, overloaded: false };
+        Sample { rtt_ms: run.rtt_ms, moved, fixed: None }
+    };
+    let samples: Vec<Sample> = report.stops.iter().map(sample).collect();
+    let marks = Marks { measured, ..Marks::default() };
+    Chart::new(&samples, &marks).filter(|_| !marks.measured.is_empty())
+}
+
+impl Opening {
+    fn new(cards: &[Card<'_>], stop: &Stop) -> Self {
+        let run = &stop.run;
+        let decisions = || cards.iter().map(|card| stop.outlook(card.judged).decision);
+        let headline = match cards {
+            [only] => verdict::of_one(only, run, stop.outlook(only.judged)),
+            _ => scorecard::headline(&link_name(run), decisions()),
+        };
+        let tally = [Decision::Move, Decision::FixFirst, Decision::KeepClose, Decision::Unsure]
+            .map(|decision| {
+                (decision, decisions().filter(|each| *each == decision).count() as u64)
+            });
         Self {
             rtt: format!("{} ({} in all)", added(run), millis(run.total_rtt_ms)),
-            headline: sentences.next().unwrap_or_default(),
-            lead: sentences.collect(),
-            figures,
+            headline: clean(&headline),
+            tally: tally.into_iter().filter(|each| each.1 > 0 && cards.len() > LISTED).collect(),
         }
     }
 }
@@ -143,9 +125,5 @@ impl Page<'_> {
     fn shown_at(&self, first: &usize, last: &usize) -> askama::filters::Safe<String> {
         let hidden = if (*first..=*last).contains(&self.focus) { "" } else { " hidden" };
         askama::filters::Safe(format!("data-stops=\"{first} {last}\"{hidden}"))
-    }
-
-    fn has_fixed_line(&self) -> bool {
-        self.curves.iter().any(|curve| !curve.fixed.is_empty())
     }
 }

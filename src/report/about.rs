@@ -2,15 +2,16 @@
 
 use serde::Serialize;
 use sqlhop_capture::record::seconds;
-use sqlhop_replay::forecast::{Allowance, Budget, Calibration, Concurrency};
+use sqlhop_replay::forecast::{Allowance, Budget, Calibration, Concurrency, Forecast, Latency};
 
-use super::figures::millis;
+use super::figures::{application_name, plus};
+use super::hop_cost::hop_cost;
 use super::inputs::Read;
 use super::server_side::Statistics;
 use super::trace::Traced;
 use super::{Inputs, Limits, calibration, notes, queueing};
 use crate::report::usage::Usage;
-use crate::text::duration;
+use crate::text::{self, duration};
 
 #[derive(Serialize)]
 pub struct About {
@@ -27,6 +28,14 @@ pub struct About {
     pub action_s: f64,
     /// Its time is then the sum of its actions, in the fixes and loops too.
     pub interactive: bool,
+    /// More than one application sent requests, and one at least serves pages.
+    #[serde(skip)]
+    pub several: bool,
+    #[serde(skip)]
+    pub has_pages: bool,
+    /// As recorded, if they are all one application's.
+    #[serde(skip)]
+    pub pages: Option<Latency>,
     pub concurrency: Concurrency,
     /// `concurrency`, in words.
     #[serde(skip)]
@@ -37,6 +46,9 @@ pub struct About {
     pub before: Vec<String>,
     #[serde(skip)]
     pub after: Vec<String>,
+    /// What the link that it was recorded under cost, if no other was asked.
+    #[serde(skip)]
+    pub hop_cost: Option<String>,
     /// Each application's model is to be shown.
     #[serde(skip)]
     pub explain: bool,
@@ -76,10 +88,16 @@ impl About {
             let found = forecast.calibration.iter().filter(move |found| found.trusted == trusted);
             found.map(calibration::sentence)
         };
+        let speaking = || forecast.applications.iter().filter(|each| each.requests > 0);
+        let several = speaking().count() > 1;
         Self {
+            several,
+            has_pages: forecast.interactive || speaking().any(|each| each.interactive),
+            pages: forecast.action_latency.filter(|_| !several),
             calibration: forecast.calibration.clone(),
             before: tested(false).chain(queueing::alarms(forecast)).collect(),
             after: queueing::questions(forecast).into_iter().chain(tested(true)).collect(),
+            hop_cost: hop_cost(forecast),
             explain: inputs.workload.explain,
             files: inputs.files.iter().map(|file| file.display().to_string()).collect(),
             name: if stand_in { format!("{name} (stand-in)") } else { name },
@@ -91,9 +109,8 @@ impl About {
             interactive: forecast.interactive,
             concurrency: forecast.concurrency.clone(),
             who_waits: notes::who_waits(read),
-            budget: (limits.budget.zip(forecast.allowance)).map(|(budget, allowance)| {
-                BudgetAnswer::new(budget, allowance, forecast.interactive)
-            }),
+            budget: (limits.budget.zip(forecast.allowance))
+                .map(|(budget, allowance)| BudgetAnswer::new(budget, allowance, forecast)),
             thresholds_crossed: limits.crossed(forecast),
             blind_spot: read.blind_spot.clone(),
             usage: forecast.summary.totals.usage.into(),
@@ -106,31 +123,45 @@ impl About {
 }
 
 impl BudgetAnswer {
-    fn new(budget: Budget, allowance: Allowance, interactive: bool) -> Self {
+    fn new(budget: Budget, allowance: Allowance, forecast: &Forecast) -> Self {
         Self {
-            max_rtt_ms: match allowance {
-                Allowance::Nothing => None,
-                Allowance::Millis(ms) | Allowance::AtLeast(ms) => Some(ms),
-            },
+            max_rtt_ms: allowance.most(),
             or_more: matches!(allowance, Allowance::AtLeast(_)),
-            text: budget_sentence(budget, allowance, interactive),
+            text: budget_sentence(budget, allowance, forecast),
         }
     }
 }
 
-fn budget_sentence(budget: Budget, allowance: Allowance, interactive: bool) -> String {
+fn budget_sentence(budget: Budget, allowance: Allowance, forecast: &Forecast) -> String {
+    let mut speaking = forecast.applications.iter().filter(|each| each.requests > 0);
+    let has_pages = speaking.clone().any(|each| each.interactive);
+    let (several, of_all) =
+        (speaking.clone().count() > 1 && has_pages, speaking.clone().count() > 1);
+    let tightest = speaking.find(|each| each.allowance == Some(allowance));
+    let name = match tightest.filter(|_| several) {
+        Some(each) => text::fit(application_name(&each.name), 40),
+        None if of_all => "the whole run".into(),
+        None => "it".into(),
+    };
     let aim = match budget {
         Budget::Growth(growth) => {
-            format!("To stay within {}% unchanged", (growth * 1e4).round() / 100.0)
+            format!("stays within {}% of today's time", (growth * 1e4).round() / 100.0)
         }
-        Budget::Time(time) if interactive => {
-            format!("For 95% of actions to gain under {}", duration(time))
+        Budget::Time(time) if has_pages && tightest.is_none_or(|each| each.interactive) => {
+            format!("keeps 95% of its pages within {} of today's time", duration(time))
         }
-        Budget::Time(time) => format!("To finish in {} unchanged", duration(time)),
+        Budget::Time(time) => format!("stays under {}", duration(time)),
     };
+    let others = if several { " No other application has less room." } else { "" };
     match allowance {
-        Allowance::Nothing => format!("{aim}, even no added delay is too much."),
-        Allowance::Millis(ms) => format!("{aim}, add at most {}.", duration(ms / 1e3)),
-        Allowance::AtLeast(ms) => format!("{aim}, even {} more would do.", millis(ms)),
+        Allowance::Nothing => {
+            format!("Without code changes, {name} never {aim}, even with no added delay.")
+        }
+        Allowance::Millis(ms) => {
+            format!("Without code changes, {name} {aim} up to {}.{others}", plus(ms))
+        }
+        Allowance::AtLeast(ms) => {
+            format!("Without code changes, {name} {aim} even at {}.{others}", plus(ms))
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use sqlhop_replay::forecast::{Calibration, Measurement};
 
-use super::figures::millis;
+use super::figures::{millis, plus};
 use crate::text::duration;
 
 /// Stands first if the forecast failed, and after the answer if it held.
@@ -33,9 +33,8 @@ pub fn assumption(found: &Calibration) -> Option<String> {
 
 fn point(point: &Measurement) -> String {
     format!(
-        "at {}{} it gives {} for a measured {} ({:+.0}%)",
-        if point.rtt_ms < 0.0 { "" } else { "+" },
-        millis((point.rtt_ms * 10.0).round() / 10.0),
+        "at {} it gives {} for a measured {} ({:+.0}%)",
+        plus((point.rtt_ms * 10.0).round() / 10.0),
         duration(point.predicted_s),
         duration(point.measured_s),
         point.error * 100.0

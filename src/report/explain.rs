@@ -4,7 +4,7 @@ use sqlhop_capture::record::Text;
 use sqlhop_replay::forecast::Application;
 use sqlhop_replay::workload::{Model, PoolSize, Source};
 
-use super::phrases::application_name;
+use super::figures::application_name;
 use crate::page::Page;
 use crate::text::{self, counted, duration};
 

@@ -24,10 +24,6 @@ pub fn millis(ms: f64) -> String {
     format!("{} ms", figure.trim_end_matches('0').trim_end_matches('.'))
 }
 
-pub fn signed(seconds: f64) -> String {
-    format!("{}{}", if seconds < 0.0 { "" } else { "+" }, duration(seconds))
-}
-
 /// `41.0-52.0 h`, with each end's unit where they differ.
 pub fn range(low: f64, high: f64) -> String {
     let (low, high) = (duration(low), duration(high));
@@ -37,8 +33,22 @@ pub fn range(low: f64, high: f64) -> String {
     }
 }
 
+/// `+12 ms`.
+pub fn plus(ms: f64) -> String {
+    format!("{}{}", if ms < 0.0 { "" } else { "+" }, millis(ms + 0.0))
+}
+
 pub fn added(run: &Run) -> String {
-    format!("{}{}", if run.rtt_ms < 0.0 { "" } else { "+" }, millis(run.rtt_ms))
+    plus(run.rtt_ms)
+}
+
+pub fn application_name(name: &str) -> &str {
+    if name.is_empty() { "(name not seen)" } else { name }
+}
+
+pub fn capitalized(words: &str) -> String {
+    let (first, rest) = words.split_at(words.ceil_char_boundary(1));
+    first.to_uppercase() + rest
 }
 
 pub fn link_name(run: &Run) -> String {

@@ -8,6 +8,7 @@ use sqlhop_capture::record::Header;
 use sqlhop_capture::server_side::ServerSide;
 use sqlhop_link::units;
 use sqlhop_replay::advice::Framework;
+use sqlhop_replay::estate::Estate;
 use sqlhop_replay::forecast::{self, Budget, Calibration, Depth, Forecast, Question, Run};
 use sqlhop_replay::plan;
 
@@ -26,6 +27,11 @@ pub struct Inputs {
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
+
+    /// A TOML file that names the applications, and gives each its target, pool size and owner.
+    /// `sqlhop estate` writes one to start from
+    #[arg(long, value_name = "FILE")]
+    pub estate: Option<PathBuf>,
 
     #[command(flatten)]
     pub link: LinkArgs,
@@ -61,6 +67,7 @@ pub struct Inputs {
 pub struct Read {
     pub question: Question,
     pub forecast: Forecast,
+    pub estate: Estate,
     pub headers: Vec<Header>,
     pub start_unix: u64,
     pub losses: Vec<String>,
@@ -77,14 +84,37 @@ impl Inputs {
         Self { files: files.to_vec(), ..Self::default() }
     }
 
+    /// For live replay, with the applications named as a forecast names them.
     pub fn plan_options(&self) -> anyhow::Result<plan::Options> {
+        let options = self.options(&self.read_estate()?)?;
+        let naming = options.naming.clone().settled(self.open()?);
+        Ok(plan::Options { naming, ..options })
+    }
+
+    fn read_estate(&self) -> anyhow::Result<Estate> {
+        let estate = self.estate.as_deref().map(Estate::read).transpose();
+        Ok(estate.map_err(|error| exit::usage(error.to_string()))?.unwrap_or_default())
+    }
+
+    fn options(&self, estate: &Estate) -> anyhow::Result<plan::Options> {
         let filter = self.filters.filter(&self.files)?;
-        Ok(self.workload.apply(plan::Options { filter, ..self.rewrite.clone() }))
+        let (naming, pool_sizes) = (estate.naming(), estate.pool_sizes().collect());
+        Ok(self.workload.apply(plan::Options {
+            filter,
+            naming,
+            pool_sizes,
+            ..self.rewrite.clone()
+        }))
     }
 
     /// Every file that it reads, which no output may replace.
     pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
-        self.files.iter().chain(&self.workload.calibrate).cloned().chain(self.link.files())
+        self.files
+            .iter()
+            .chain(&self.workload.calibrate)
+            .chain(&self.estate)
+            .cloned()
+            .chain(self.link.files())
     }
 
     /// What live replay should measure, for each link.
@@ -115,7 +145,6 @@ impl Inputs {
     fn question(&self, depth: Depth) -> anyhow::Result<Question> {
         Ok(Question {
             links: self.link.list()?,
-            plan: self.plan_options()?,
             server_speed: self.server_speed,
             client_speed: self.client_speed,
             packet_size: self.packet_size,
@@ -127,8 +156,11 @@ impl Inputs {
     }
 
     fn answer(&self, mut question: Question) -> anyhow::Result<Read> {
+        let estate = self.read_estate()?;
+        question.plan = self.options(&estate)?;
         let mut reader = self.open()?;
         if let Some(second) = &self.workload.calibrate {
+            question.plan.naming = question.plan.naming.settled(self.open()?);
             question.calibration = Some(self.calibrate(second, &question)?);
         }
         let mut server_side = ServerSide::default();
@@ -141,7 +173,10 @@ impl Inputs {
         for link in question.links.iter_mut().filter(|_| !is_given) {
             link.baseline_commit_latency = measured_flush;
         }
-        if measured_flush.is_some() || question.lost_share > 0.0 {
+        question.linked = forecast.missed_a_link;
+        let has_learnt = measured_flush.is_some() || question.lost_share > 0.0 || question.linked;
+        if has_learnt || forecast.namesakes.is_some() {
+            question.plan.naming = forecast.namesakes.unwrap_or(question.plan.naming);
             forecast = forecast::forecast(self.open()?, &question);
         }
         // An empty report would pass for "no slowdown", and pass a threshold in CI.
@@ -150,7 +185,8 @@ impl Inputs {
                 "the filters leave nothing; `sqlhop report` without them lists the applications and marks"
             );
         }
-        if let Some(name) = forecast.unmatched_pools.first() {
+        let in_file = |name: &String| estate.pool_sizes().any(|size| size.0.as_ref() == Some(name));
+        if let Some(name) = forecast.unmatched_pools.iter().find(|name| !in_file(name)) {
             return Err(exit::usage(format!(
                 "a pool size is given for {name}, and no application has that name; `sqlhop report` \
                  without it lists them"
@@ -170,12 +206,19 @@ impl Inputs {
                 .or(is_empty.then(|| "there is no request to judge".into())),
             question,
             forecast,
+            estate,
             server_side,
             flush_is_measured: measured_flush.is_some(),
             headers: reader.headers().to_vec(),
             start_unix: reader.start_unix(),
             losses: reader.losses().iter().map(ToString::to_string).collect(),
         })
+    }
+
+    /// The forecast of `read` again, with all of its fixes made.
+    pub(super) fn with_fixes(&self, read: &Read) -> anyhow::Result<Forecast> {
+        let fixes = read.forecast.diagnosis.applied();
+        Ok(forecast::forecast(self.open()?, &Question { fixes, ..read.question.clone() }))
     }
 
     fn calibrate(&self, second: &Path, question: &Question) -> anyhow::Result<Calibration> {

@@ -12,8 +12,8 @@ use crate::{exit, text};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct Limits {
-    /// Find the most RTT that stays within this: 20% longer, or 2h in all. For an interactive
-    /// workload, a time is what 95% of actions may gain
+    /// Find the most RTT that stays within this: 20% longer, or 2h in all. For pages, a time
+    /// is how much slower 95% of them may get
     #[arg(long, help_heading = "Limits", value_name = "PERCENT|TIME", value_parser = budget)]
     pub budget: Option<Budget>,
 

@@ -2,24 +2,33 @@
 
 mod about;
 mod calibration;
+pub mod card;
 mod explain;
 pub mod figures;
 mod hop_cost;
 mod inputs;
 mod limits;
+mod making;
+mod markdown;
 pub mod model;
 mod notes;
 pub mod phrases;
 pub mod queueing;
+pub mod scorecard;
 mod sections;
 pub mod server_side;
+mod sheet;
+mod targets;
 pub mod trace;
 pub mod usage;
-mod verdict;
+pub mod verdict;
 mod view;
 
-pub use hop_cost::hop_cost;
 pub use inputs::Inputs;
 pub use limits::{Limits, parse_slowdown};
+pub use making::Asked;
+pub use markdown::markdown;
 pub use model::{DEFAULT_TOP, Replay, Report};
-pub use view::{render, render_replay, run_table};
+pub use sheet::sheet;
+pub use targets::Targets;
+pub use view::{render, render_opening, render_replay};

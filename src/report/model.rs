@@ -1,4 +1,4 @@
-//! Everything that a report says. `docs/report.md` describes it as JSON.
+//! Everything that a report says. `docs/json.md` describes it.
 //!
 //! Texts that came from a capture are raw, here and inside the sentences: a view must escape them.
 
@@ -6,13 +6,14 @@ use serde::Serialize;
 use sqlhop_capture::patterns;
 use sqlhop_capture::record::{Text, seconds};
 use sqlhop_replay::advice::{DriverTrips, Fix, Loop, Written};
+use sqlhop_replay::estate::{Judgement, Outlook};
 use sqlhop_replay::forecast::{
     ActionKind, Application, Bucket, Coverage, ErrorCount, Forecast, KnockOn, Run, Timeline,
 };
 
 use super::about::About;
 use super::inputs::Read;
-use super::{Inputs, Limits, verdict};
+use super::{Inputs, Limits};
 
 pub const DEFAULT_TOP: usize = 10;
 const SCHEMA: u32 = 1;
@@ -22,7 +23,7 @@ pub struct Report {
     pub schema: u32,
     #[serde(flatten)]
     pub about: About,
-    /// The answer, and then what the fixes leave and what the budget allows.
+    /// The answer and the verdict, with what must be read beside them.
     pub headline: Vec<String>,
     pub connections: u64,
     pub requests: u64,
@@ -65,7 +66,7 @@ pub struct Report {
     pub timekeeping: Option<Timekeeping>,
     /// By rising RTT, with the focus among them.
     #[serde(skip)]
-    pub curve: Vec<Point>,
+    pub stops: Vec<Stop>,
     pub histogram: Vec<Bucket>,
     pub timeline: Timeline,
     pub marks: Vec<Mark>,
@@ -98,7 +99,11 @@ pub struct Time {
 pub struct Verdict {
     #[serde(flatten)]
     pub application: Application,
+    #[serde(flatten)]
+    pub judgement: Judgement,
+    /// The decision and its figures in words, and what the scorecard says after the decision.
     pub verdict: String,
+    pub reason: String,
 }
 
 #[derive(Serialize)]
@@ -126,17 +131,32 @@ pub struct Timekeeping {
 }
 
 /// One stop of the page's slider.
-pub struct Point {
+pub struct Stop {
     pub run: Run,
-    pub is_focus: bool,
-    pub headline: Vec<String>,
-    /// The time as it is, and after each of the fixes in turn.
-    pub time_s: f64,
-    pub leaves_s: Vec<f64>,
-    /// On that time: of actions, summed, for an interactive workload.
-    pub slowdown: f64,
-    pub slowdown_low: f64,
-    pub slowdown_high: f64,
+    place: Place,
+}
+
+/// Where a run stands in a forecast, and so where an application's outlook for it does.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Focus,
+    Asked(usize),
+    Curve(usize),
+}
+
+impl Stop {
+    pub fn is_focus(&self) -> bool {
+        self.place == Place::Focus
+    }
+
+    pub fn outlook<'a>(&self, judged: &'a Judgement) -> &'a Outlook {
+        let found = match self.place {
+            Place::Focus => None,
+            Place::Asked(at) => judged.runs.get(at),
+            Place::Curve(at) => judged.curve.get(at),
+        };
+        found.unwrap_or(&judged.focus)
+    }
 }
 
 #[derive(Serialize)]
@@ -204,23 +224,19 @@ impl Replay {
 }
 
 impl Report {
-    /// The time that all the fixes leave at `point`, if any of them saves some.
-    pub fn left_by_fixes(&self, point: &Point) -> Option<f64> {
-        point.leaves_s.last().copied().filter(|_| self.fixes.iter().any(|fix| fix.saves_s > 0.0))
-    }
-
-    pub fn new(inputs: &Inputs, limits: &Limits, read: Read) -> Self {
-        let about = About::new(inputs, limits, &read);
-        let forecast = read.forecast;
-        let (headline, curve) = (verdict::headline(&about, &forecast), curve(&about, &forecast));
+    /// All but its sentences.
+    pub(super) fn new(about: About, forecast: Forecast, judgements: Vec<Judgement>) -> Self {
+        let stops = stops(&forecast);
         let (totals, kept) = (forecast.summary.totals, forecast.events.timekeeping);
         let per_delivery = |sum: u64| sum as f64 / kept.deliveries as f64 / 1e6;
-        let judged =
-            |application| Verdict { verdict: verdict::application(&application), application };
+        let judged = |(application, judgement)| {
+            let (verdict, reason) = Default::default();
+            Verdict { application, judgement, verdict, reason }
+        };
         Self {
             schema: SCHEMA,
             about,
-            headline,
+            headline: Vec::new(),
             connections: totals.connections,
             requests: totals.requests,
             calls: totals.calls,
@@ -247,7 +263,7 @@ impl Report {
                 .sum(),
             driver_trips: forecast.diagnosis.driver_trips,
             frameworks: forecast.diagnosis.frameworks,
-            applications: forecast.applications.into_iter().map(judged).collect(),
+            applications: forecast.applications.into_iter().zip(judgements).map(judged).collect(),
             actions: forecast.actions,
             chattiest_actions: forecast.chattiest,
             knock_on: forecast.knock_on,
@@ -261,7 +277,7 @@ impl Report {
                 late_p99_ms: seconds(kept.late_p99) * 1e3,
                 late_max_ms: seconds(kept.late_max) * 1e3,
             }),
-            curve,
+            stops,
             histogram: forecast.histogram,
             timeline: forecast.timeline,
             marks: (forecast.events.marks.into_iter())
@@ -271,31 +287,20 @@ impl Report {
     }
 }
 
-fn curve(about: &About, forecast: &Forecast) -> Vec<Point> {
+/// The focus, and the runs that differ from it only in their round trip.
+fn stops(forecast: &Forecast) -> Vec<Stop> {
     let focus = &forecast.focus;
-    let asked = forecast.runs.iter().filter(|run| !run.as_recorded);
-    let mut runs: Vec<&Run> = [focus].into_iter().chain(asked).chain(&forecast.curve).collect();
-    runs.sort_by(|a, b| a.rtt_ms.total_cmp(&b.rtt_ms));
-    runs.dedup_by(|a, b| a.rtt_ms == b.rtt_ms);
-    let point = |run: &Run| {
-        let time_s = run.time_s(forecast.interactive);
-        let mut left = time_s;
-        let leaves = |fix: &Fix| {
-            let saves = fix.saves_s + fix.saves_per_ms_s * (run.rtt_ms - focus.rtt_ms);
-            left = (left - saves.max(0.0)).max(0.0);
-            left
-        };
-        let [slowdown_low, slowdown, slowdown_high] = run.slowdowns(forecast.interactive);
-        Point {
-            slowdown,
-            slowdown_low,
-            slowdown_high,
-            run: run.clone(),
-            is_focus: run.rtt_ms == focus.rtt_ms,
-            headline: verdict::answer(about, run),
-            time_s,
-            leaves_s: forecast.diagnosis.fixes.iter().map(leaves).collect(),
-        }
-    };
-    runs.into_iter().map(point).collect()
+    let stop = |place, run: &Run| Stop { run: run.clone(), place };
+    let asked = forecast.runs.iter().enumerate();
+    let asked = asked.filter(|(_, run)| !run.as_recorded && run.hop == focus.hop);
+    // A hop's name stands for its own round trip.
+    let curve = forecast.curve.iter().map(|run| Run { hop: None, ..run.clone() });
+    let mut stops: Vec<Stop> = [stop(Place::Focus, focus)]
+        .into_iter()
+        .chain(asked.map(|(at, run)| stop(Place::Asked(at), run)))
+        .chain(curve.enumerate().map(|(at, run)| Stop { run, place: Place::Curve(at) }))
+        .collect();
+    stops.sort_by(|a, b| a.run.rtt_ms.total_cmp(&b.run.rtt_ms));
+    stops.dedup_by(|a, b| a.run.rtt_ms == b.run.rtt_ms);
+    stops
 }

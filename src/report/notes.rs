@@ -2,13 +2,17 @@
 
 use sqlhop_capture::record::{Origin, seconds};
 use sqlhop_link::{Delay, units};
+use sqlhop_replay::forecast::Application;
 use sqlhop_replay::plan::Threads;
 
+use super::figures::application_name;
 use super::figures::{millis, times};
 use super::inputs::Read;
 use super::{calibration, queueing, trace};
 use crate::text::{self, count, counted, duration};
 
+/// A warning has room for this many applications.
+const NAMED: usize = 4;
 /// A range wider than this, high over low, comes from more than noise.
 const WIDE: f64 = 1.25;
 /// A link that is this much later than asked did not keep time.
@@ -24,7 +28,10 @@ pub fn who_waits(read: &Read) -> Vec<String> {
     }
     let inferred = match found.threads {
         _ if found.arrivals > 0 => {
-            format!("{} that start by the clock", counted(found.arrivals, "action"))
+            format!(
+                "work arrives {} by itself, however slow the server is",
+                counted(found.arrivals, "time")
+            )
         }
         0 | 1 => "one thread at a time".into(),
         threads => format!("up to {threads} threads side by side"),
@@ -38,12 +45,12 @@ pub fn who_waits(read: &Read) -> Vec<String> {
         Threads::Arrivals => format!("As --threads says: {inferred}"),
     };
     if found.timer_ticks > 0 {
-        first += &format!(", and {} of a timer", counted(found.timer_ticks, "turn"));
+        first += &format!(", and a timer fires {}", counted(found.timer_ticks, "time"));
     }
     let named: Vec<String> =
         found.chain_connections.iter().map(|id| connection(*id, read)).collect();
     let chain = format!(
-        "The finish is set by a chain of {} of the {} and {}, on connection{} {}{}.",
+        "The last request ends after {} of the {} and {} have run one after another, on connection{} {}{}.",
         count(found.chain_requests),
         counted(forecast.summary.totals.requests.max(found.chain_requests), "request"),
         counted(found.chain_logins, "login"),
@@ -51,7 +58,9 @@ pub fn who_waits(read: &Read) -> Vec<String> {
         named.join(", "),
         if found.chain_has_more_connections { " and more" } else { "" },
     );
-    vec![first + ".", chain]
+    // Nobody waits for the end of a site's recording.
+    let has_pages = forecast.applications.iter().any(|each| each.interactive);
+    [first + ". --explain shows why."].into_iter().chain((!has_pages).then_some(chain)).collect()
 }
 
 fn connection(id: u64, read: &Read) -> String {
@@ -80,12 +89,27 @@ pub fn warnings(read: &Read) -> Vec<String> {
     warn(!forecast.events.gaps.is_empty(), &|| {
         "The forecast keeps each gap at its length, and only its range allows for the traffic lost there.".into()
     });
-    let widest =
-        forecast.runs.iter().chain([focus]).map(|run| run.high_s / run.low_s).fold(1.0, f64::max);
-    warn(forecast.concurrency.unsure_steps > 0 && widest > WIDE, &|| {
+    let unmatched = read.estate.unmatched(&forecast.applications);
+    warn(!unmatched.is_empty() && read.question.plan.filter.is_empty(), &|| {
         format!(
-            "The wire does not settle who waits for whom, so the range is {} wide. If you know, say \
-             it with --threads; or record the same work under a few ms and give --calibrate.",
+            "No connection matches {} of the estate file, so there is no verdict for that. \
+             `sqlhop estate` shows what the capture holds.",
+            listed(unmatched.iter().map(String::as_str))
+        )
+    });
+    let whose = |concerns: &dyn Fn(&Application) -> bool| whose(&forecast.applications, concerns);
+    let width = |each: &Application| {
+        let links = each.times.runs.iter().chain([&each.times.focus]);
+        let widths = links.map(|time| time.high_s / time.low_s).filter(|width| width.is_finite());
+        widths.filter(|_| each.unsure_steps > 0).fold(1.0, f64::max)
+    };
+    let widest = forecast.applications.iter().map(width).fold(1.0, f64::max);
+    warn(widest > WIDE, &|| {
+        format!(
+            "{}The recording does not settle which requests wait for which, so the range's high end is \
+             {} its low end. If you know, say it with --threads; or record the same work under a few \
+             ms and give --calibrate.",
+            whose(&|each| width(each) > WIDE),
             times(widest)
         )
     });
@@ -98,8 +122,9 @@ pub fn warnings(read: &Read) -> Vec<String> {
         let clients: Vec<&str> =
             coverage.times_only.iter().take(4).map(|client| client.as_str()).collect();
         format!(
-            "Times only for {} (from {}{}): {} stayed encrypted, so their statements, rows, errors, \
+            "{}Times only for {} (from {}{}): {} stayed encrypted, so their statements, rows, errors, \
              commits and loops are not seen. Record through the proxy with --tls inspect to see them.",
+            whose(&|each| each.coverage.times_only_connections > 0),
             counted(coverage.times_only_connections, "connection"),
             clients.join(", "),
             if coverage.times_only_connections > clients.len() as u64 { " and others" } else { "" },
@@ -107,38 +132,44 @@ pub fn warnings(read: &Read) -> Vec<String> {
         )
     });
     warn(coverage.times_only_connections > 0 && coverage.mars_connections > 0, &|| {
-        "Under encrypted MARS an acknowledgement looks like a request, so the count of requests is too high.".into()
+        whose(&|each| each.coverage.times_only_connections.min(each.coverage.mars_connections) > 0)
+            + "Under encrypted MARS an acknowledgement looks like a request, so the count of requests is too high."
     });
     warn(coverage.undecoded_requests > 0, &|| {
         format!(
-            "{} could not be decoded to the end. Their times are right; their rows and errors are lower bounds.",
-            counted(coverage.undecoded_requests, "exchange")
+            "{}{} could not be decoded to the end. The times are right; rows and errors may be more than shown.",
+            whose(&|each| each.coverage.undecoded_requests > 0),
+            counted(coverage.undecoded_requests, "request")
         )
     });
     let inexact: u64 = traces.iter().map(|trace| trace.inexact_requests).sum();
     warn(coverage.truncated_requests > inexact || forecast.events.missing_bytes > 0, &|| {
         format!(
-            "{} not stored whole, and the packets lacked {}. Statements may be cut short; capture whole packets to see them.",
+            "{}{} not stored whole, and the packets lacked {}. Statements may be cut short; capture whole packets to see them.",
+            whose(&|each| each.coverage.truncated_requests > 0),
             counted(coverage.truncated_requests, "request"),
             text::bytes(forecast.events.missing_bytes)
         )
     });
     warn(coverage.unfinished_requests > 0, &|| {
         format!(
-            "No whole response was seen for {}, so that time is a lower bound.",
+            "{}No whole response was seen for {}, so that time is a lower bound.",
+            whose(&|each| each.coverage.unfinished_requests > 0),
             counted(coverage.unfinished_requests, "request")
         )
     });
     warn(coverage.responses_without_request > 0, &|| {
         format!(
-            "No request was seen for {}; capture both directions.",
+            "{}No request was seen for {}; capture both directions.",
+            whose(&|each| each.coverage.responses_without_request > 0),
             counted(coverage.responses_without_request, "response")
         )
     });
     // Nearly all of a trace's are, and its own notes say whether it has logins.
     warn(coverage.midway_connections > 0 && traces.is_empty(), &|| {
         format!(
-            "{} opened before the recording, so that cost is left out.",
+            "{}{} opened before the recording began, so the cost of logging in is left out there.",
+            whose(&|each| each.coverage.midway_connections > 0),
             counted(coverage.midway_connections, "connection")
         )
     });
@@ -157,7 +188,8 @@ pub fn warnings(read: &Read) -> Vec<String> {
     let total_rtt = matches!(asked.rtt, Some(Delay::Total(_)));
     warn(total_rtt && asked.baseline_rtt.is_none() && coverage.unmeasured_connections > 0, &|| {
         format!(
-            "Today's RTT was not measured on {}, so the whole hop is added there; give --baseline-rtt.",
+            "{}Today's RTT was not measured on {}, so the whole hop is added there; give --baseline-rtt.",
+            whose(&|each| each.coverage.unmeasured_connections > 0),
             counted(coverage.unmeasured_connections, "connection")
         )
     });
@@ -169,7 +201,8 @@ pub fn warnings(read: &Read) -> Vec<String> {
         focus.commit_latency_ms > 0.0 && totals.possible_commits + coverage.times_only_requests > 0,
         &|| {
             format!(
-                "{} may hide commits. The high end of the range counts one each; a procedure that loops makes more.",
+                "{}{} may hide commits. The high end of the range counts one each; a procedure that loops makes more.",
+                whose(&|each| each.possible_commits + each.coverage.times_only_requests > 0),
                 counted(totals.possible_commits.max(coverage.times_only_requests), "call")
             )
         },
@@ -190,6 +223,23 @@ pub fn warnings(read: &Read) -> Vec<String> {
         "There were too many distinct statements to keep: light ones were dropped, so the patterns' figures are lower bounds.".into()
     });
     all
+}
+
+/// What a warning begins with to name the applications that it `concerns`, if there are several.
+fn whose(applications: &[Application], concerns: &dyn Fn(&Application) -> bool) -> String {
+    let names = applications.iter().filter(|each| concerns(each));
+    match listed(names.map(|each| application_name(&each.name))) {
+        names if names.is_empty() || applications.len() < 2 => String::new(),
+        names => format!("{names}: "),
+    }
+}
+
+fn listed<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
+    let first: Vec<String> = names.by_ref().take(NAMED).map(|name| text::fit(name, 40)).collect();
+    match names.count() {
+        0 => first.join(", "),
+        more => format!("{} and {} more", first.join(", "), count(more as u64)),
+    }
 }
 
 pub fn assumptions(read: &Read) -> Vec<String> {
@@ -226,7 +276,7 @@ pub fn assumptions(read: &Read) -> Vec<String> {
     if let (Some(rtt), false) = (delayed, focus.as_recorded) {
         let up_to = if forecast.events.links.len() > read.headers.len() { "up to " } else { "" };
         all.push(format!(
-            "It was recorded with {up_to}{} added. That is taken out first, and slowdowns compare with the recording.",
+            "It was recorded with {up_to}{} added. That is taken out first. \"Today\" is without it; other slowdowns compare with the recording.",
             units::write_delay(rtt)
         ));
     }

@@ -1,8 +1,9 @@
 //! Sentences that the terminal and the page share. They hold users' text as it came.
 
-use sqlhop_replay::advice::{Bound, Branch, Certainty, DriverTrips, Fix, Loop, LoopKind, Written};
-use sqlhop_replay::forecast::{Held, KnockOn, Slow, TIMEOUT_S};
+use sqlhop_replay::advice::{Bound, Branch, Certainty, Fix, Loop, LoopKind, Written};
+use sqlhop_replay::forecast::{ActionKind, Held, KnockOn, Slow, TIMEOUT_S};
 
+use super::card::Card;
 use super::figures::millis;
 use super::model::Report;
 use super::server_side::Statistics;
@@ -13,16 +14,35 @@ const MARKS: usize = 20;
 /// A part that is smaller than this share of its whole is not worth a sentence.
 const NOTABLE: f64 = 0.05;
 
-pub fn application_name(name: &str) -> &str {
-    if name.is_empty() { "(name not seen)" } else { name }
+/// A time that is summed over an application's pages, for one of them. A job's is as it is.
+pub fn each_time(card: &Card<'_>, time_s: f64) -> String {
+    let application = card.application;
+    duration(if application.interactive { time_s / application.actions as f64 } else { time_s })
 }
 
-pub fn saves(fix: &Fix) -> String {
+/// Those of [`saves`] and [`after_fix`].
+pub fn fix_headings(card: &Card<'_>) -> [&'static str; 2] {
+    match card.application.interactive {
+        true => ["saves a page", "p95 after"],
+        false => ["saves", "time after"],
+    }
+}
+
+pub fn saves(card: &Card<'_>, fix: &Fix) -> String {
+    let time = each_time(card, fix.saves_s);
     match fix.certainty {
-        Certainty::Estimate => duration(fix.saves_s),
-        Certainty::UpperBound => format!("<{}", duration(fix.saves_s)),
-        Certainty::LowerBound if fix.saves_s > 0.0 => format!(">{}", duration(fix.saves_s)),
+        Certainty::Estimate => time,
+        Certainty::UpperBound => format!("<{time}"),
+        Certainty::LowerBound if fix.saves_s > 0.0 => format!(">{time}"),
         Certainty::LowerBound => "unknown".into(),
+    }
+}
+
+/// The scorecard's time with `fix` and those before it.
+pub fn after_fix(card: &Card<'_>, fix: &Fix) -> String {
+    match card.application.interactive {
+        true => fix.leaves_latency.map_or("-".into(), |pages| duration(pages.p95_s)),
+        false => duration(fix.leaves_s),
     }
 }
 
@@ -30,9 +50,9 @@ pub fn saves(fix: &Fix) -> String {
 pub fn fix_details(fix: &Fix) -> Vec<(&'static str, String)> {
     let why = (fix.saves_s > fix.adds_s && fix.saves_today_s > fix.saves_s * NOTABLE).then(|| {
         format!(
-            "It saves more than the hop adds, because about {} of it is what each request costs \
-             with no hop, on the path, the client and the server. That is won today too.",
-            duration(fix.saves_today_s)
+            "It saves more than the hop adds, because each request also costs the client and the \
+             server time. About {:.0}% of the saving would be won today too.",
+            100.0 * fix.saves_today_s / fix.saves_s
         )
     });
     let others = fix.alternatives.iter().map(|other| {
@@ -49,34 +69,35 @@ pub fn fix_details(fix: &Fix) -> Vec<(&'static str, String)> {
         .collect()
 }
 
-/// Whose fix it is, and where in their code.
-pub fn fix_place(report: &Report, fix: &Fix) -> Option<String> {
-    let application =
-        (report.applications.len() > 1).then(|| text::fit(application_name(&fix.application), 40));
-    let places: Vec<String> =
-        application.into_iter().chain(fix.tag.as_ref().map(ToString::to_string)).collect();
-    (!places.is_empty()).then(|| places.join(": "))
-}
-
-/// What each application with a fix looks like, and how to tag its statements.
-pub fn frameworks(report: &Report) -> Vec<String> {
-    let has_fix =
-        |each: &&Written| report.fixes.iter().any(|fix| fix.application == each.application);
-    let sentence = |each: &Written| {
-        let subject = match report.frameworks.len() {
-            1 => "It".into(),
-            _ => text::fit(application_name(&each.application), 40),
-        };
+/// What it looks like, and how to tag its statements.
+fn frameworks(card: &Card<'_>) -> Vec<String> {
+    let sentence = |each: &&Written| {
         let looks = match each.framework.name() {
             name if each.told => format!("The advice is for {name}, as --framework says."),
-            "" => format!("{subject} shows no driver or framework; --framework names one."),
-            name => format!("{subject} looks like {name}; --framework overrules that."),
+            "" => "It shows no driver or framework; --framework names one.".into(),
+            name => format!("It looks like {name}; --framework overrules that."),
         };
         let tags =
             each.how_to_tag.iter().map(|how| format!(" To see where in the code a loop is: {how}"));
         looks + &tags.collect::<String>()
     };
-    report.frameworks.iter().filter(has_fix).map(sentence).collect()
+    card.written.iter().filter(|_| !card.fixes.is_empty()).map(sentence).collect()
+}
+
+/// `20 pages of 61 requests each: 40.0 ms becomes 790 ms.`
+pub fn page_kind(kind: &ActionKind) -> String {
+    let (mean, most) = (kind.mean_requests.round() as u64, kind.most_requests);
+    let each = if kind.count > 1 { " each" } else { "" };
+    let most = if most > mean { format!(" (up to {})", count(most)) } else { String::new() };
+    let [was, will_be] = [0.0, kind.mean_gain_s].map(|more| duration(kind.mean_recorded_s + more));
+    let (pages, requests) = (counted(kind.count, "page"), counted(mean, "request"));
+    format!("{pages} of {requests}{each}{most}: {was} becomes {will_be}.")
+}
+
+/// Its iterations, and its part of its application's round trips.
+pub fn loop_size(card: &Card<'_>, each: &Loop) -> String {
+    let share = (each.round_trips as f64 / card.application.round_trips.max(1) as f64).min(1.0);
+    format!("{}, {:.0}% of the round trips", counted(each.iterations, "iteration"), share * 100.0)
 }
 
 /// Whether its statements' shares are worth showing.
@@ -90,23 +111,21 @@ pub fn branch(branch: &Branch) -> String {
     format!("{times} x {}: {trips} ({:.0}%)", branch.name, branch.share * 100.0)
 }
 
-pub fn overhead_name(report: &Report, trips: &DriverTrips) -> String {
-    match report.applications.len() {
-        ..2 => trips.what.into(),
-        _ => format!("{}: {}", text::fit(application_name(&trips.application), 40), trips.what),
-    }
+pub fn overhead_heading(card: &Card<'_>) -> &'static str {
+    if card.application.interactive { "adds to a page" } else { "adds" }
 }
 
 /// What follows the table of overhead: its sum, and each remedy once.
-pub fn overhead_notes(report: &Report) -> Vec<String> {
-    let is_notable = |trips: u64| trips as f64 >= report.round_trips as f64 * NOTABLE;
-    let (all, control) = (count(report.round_trips), count(report.transaction_trips));
+pub fn overhead_notes(card: &Card<'_>) -> Vec<String> {
+    let all = card.application.round_trips;
+    let is_notable = |trips: u64| trips as f64 >= all as f64 * NOTABLE;
+    let of_transactions = card.overhead.iter().filter(|each| each.of_transaction);
+    let transaction_trips: u64 = of_transactions.map(|each| each.round_trips).sum();
+    let (all, control) = (count(all), count(transaction_trips));
     let sum = format!("{control} of the {all} round trips only control transactions.");
-    let mut notes: Vec<String> =
-        is_notable(report.transaction_trips).then_some(sum).into_iter().collect();
-    for (at, each) in report.driver_trips.iter().enumerate() {
-        let alike =
-            || report.driver_trips.iter().enumerate().filter(|(_, other)| other.how == each.how);
+    let mut notes: Vec<String> = is_notable(transaction_trips).then_some(sum).into_iter().collect();
+    for (at, each) in card.overhead.iter().enumerate() {
+        let alike = || card.overhead.iter().enumerate().filter(|(_, other)| other.how == each.how);
         if let (Some(how), Some(needs)) = (&each.how, each.needs)
             && alike().next().is_some_and(|(first, _)| first == at)
             && is_notable(alike().map(|(_, other)| other.round_trips).sum())
@@ -121,25 +140,32 @@ pub fn overhead_notes(report: &Report) -> Vec<String> {
 }
 
 /// What follows the list of fixes.
-pub fn fix_notes(report: &Report) -> Vec<String> {
-    let shared = (!report.fixes_exact)
+pub fn fix_notes(report: &Report, card: &Card<'_>) -> Vec<String> {
+    let shared = (!report.fixes_exact && !card.fixes.is_empty())
         .then(|| "The savings take each loop's work to be shared evenly among its threads.".into());
-    let now = report.focus.time_s(report.about.interactive);
-    let moved = report.beside_database_s.filter(|&beside| beside < now * 0.99).map(|beside| {
-        let lead =
-            if report.fixes.is_empty() { "Moving" } else { "Or, with no other change, moving" };
-        format!("{lead} the application next to the database leaves {}.", duration(beside))
+    let (times, moved) = (&card.application.times, card.judged.focus.moved.likely_s);
+    let beside = times.beside_s.filter(|&beside| beside < moved * 0.99).map(|beside| {
+        let lead = if card.fixes.is_empty() { "Next" } else { "Or, with no fix, next" };
+        format!("{lead} to the database, {} {}.", card.subject(), duration(beside))
     });
-    frameworks(report).into_iter().chain(shared).chain(moved).collect()
+    frameworks(card).into_iter().chain(shared).chain(beside).collect()
 }
 
-pub fn loop_remarks(each: &Loop) -> Vec<String> {
+pub fn loop_remarks(card: &Card<'_>, each: &Loop) -> Vec<String> {
     let sizes: Vec<String> = each.batched.iter().map(|batched| count(batched.size)).collect();
     let times: Vec<String> = each.batched.iter().map(|batched| duration(batched.time_s)).collect();
-    let how = if each.kind == LoopKind::Cursor { "With rows a fetch of" } else { "In batches of" };
+    let how = if each.kind == LoopKind::Cursor {
+        "With this many rows a fetch,"
+    } else {
+        "In batches of"
+    };
     let (was, will_be) = (duration(each.recorded_s), duration(each.predicted_s));
-    let batches =
-        format!("{was} becomes {will_be}. {how} {}: {}.", sizes.join(" / "), times.join(" / "));
+    let summed = if card.application.interactive { "For all pages together, " } else { "" };
+    let batches = format!(
+        "{summed}{was} becomes {will_be}. {how} {}: {}.",
+        sizes.join(" / "),
+        times.join(" / ")
+    );
     let together: Option<Vec<String>> =
         each.batched.iter().map(|b| b.one_transaction_s.map(duration)).collect();
     let commits = match together {
@@ -163,7 +189,7 @@ pub fn loop_remarks(each: &Loop) -> Vec<String> {
         ),
         (
             each.across_connections && !each.connection_per_request,
-            "It hops across pooled connections.",
+            "Its requests take turns on pooled connections.",
         ),
         (
             each.needs_rewrite,
@@ -183,7 +209,8 @@ pub fn loop_remarks(each: &Loop) -> Vec<String> {
 }
 
 /// Each effect, with the tables or statements that it falls on.
-pub fn knock_on(effects: &KnockOn) -> Vec<(String, Vec<String>)> {
+pub fn knock_on(report: &Report, card: &Card<'_>) -> Vec<(String, Vec<String>)> {
+    let effects = if report.about.several { &card.application.knock_on } else { &report.knock_on };
     let held = |held: &Held| {
         let [was, will_be] = [held.mean_recorded_s, held.mean_predicted_s].map(duration);
         format!(
@@ -198,15 +225,12 @@ pub fn knock_on(effects: &KnockOn) -> Vec<(String, Vec<String>)> {
             .iter()
             .map(|table| format!("{}: {}", text::fit(&table.table, 32), held(table)));
         (
-            format!("{all} open from the first write: {}.", held(&effects.transactions)),
+            format!("From first write to commit, over {all}, {}.", held(&effects.transactions)),
             tables.collect(),
         )
     });
-    let (was, will_be) = (count(effects.connections_recorded), count(effects.connections_needed));
-    let connections =
-        format!("Connections in use at once: {was} in the recording, {will_be} for the same load.");
     let timeouts = match effects.timeouts {
-        0 => format!("No request newly passes a {TIMEOUT_S}-second timeout."),
+        0 => format!("No request would newly pass a {TIMEOUT_S}-second timeout."),
         n => format!("{} would newly pass a {TIMEOUT_S}-second timeout.", counted(n, "request")),
     };
     let slow = |slow: &Slow| {
@@ -218,18 +242,21 @@ pub fn knock_on(effects: &KnockOn) -> Vec<(String, Vec<String>)> {
         )
     };
     let slow = effects.timeout_patterns.iter().map(slow).collect();
+    let shared = if report.about.several { Vec::new() } else { shared_effects(effects) };
+    let shared = shared.into_iter().map(|effect| (effect, Vec::new()));
+    transactions.into_iter().chain([(timeouts, slow)]).chain(shared).collect()
+}
+
+/// Those that are counted over all applications.
+fn shared_effects(effects: &KnockOn) -> Vec<String> {
+    let (was, will_be) = (count(effects.connections_recorded), count(effects.connections_needed));
+    let connections =
+        format!("Connections wanted at once: {was} in the recording, and {will_be} once moved.");
     let deadlocks = (effects.deadlocks > 0).then(|| {
         let times = counted(effects.deadlocks, "time");
-        (
-            format!("Two transactions would deadlock {times}. The forecast lets both through."),
-            Vec::new(),
-        )
+        format!("Two transactions would deadlock {times}. The forecast lets both through.")
     });
-    transactions
-        .into_iter()
-        .chain([(connections, Vec::new()), (timeouts, slow)])
-        .chain(deadlocks)
-        .collect()
+    [connections].into_iter().chain(deadlocks).collect()
 }
 
 pub fn recorded_heading(report: &Report) -> String {
@@ -264,7 +291,7 @@ pub fn recorded(report: &Report) -> Vec<String> {
             count(report.rows_affected)
         ),
         format!(
-            "Span {span}, active {active}. Client {client}, network {network}, server {server}."
+            "It lasts {span}, or {active} without its idle gaps. Summed over connections, the client takes {client}, the network {network} and the server {server}."
         ),
     ];
     facts.extend(about.server_stats.iter().flat_map(Statistics::sentences));
@@ -273,10 +300,11 @@ pub fn recorded(report: &Report) -> Vec<String> {
         let each: Vec<String> = each.map(|(name, cell)| format!("{name} {cell}")).collect();
         facts.push(format!("By the server's own count: {}.", each.join(", ")));
     }
-    if about.interactive {
-        facts.push(
-            "The client's time includes the pauses of under a second between actions.".into(),
-        );
+    if about.several {
+        facts.extend(shared_effects(&report.knock_on));
+    }
+    if about.has_pages {
+        facts.push("The client's time includes the pauses of under a second between pages.".into());
     }
     if let [only] = report.applications.as_slice()
         && !only.application.name.is_empty()

@@ -4,8 +4,8 @@
 use sqlhop_replay::forecast::{Application, Bottleneck, Forecast, Resource, TIMEOUT_S};
 use sqlhop_replay::workload::PoolSize;
 
+use super::figures::application_name;
 use super::figures::{link_name, millis, times};
-use super::phrases::application_name;
 use crate::text::{self, count, counted, duration};
 
 /// A headline has room for this many applications, and for this much of a name.
@@ -34,7 +34,7 @@ pub fn alarms(forecast: &Forecast) -> Vec<String> {
         format!(
             "The backlog grows for as long as the load lasts, so a longer recording gives worse \
              figures than those below. After {} of it, requests pass a {TIMEOUT_S}-second timeout. \
-             {timeouts}.",
+             {timeouts}. If the load is a fixed number of users, give --threads N.",
             duration(soonest)
         )
     }));
@@ -77,10 +77,14 @@ pub fn limits(app: &Application) -> Vec<String> {
             users(bottleneck)
         )
     });
+    let is_locked =
+        capacity.bottleneck.as_ref().is_some_and(|each| each.resource == Resource::Lock);
+    let needs =
+        if is_locked && capacity.overloaded { "With the lock freed, it needs" } else { "It needs" };
     let needs = capacity
         .pool_needed
         .filter(|_| app.model.pool != PoolSize::None)
-        .map(|size| format!("It needs a pool of {}.", count(size.into())));
+        .map(|size| format!("{needs} a pool of {}.", count(size.into())));
     breaks.into_iter().chain(carries).chain(needs).collect()
 }
 

@@ -2,7 +2,7 @@
 
 use sqlhop_replay::advice::{Fix, Loop, LoopKind};
 
-use super::figures::signed;
+use super::card::{self, Card};
 use super::model::Report;
 use super::{phrases, queueing};
 use crate::page::Page;
@@ -13,36 +13,49 @@ const DETAILED_LOOPS: usize = 5;
 const LISTED: usize = 5;
 const BRANCHES: usize = 8;
 
-pub fn fixes(page: &mut Page, report: &Report) {
-    let row = |(fix, n): (&Fix, usize)| {
+/// Opens an application's part of a report on several.
+pub fn heading(page: &mut Page, card: &Card<'_>) {
+    page.title(&format!(
+        "{}: {}",
+        text::fit(card.name(), 60),
+        card::decision(card.judged.focus.decision)
+    ));
+    page.paragraph("", &card.identity());
+    page.paragraph("", &card.summary().join(" "));
+}
+
+/// Its fixes, and what they rest on.
+pub fn application(page: &mut Page, report: &Report, card: &Card<'_>, top: usize) {
+    fixes(page, report, card);
+    pages(page, card, top);
+    loops(page, card, top);
+    knock_on(page, report, card);
+}
+
+fn fixes(page: &mut Page, report: &Report, card: &Card<'_>) {
+    let row = |(fix, n): (&&Fix, usize)| {
         let trips = if fix.round_trips > 0 { count(fix.round_trips) } else { "-".into() };
         let (title, needs) = (format!("{n} {}", fix.title), fix.needs.name().into());
-        [
-            title,
-            trips,
-            duration(fix.adds_s),
-            fix.remedy.clone(),
-            needs,
-            phrases::saves(fix),
-            duration(fix.leaves_s),
-        ]
+        let [saves, after] = [phrases::saves(card, fix), phrases::after_fix(card, fix)];
+        [title, trips, needs, saves, after]
     };
-    let headings = ["Fix in this order", ">trips", ">adds", "remedy", "needs", ">saves", ">leaves"];
-    page.table(headings, report.fixes.iter().zip(1..).map(row));
+    let [saves, after] = phrases::fix_headings(card).map(|heading| format!(">{heading}"));
+    let headings = ["Fix in this order", ">trips", "needs", &saves, &after];
+    page.table(headings, card.fixes.iter().zip(1..).map(row));
     page.gap();
-    for (fix, n) in report.fixes.iter().zip(1..) {
-        let first =
-            report.fixes.iter().position(|first| first.how == fix.how).map_or(n, |at| at + 1);
+    let detailed = if report.about.several { 1 } else { DETAILED_FIXES };
+    for (fix, n) in card.fixes.iter().zip(1..) {
+        let first = card.fixes.iter().position(|first| first.how == fix.how).map_or(n, |at| at + 1);
         let how = if first < n { format!("As for {first}.") } else { fix.how.clone() };
-        page.paragraph(&format!("{n} "), &how);
-        if let Some(place) = phrases::fix_place(report, fix) {
-            page.paragraph("  In:     ", &place);
+        page.paragraph(&format!("{n} "), &format!("Remedy: {}. {how}", fix.remedy));
+        if let Some(tag) = &fix.tag {
+            page.paragraph("  In:     ", tag);
         }
-        if first == n && n <= DETAILED_FIXES {
+        if first == n && n <= detailed {
             in_full(page, fix);
         }
     }
-    phrases::fix_notes(report).iter().for_each(|note| page.paragraph("", note));
+    phrases::fix_notes(report, card).iter().for_each(|note| page.paragraph("", note));
 }
 
 fn in_full(page: &mut Page, fix: &Fix) {
@@ -61,76 +74,46 @@ fn in_full(page: &mut Page, fix: &Fix) {
     page.gap();
 }
 
-pub fn applications(page: &mut Page, report: &Report) {
-    if report.applications.len() < 2 {
-        return;
-    }
-    let rows = report.applications.iter().map(|each| {
-        let name = text::fit(phrases::application_name(&each.application.name), 22);
-        [name, count(each.application.requests), each.verdict.clone()]
-    });
-    page.table(["Application", ">requests", "verdict"], rows);
-}
-
-pub fn actions(page: &mut Page, report: &Report, top: usize) {
-    if report.chattiest_actions.is_empty() {
+fn pages(page: &mut Page, card: &Card<'_>, top: usize) {
+    if card.pages.is_empty() {
         return;
     }
     page.gap();
-    page.line(0, &format!("Chattiest of {}", counted(report.actions, "action")));
-    for kind in report.chattiest_actions.iter().take(top.min(LISTED)) {
-        let (was, gain) = (duration(kind.mean_recorded_s), signed(kind.mean_gain_s));
-        let (times, most) = (counted(kind.count, "time"), count(kind.most_requests));
-        page.line(
-            2,
-            &format!(
-                "{:.0} requests each (at most {most}), {times}: {was} {gain}",
-                kind.mean_requests
-            ),
-        );
+    page.line(0, "Pages with the most requests");
+    for kind in card.pages.iter().take(top.min(LISTED)) {
+        page.paragraph("  ", &phrases::page_kind(kind));
         for statement in kind.statements.iter().take(LISTED) {
             page.line(4, &format!("{} x {}", count(statement.count), statement.text));
         }
     }
 }
 
-pub fn loops(page: &mut Page, report: &Report, top: usize) {
-    for each in report.loops.iter().take(top.min(DETAILED_LOOPS)) {
+fn loops(page: &mut Page, card: &Card<'_>, top: usize) {
+    for each in card.loops.iter().take(top.min(DETAILED_LOOPS)) {
         page.gap();
-        one_loop(page, each);
+        one_loop(page, card, each);
     }
-    let rest = report.loops.iter().take(top).skip(DETAILED_LOOPS).map(|each| {
-        [
-            each.title.clone(),
-            count(each.iterations),
-            share(each.share),
-            duration(each.recorded_s),
-            duration(each.predicted_s),
-        ]
+    let rest = card.loops.iter().take(top).skip(DETAILED_LOOPS).map(|each| {
+        let [today, moved] = [each.recorded_s, each.predicted_s].map(duration);
+        [each.title.clone(), count(each.iterations), today, moved]
     });
-    page.table(["Other loops", ">iterations", ">share", ">recorded", ">predicted"], rest);
-    if report.loops.len() > top {
-        page.line(
-            0,
-            &format!("{} more in --json.", counted((report.loops.len() - top) as u64, "loop")),
-        );
+    page.table(["Other loops", ">iterations", ">recorded", ">predicted"], rest);
+    if card.loops.len() > top {
+        let more = counted((card.loops.len() - top) as u64, "more loop");
+        page.line(0, &format!("--json has {more}."));
     }
-    let rows = report.driver_trips.iter().map(|each| {
-        [phrases::overhead_name(report, each), count(each.round_trips), duration(each.adds_s)]
+    let rows = card.overhead.iter().map(|each| {
+        [each.what.into(), count(each.round_trips), phrases::each_time(card, each.adds_s)]
     });
-    page.table(["Round trips that do no work", ">trips", ">adds"], rows);
-    phrases::overhead_notes(report).iter().for_each(|note| page.paragraph("", note));
+    let adds = format!(">{}", phrases::overhead_heading(card));
+    page.table(["Round trips that do no work", ">trips", &adds], rows);
+    phrases::overhead_notes(card).iter().for_each(|note| page.paragraph("", note));
 }
 
-fn share(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
-}
-
-fn one_loop(page: &mut Page, each: &Loop) {
-    let (iterations, share) = (counted(each.iterations, "iteration"), share(each.share));
+fn one_loop(page: &mut Page, card: &Card<'_>, each: &Loop) {
     page.line(
         0,
-        &format!("Loop: {}: {iterations}, {share} of the slowdown", text::fit(&each.title, 48)),
+        &format!("Loop: {}: {}", text::fit(&each.title, 50), phrases::loop_size(card, each)),
     );
     for tag in each
         .parent_tag
@@ -158,31 +141,32 @@ fn one_loop(page: &mut Page, each: &Loop) {
     if each.levels.len() > BRANCHES {
         page.line(4, &format!("and {} more", each.levels.len() - BRANCHES));
     }
-    phrases::loop_remarks(each).iter().for_each(|remark| page.paragraph("  ", remark));
+    phrases::loop_remarks(card, each).iter().for_each(|remark| page.paragraph("  ", remark));
 }
 
-pub fn knock_on(page: &mut Page, report: &Report) {
-    page.gap();
-    page.line(0, "Knock-on effects");
-    for application in report.applications.iter().map(|each| &each.application) {
-        let (limits, name) = (queueing::limits(application), &application.name);
-        let lead = match report.applications.len() {
-            1 => String::new(),
-            _ => format!("{}: ", text::fit(phrases::application_name(name), 40)),
-        };
-        if !limits.is_empty() {
-            page.paragraph("  ", &(lead + &limits.join(" ")));
-        }
+fn knock_on(page: &mut Page, report: &Report, card: &Card<'_>) {
+    // Among several, its heading has said where it breaks.
+    let limits = queueing::limits(card.application);
+    let limits =
+        (!report.about.several && !limits.is_empty()).then(|| (limits.join(" "), Vec::new()));
+    let effects: Vec<_> = limits.into_iter().chain(phrases::knock_on(report, card)).collect();
+    if !effects.is_empty() {
+        page.gap();
+        page.line(0, "Knock-on effects");
     }
-    for (effect, details) in phrases::knock_on(&report.knock_on) {
+    for (effect, details) in effects {
         page.paragraph("  ", &effect);
         details.iter().take(LISTED).for_each(|detail| page.line(4, detail));
     }
 }
 
 pub fn recorded(page: &mut Page, report: &Report, top: usize) {
-    page.gap();
-    page.line(0, &phrases::recorded_heading(report));
+    if report.about.several {
+        page.title("The recording");
+    } else {
+        page.gap();
+    }
+    page.paragraph("", &phrases::recorded_heading(report));
     phrases::recorded(report).iter().for_each(|fact| page.paragraph("  ", fact));
     for error in report.error_messages.iter().take(LISTED) {
         let message = sqlhop_capture::after_colon(&error.message);
@@ -193,7 +177,10 @@ pub fn recorded(page: &mut Page, report: &Report, top: usize) {
             [pattern.total_s, pattern.p50_s, pattern.p95_s, pattern.p99_s].map(duration);
         [pattern.text.to_string(), count(pattern.count), total, p50, p95, p99]
     });
-    page.table(["Top patterns", ">count", ">total", ">p50", ">p95", ">p99"], rows);
+    page.table(
+        ["Top statements, without their values", ">count", ">total", ">p50", ">p95", ">p99"],
+        rows,
+    );
     let known = report.patterns.iter().take(top).filter(|pattern| pattern.usage.is_known());
     let rows =
         known.map(|pattern| [&[pattern.text.to_string()], &pattern.usage.cells()[..]].concat());

@@ -1,40 +1,53 @@
 //! The answer, in sentences.
 
-use sqlhop_replay::advice::Certainty;
-use sqlhop_replay::forecast::{Application, Forecast, Gain, Run};
+use sqlhop_replay::estate::{Decision, Outlook};
+use sqlhop_replay::forecast::Run;
 
 use super::about::About;
-use super::figures::{added, link_name, range, signed, times};
-use crate::text::duration;
+use super::card::{self, Card};
+use super::figures::{added, capitalized, link_name, range, times};
+use super::model::Report;
+use super::scorecard;
+use crate::text::{self, duration};
 
-fn gain(gain: Gain) -> String {
-    format!("{} (p95 {}, worst {})", signed(gain.p50_s), signed(gain.p95_s), signed(gain.worst_s))
-}
+/// A headline has room for this much of an application's name.
+const NAME: usize = 60;
 
+/// The time of all that was recorded, before and after.
 pub fn answer(about: &About, run: &Run) -> Vec<String> {
     if about.span_s == 0.0 && run.predicted_s == 0.0 {
         return vec![format!("{} holds no request, so there is nothing to forecast.", about.name)];
     }
     let subject = format!("{} {}", about.name, link_name(run));
     let (span, predicted) = (duration(about.span_s), duration(run.predicted_s));
-    let (range, slowdown) = (range(run.low_s, run.high_s), times(run.slowdown));
-    if let Some(each) = run.action_gain {
-        let sums = format!("{} becomes {}", duration(about.action_s), duration(run.action_s));
+    let (spread, slowdown) = (range(run.low_s, run.high_s), times(run.slowdown));
+    if let Some((was, now)) = about.pages.zip(run.action_latency) {
+        let [low, high] =
+            [run.action_latency_low, run.action_latency_high].map(|end| end.unwrap_or(now));
+        let [was_typical, typical, was_most, most, was_all, all] =
+            [was.p50_s, now.p50_s, was.p95_s, now.p95_s, about.action_s, run.action_s]
+                .map(duration);
         vec![
-            format!("{subject}: an action waits {}.", gain(each)),
+            format!("{subject}: a typical page goes from {was_typical} to {typical}."),
             format!(
-                "Summed over actions, {sums} ({}). The span goes from {span} to {predicted} (range {range}).",
+                "The slowest 5% take over {most} (range {}), against {was_most}. For all pages \
+                 together, {was_all} becomes {all} ({}).",
+                range(low.p95_s, high.p95_s),
                 times(run.action_slowdown)
             ),
         ]
+    } else if about.has_pages {
+        vec![format!(
+            "{subject}: from its first request to its last, {span} becomes {predicted} (range {spread})."
+        )]
     } else if about.active_s < about.span_s * 0.95 {
         let active = format!("{} becomes {}", duration(about.active_s), duration(run.active_s));
         vec![
-            format!("{subject}: {span} becomes {predicted} (range {range})."),
+            format!("{subject}: {span} becomes {predicted} (range {spread})."),
             format!("Without its idle gaps, {active} ({slowdown})."),
         ]
     } else {
-        vec![format!("{subject}: {span} becomes {predicted} ({slowdown}; range {range}).")]
+        vec![format!("{subject}: {span} becomes {predicted} ({slowdown}; range {spread}).")]
     }
 }
 
@@ -43,48 +56,63 @@ pub fn opening(about: &About, focus: &Run) -> Vec<String> {
     [&about.before[..], &answer(about, focus), &about.after].concat()
 }
 
-pub fn headline(about: &About, forecast: &Forecast) -> Vec<String> {
-    let cost = super::hop_cost(forecast).map(|cost| vec![format!("{}: {cost}", about.name)]);
-    let mut lines = cost.unwrap_or_else(|| opening(about, &forecast.focus));
-    if forecast.round_trips == 0 {
-        return lines;
-    }
-    let fixes = &forecast.diagnosis.fixes;
-    let left = fixes.last().filter(|_| fixes.iter().any(|fix| fix.saves_s > 0.0)).map(|last| {
-        if forecast.applications.len() > 1 {
-            return "Each fix below says what it leaves of its own application's time.".into();
+/// What stands above the scorecard, or opens a report on one application.
+pub fn headline(report: &Report, cards: &[Card<'_>]) -> Vec<String> {
+    let (about, focus) = (&report.about, &report.focus);
+    match cards {
+        [] => opening(about, focus),
+        [only] => {
+            let at = &only.judged.focus;
+            let verdict = format!("Verdict: {}.", only.verdict(at));
+            let fixed = only.with_fixes(at);
+            let verdict = [Some(verdict), fixed, Some(only.room()), only.next_step()];
+            let verdict = verdict.into_iter().flatten().collect::<Vec<_>>().join(" ");
+            let cost = about.hop_cost.as_ref().map(|cost| vec![format!("{}: {cost}", about.name)]);
+            let opening = cost.unwrap_or_else(|| opening(about, focus));
+            opening.into_iter().chain([verdict]).chain(asides(report)).collect()
         }
-        let upper = fixes.iter().any(|fix| fix.certainty == Certainty::UpperBound);
-        format!(
-            "The {} {}{}.",
-            if fixes.len() == 1 { "fix below leaves" } else { "fixes below leave" },
-            duration(last.leaves_s),
-            if upper { " at best" } else { "" }
-        )
-    });
-    let next: Vec<String> =
-        left.into_iter().chain(about.budget.as_ref().map(|b| b.text.clone())).collect();
-    if !next.is_empty() {
-        lines.push(next.join(" "));
+        _ if report.runs.len() > 1 => scorecard::headlines(cards, &report.runs),
+        _ => {
+            let decisions = cards.iter().map(|card| card.judged.focus.decision);
+            vec![scorecard::headline(&link_name(focus), decisions)]
+        }
     }
-    if forecast.focus_is_example {
-        lines.push(format!(
-            "{} is an example: give your own hop with --rtt or --hop.",
-            added(&forecast.focus)
-        ));
-    }
-    lines
 }
 
-pub fn application(application: &Application) -> String {
-    let slowdown = times(application.slowdown);
-    match application.action_gain {
-        Some(each) => format!("an action waits {}; {slowdown}", gain(each)),
-        None => format!(
-            "{} becomes {} ({slowdown} while active; range {})",
-            duration(application.span_s),
-            duration(application.predicted_s),
-            range(application.low_s, application.high_s)
-        ),
-    }
+/// What stands under the scorecard.
+pub fn notes(report: &Report) -> Vec<String> {
+    let about = &report.about;
+    // Jobs may be the steps of one night's run.
+    let whole = (about.several && !about.has_pages).then(|| answer(about, &report.focus));
+    let whole = about.hop_cost.clone().or(whole.map(|lines| format!("All of {}", lines.join(" "))));
+    let beside = about.before.iter().chain(&about.after).cloned();
+    beside.chain(whole).chain(asides(report)).collect()
+}
+
+fn asides(report: &Report) -> impl Iterator<Item = String> {
+    let example = report.focus_is_example.then(|| {
+        format!("{} is an example: give your own hop with --rtt or --hop.", added(&report.focus))
+    });
+    report.about.budget.iter().map(|budget| budget.text.clone()).chain(example)
+}
+
+/// The page's headline where there is one application.
+pub fn of_one(card: &Card<'_>, run: &Run, at: &Outlook) -> String {
+    let name = match card.application.name.as_str() {
+        "" => "this application".into(),
+        name => text::fit(name, NAME),
+    };
+    let answer = match at.decision {
+        Decision::Move => format!("{name} can move as it is"),
+        Decision::FixFirst => format!("{name} can move once it is fixed"),
+        Decision::KeepClose => format!("{name} should stay next to the database"),
+        Decision::Unsure => format!("this recording cannot tell whether {name} can move"),
+    };
+    format!("{}, {answer}.", capitalized(&link_name(run)))
+}
+
+/// For JSON.
+pub fn application(card: &Card<'_>) -> String {
+    let focus = &card.judged.focus;
+    format!("{}. {}", capitalized(card::decision(focus.decision)), card.times(focus))
 }

@@ -1,28 +1,36 @@
 //! The report and the simulated replay, for a terminal.
 
-use sqlhop_replay::forecast::Run;
+use sqlhop_replay::forecast::{Application, Run};
 
 use super::about::About;
-use super::figures::{added, link_name, millis, range, signed, times};
+use super::card::{self, Card};
+use super::figures::{application_name, link_name, millis, range, times};
 use super::model::{Replay, Report};
-use super::{explain, sections, verdict};
+use super::{explain, scorecard, sections, verdict};
 use crate::page::Page;
 use crate::text::{counted, duration};
 
-/// `top` is how many loops and patterns to show.
+/// `top` is how many applications, loops and patterns to show.
 pub fn render(report: &Report, top: usize) -> String {
-    let mut page = Page::default();
-    report.headline.iter().for_each(|line| page.paragraph("", line));
-    warnings(&mut page, &report.about);
-    if report.round_trips > 0 {
-        sections::fixes(&mut page, report);
+    let (mut page, cards) = (Page::default(), report.cards());
+    opening(&mut page, report, &cards);
+    if let [only] = &cards[..] {
         if report.runs.len() > 1 {
-            runs(&mut page, &report.about, &report.runs);
+            runs(&mut page, &report.about, &report.runs, Some(only));
         }
-        sections::applications(&mut page, report);
-        sections::actions(&mut page, report, top);
-        sections::loops(&mut page, report, top);
-        sections::knock_on(&mut page, report);
+        sections::application(&mut page, report, only, top);
+    } else {
+        let mut wanted = cards.iter().filter(|card| card.has_more_to_say());
+        for card in wanted.by_ref().take(top) {
+            sections::heading(&mut page, card);
+            sections::application(&mut page, report, card, top);
+        }
+        let rest = wanted.count() as u64;
+        if rest > 0 {
+            let rest = counted(rest, "more application");
+            page.gap();
+            page.paragraph("", &format!("For {rest}, give --app NAME, --top N or --html FILE."));
+        }
     }
     sections::recorded(&mut page, report, top);
     if report.round_trips > 0 {
@@ -34,16 +42,41 @@ pub fn render(report: &Report, top: usize) -> String {
     page.finish()
 }
 
+/// The verdicts alone.
+pub fn render_opening(report: &Report) -> String {
+    let mut page = Page::default();
+    opening(&mut page, report, &report.cards());
+    page.finish()
+}
+
+fn opening(page: &mut Page, report: &Report, cards: &[Card<'_>]) {
+    verdict::headline(report, cards).iter().for_each(|line| page.paragraph("", line));
+    if cards.len() > 1 {
+        if report.runs.len() > 1 {
+            scorecard::print_links(page, cards, &report.runs);
+            page.gap();
+            page.paragraph(
+                "",
+                &format!("The rest of this report is {}.", link_name(&report.focus)),
+            );
+        }
+        scorecard::print(page, cards);
+        page.gap();
+        verdict::notes(report).iter().for_each(|note| page.paragraph("", note));
+    }
+    warnings(page, &report.about);
+}
+
 pub fn render_replay(replay: &Replay) -> String {
     let (mut page, about) = (Page::default(), &replay.about);
     if let Some(last) = replay.runs.last() {
         verdict::opening(about, last).iter().for_each(|line| page.paragraph("", line));
     }
     if let Some(runs) = &replay.unbatched_runs {
-        let each =
-            |run: &Run| format!("{} {}", duration(run.time_s(about.interactive)), link_name(run));
+        let by_pages = about.pages.is_some();
+        let each = |run: &Run| format!("{} {}", duration(run.time_s(by_pages)), link_name(run));
         let each: Vec<String> = runs.iter().map(each).collect();
-        let subject = if about.interactive { "its actions take" } else { "it takes" };
+        let subject = if by_pages { "all pages together take" } else { "it takes" };
         page.paragraph("", &format!("Unbatched, {subject} {}.", each.join(", ")));
     }
     if let Some(budget) = &about.budget {
@@ -51,9 +84,12 @@ pub fn render_replay(replay: &Replay) -> String {
     }
     let (requests, trips) =
         (counted(replay.requests, "request"), counted(replay.round_trips, "round trip"));
-    page.paragraph("", &format!("Simulated: {requests} in {trips}, with the logins'."));
+    page.paragraph("", &format!("Simulated: {requests}, which with the logins make {trips}."));
     warnings(&mut page, about);
-    runs(&mut page, about, &replay.runs);
+    runs(&mut page, about, &replay.runs, None);
+    if about.several {
+        applications(&mut page, &replay.applications, &replay.runs);
+    }
     basis(&mut page, about);
     if about.explain {
         explain::models(&mut page, replay.applications.iter());
@@ -68,50 +104,54 @@ fn warnings(page: &mut Page, about: &About) {
     about.warnings.iter().for_each(|warning| page.paragraph("Warning: ", warning));
 }
 
-fn runs(page: &mut Page, about: &About, runs: &[Run]) {
-    if about.interactive {
-        page.table(ACTION_COLUMNS, runs.iter().map(action_cells));
-    } else {
-        page.table(JOB_COLUMNS, runs.iter().map(job_cells));
+/// With the verdicts of the `only` application, if it has any.
+fn runs(page: &mut Page, about: &About, runs: &[Run], only: Option<&Card<'_>>) {
+    let figures = match about.pages {
+        Some(_) => [">typical page", ">page p95", ">range of p95", ">slowdown"],
+        None => [">predicted", ">range", ">at work", ">slowdown"],
+    };
+    // Where jobs run beside pages, no one slowdown is true of both.
+    let shown = if about.has_pages && about.pages.is_none() { 2 } else { figures.len() };
+    let first = if runs.iter().any(|run| run.hop.is_some()) { "Hop" } else { ">Added RTT" };
+    let headings = [first, ">in all"].into_iter().chain(figures.into_iter().take(shown));
+    let row = |(at, run): (usize, &Run)| {
+        let link = [scorecard::link_heading(run), millis(run.total_rtt_ms)];
+        let outlook = only.and_then(|card| card.judged.runs.get(at));
+        let verdict = outlook.map(|outlook| card::decision(outlook.decision).to_owned());
+        let figures = cells(about, run).into_iter().take(shown);
+        link.into_iter().chain(figures).chain(verdict).collect::<Vec<_>>()
+    };
+    let headings: Vec<&str> = headings.chain(only.map(|_| "verdict")).collect();
+    page.table(headings, runs.iter().enumerate().map(row));
+}
+
+fn cells(about: &About, run: &Run) -> [String; 4] {
+    match about.pages.and(run.action_latency) {
+        Some(pages) => {
+            let [low, high] = [run.action_latency_low, run.action_latency_high]
+                .map(|end| end.unwrap_or(pages).p95_s);
+            let slowdown = times(run.action_slowdown);
+            [duration(pages.p50_s), duration(pages.p95_s), range(low, high), slowdown]
+        }
+        None => {
+            let range = range(run.low_s, run.high_s);
+            [duration(run.predicted_s), range, duration(run.active_s), times(run.slowdown)]
+        }
     }
 }
 
-/// The headings and rows of the table of runs, for the page.
-pub fn run_table<'a>(
-    about: &About,
-    runs: impl Iterator<Item = &'a Run>,
-) -> (Vec<&'static str>, Vec<Vec<String>>) {
-    let plain = |headings: &[&'static str]| headings.iter().map(|h| &h[1..]).collect();
-    if about.interactive {
-        (plain(&ACTION_COLUMNS), runs.map(|run| action_cells(run).into()).collect())
-    } else {
-        (plain(&JOB_COLUMNS), runs.map(|run| job_cells(run).into()).collect())
-    }
-}
-
-const JOB_COLUMNS: [&str; 6] =
-    [">Added RTT", ">in all", ">predicted", ">range", ">active", ">slowdown"];
-
-fn job_cells(run: &Run) -> [String; 6] {
-    let (total, range) = (millis(run.total_rtt_ms), range(run.low_s, run.high_s));
-    [
-        added(run),
-        total,
-        duration(run.predicted_s),
-        range,
-        duration(run.active_s),
-        times(run.slowdown),
-    ]
-}
-
-const ACTION_COLUMNS: [&str; 8] =
-    [">Added RTT", ">in all", ">action p50", ">p95", ">worst", ">slowdown", ">span", ">range"];
-
-fn action_cells(run: &Run) -> [String; 8] {
-    let gain = run.action_gain.unwrap_or_default();
-    let [p50, p95, worst] = [gain.p50_s, gain.p95_s, gain.worst_s].map(signed);
-    let (total, range) = (millis(run.total_rtt_ms), range(run.low_s, run.high_s));
-    [added(run), total, p50, p95, worst, times(run.slowdown), duration(run.predicted_s), range]
+fn applications(page: &mut Page, applications: &[Application], runs: &[Run]) {
+    let links: Vec<String> =
+        runs.iter().map(|run| format!(">{}", scorecard::link_heading(run))).collect();
+    let headings =
+        ["application", "what", ">today"].into_iter().chain(links.iter().map(String::as_str));
+    let row = |Application { name, times, .. }: &Application| {
+        let name = application_name(name).into();
+        let own = [name, card::measure(times.measure).into(), duration(times.today_s)];
+        own.into_iter().chain(times.runs.iter().copied().map(card::time)).collect::<Vec<_>>()
+    };
+    let rows = applications.iter().filter(|each| each.requests > 0).map(row);
+    page.table(headings.collect::<Vec<_>>(), rows);
 }
 
 fn basis(page: &mut Page, about: &About) {

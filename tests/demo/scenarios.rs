@@ -37,6 +37,34 @@ fn the_demo_leaves_a_capture_that_its_suggestions_work_on_and_replaces_no_file()
 }
 
 #[test]
+fn the_estate_gets_its_verdicts_and_a_page_and_its_suggestions_work() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, mine) = (folder.path(), folder.path().join("sqlhop-demo/estate.toml"));
+    std::fs::create_dir(folder.join("sqlhop-demo")).unwrap();
+    std::fs::write(&mine, "mine").unwrap();
+
+    let text = stdout(folder, &["demo", "estate"]);
+    assert_eq!(std::fs::read_to_string(mine).unwrap(), "mine");
+    let page = std::fs::read_to_string(folder.join("sqlhop-demo/estate-2.html")).unwrap();
+    for name in ["Storefront", "Nightly close", "Pricing run", "Reporting"] {
+        assert!(text.lines().any(|line| line.starts_with(name)), "{text}");
+        assert!(page.contains(&format!(">{name}</a>")), "{name}");
+    }
+    let suggestions: Vec<&str> =
+        text.lines().filter_map(|line| line.strip_prefix("  sqlhop ")).collect();
+    assert_eq!(suggestions.len(), 4, "{text}");
+    for line in suggestions {
+        let ran = command(folder, &line.split(' ').collect::<Vec<_>>()).output().unwrap();
+        // 400 round trips of 12 ms cannot meet a target of 3 s.
+        assert_eq!(
+            ran.status.code(),
+            Some(if line.contains("--fail-on-miss") { 3 } else { 0 }),
+            "{line}"
+        );
+    }
+}
+
+#[test]
 fn a_slow_log_is_paid_for_each_commit() {
     let outcome = demo(&["1"]);
     assert_eq!(rows(&outcome).len(), 5);

@@ -2,6 +2,8 @@
 
 mod command;
 mod crowds;
+mod estate;
+mod namesakes;
 mod real_traffic;
 #[path = "../support/mod.rs"]
 mod support;

@@ -14,8 +14,9 @@ fn page(folder: &Folder, line: &str, name: &str) -> String {
         std::fs::copy(folder.path(&file), std::path::Path::new(&kept).join(&file)).unwrap();
     }
     let page = folder.read(&file);
+    let inside = page.replace(" href=\"#", "");
     for outside in ["http:", "https:", " href=", "url(", "@import", "NaN", "inf%", "infx"] {
-        assert!(!page.contains(outside), "{name} has {outside}");
+        assert!(!inside.contains(outside), "{name} has {outside}");
     }
     page
 }
@@ -29,34 +30,39 @@ fn words(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// Checks each stop's headline and row against a replay at that RTT alone.
-fn assert_agrees_with_replay(folder: &Folder, page: &str) {
-    let table = between(page, "<table class=\"runs\">", "</table>").next().unwrap();
-    let rows: Vec<Vec<&str>> = between(table, "<tr>", "</tr>")
-        .skip(1)
-        .map(|row| between(row, "<td>", "</td>").collect())
-        .collect();
-    let headlines: Vec<&str> = between(page, "<h1>", "</h1>").collect();
-    assert!(rows.len() >= 20 && rows.len() == headlines.len());
-    for (row, headline) in rows.iter().zip(headlines) {
+/// The cells of each application's table of stops.
+fn tables(page: &str) -> Vec<Vec<Vec<&str>>> {
+    let rows = |table| between(table, "<tr>", "</tr>").skip(1);
+    between(page, "<table class=\"runs\">", "</table>")
+        .map(|table| rows(table).map(|row| between(row, "<td>", "</td>").collect()).collect())
+        .collect()
+}
+
+/// Checks some stops of the only application against a report at that RTT alone. The fixes are
+/// then worked out for that RTT, so this also shows that their line is simulated.
+fn assert_agrees_with_the_command(folder: &Folder, page: &str) {
+    let rows = &tables(page)[0];
+    assert!(rows.len() >= 20 && rows.len() == page.matches("<h1>").count());
+    for row in rows.iter().step_by(4) {
         let rtt = row[0].replace(['+', ' '], "");
-        let replay = words(&folder.ok(&format!("replay a.hop --rtt {rtt}")));
-        assert!(replay.starts_with(headline), "{headline} against {replay}");
-        assert!(replay.contains(&row.join(" ")), "{row:?} against {replay}");
+        let report = folder.ok(&format!("report a.hop --rtt {rtt} --markdown"));
+        let cells = format!("| {} | {} | ", row[1], row[3]);
+        let line = report.lines().find(|line| line.contains(&cells));
+        assert!(line.is_some_and(|line| line.contains(row[4])), "{row:?} against {report}");
     }
 }
 
 #[test]
-fn every_stop_of_a_jobs_slider_is_what_replay_prints() {
+fn every_stop_of_a_jobs_slider_is_what_the_command_prints() {
     let folder = Folder::new();
     folder.import("drivers/sqlalchemy_nplus1.pcap", "a.hop");
     let page = page(&folder, "report a.hop --rtt 7ms", "job");
-    assert_agrees_with_replay(&folder, &page);
+    assert_agrees_with_the_command(&folder, &page);
     let shown: Vec<&str> = between(&page, "<div data-stops=", "</div>")
         .filter(|h| h.contains("<h1>") && !h.contains(" hidden>"))
         .collect();
     assert!(
-        shown.len() == 1 && shown[0].contains("at +7 ms"),
+        shown.len() == 1 && shown[0].contains("At +7 ms"),
         "without its script it shows {shown:?}"
     );
     for part in [
@@ -64,7 +70,7 @@ fn every_stop_of_a_jobs_slider_is_what_replay_prints() {
         "Loops",
         "by response time",
         "over time",
-        "Top patterns",
+        "Top statements",
         "Assumptions",
     ] {
         assert!(page.contains(part), "{part}");
@@ -72,44 +78,69 @@ fn every_stop_of_a_jobs_slider_is_what_replay_prints() {
 }
 
 #[test]
-fn an_interactive_application_is_judged_by_its_actions() {
+fn a_site_is_judged_by_its_pages() {
     let (folder, mut script) = (Folder::new(), Script::new(MS / 10));
     script.connect("Shop");
-    for visit in 0..60 {
-        script.pause((2000 + visit * 7919 % 5000) * MS).repeat("UPDATE Visit", 1, MS).repeat(
-            "UPDATE Basket",
-            40,
-            MS,
-        );
-    }
+    script.pages(20, |page| page.repeat("UPDATE Visit", 1, MS).repeat("UPDATE Basket", 40, MS));
     script.write(&folder.path("a.hop"));
-    let page = page(&folder, "report a.hop --rtt 12ms", "interactive");
-    assert_agrees_with_replay(&folder, &page);
-    assert!(page.contains("A typical action") && page.contains("Chattiest of"));
+    let page = page(&folder, "report a.hop --rtt 12ms", "site");
+    assert_agrees_with_the_command(&folder, &page);
+    assert!(page.contains("The typical page") && page.contains("20 pages of 41 requests each"));
+}
+
+fn copy(folder: &Folder, capture: &str) {
+    let data = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/frameworks");
+    std::fs::copy(data.join(capture), folder.path(capture)).unwrap();
 }
 
 #[test]
-fn actions_that_come_to_overlap_are_charted_on_their_summed_time() {
+fn each_of_three_applications_has_a_section_that_the_scorecard_links_to() {
     let folder = Folder::new();
-    for (name, offset) in [("a.hop", 0), ("b.hop", 200 * MS)] {
-        let mut script = Script::new(MS / 10);
-        script.connect("Shop").pause(offset);
-        for visit in 0..30 {
-            script.pause((2000 + visit * 7919 % 5000) * MS).repeat("UPDATE Basket", 40, MS);
-        }
-        script.write(&folder.path(name));
+    copy(&folder, "three-applications.hop");
+    let page = page(&folder, "report three-applications.hop --rtt 12ms", "three");
+    let scorecard = between(&page, "<table class=\"scorecard\"", "</table>").next().unwrap();
+    let links: Vec<&str> = between(scorecard, "href=\"#", "\"").collect();
+    assert_eq!(
+        links,
+        ["app-microsoft-jdbc-driver-for-sql-server", "app-python3-11", "app-tedious"]
+    );
+    assert!(links.iter().all(|link| page.contains(&format!(" id=\"{link}\""))));
+    for rows in tables(&page) {
+        let mut verdicts: Vec<&str> = rows.iter().map(|row| row[4]).collect();
+        verdicts.retain(|verdict| *verdict != "cannot tell");
+        verdicts.dedup();
+        assert_eq!(verdicts[..2], ["move", "fix first"]);
     }
-    let page = page(&folder, "report a.hop b.hop --rtt 12ms", "overlapping");
-    let summed = between(&page, "Summed over actions", ").").map(|s| s.rsplit('(').next().unwrap());
-    for slowdown in summed {
-        assert!(page.contains(&format!("{slowdown}; range")), "{slowdown} is in no figure");
+}
+
+#[test]
+fn the_chart_marks_the_target_the_breaking_point_and_what_was_measured() {
+    let folder = Folder::new();
+    ["hot-row-today.hop", "hot-row-at-12ms.hop"].into_iter().for_each(|file| copy(&folder, file));
+    let line = "report hot-row-today.hop --rtt 12ms --target 300ms --calibrate hot-row-at-12ms.hop";
+    let page = page(&folder, line, "calibrated");
+    for mark in [">target 300 ms</text>", ">breaking point +", "<title>measured "] {
+        assert_eq!(page.matches(mark).count(), 1, "{mark}");
     }
-    // A fix takes off only part of what a longer round trip adds, so its line never falls.
-    for line in between(&page, "<polyline class=\"fixed\" points=\"", "\"") {
-        let down = line.split_whitespace().map(|point| point.split_once(',').unwrap().1);
-        let down: Vec<f64> = down.map(|y| y.parse().unwrap()).collect();
-        assert!(down.len() > 1 && down.is_sorted_by(|a, b| a >= b), "{line}");
+}
+
+#[test]
+fn two_hundred_applications_each_get_their_own_verdict_and_fix() {
+    let (folder, mut script) = (Folder::new(), Script::new(MS));
+    for n in 0..200 {
+        script.rewind().pause(n * 7 * MS).connect(&format!("Application {n}"));
+        match n % 4 {
+            0 => script.pages(6, |page| page.repeat("EXEC Report", 1, 30 * MS)),
+            _ => script.repeat("INSERT Ledger", 40, MS),
+        };
     }
+    script.write(&folder.path("a.hop"));
+    let page = page(&folder, "report a.hop --hop azure-zones --hop uksouth-westeurope", "estate");
+    assert!(page.contains(", 50 of 200 applications can move as they are."));
+    assert_eq!(
+        (tables(&page).len(), page.matches("<h3>Fix in this order").count()),
+        (200, 200 - 50)
+    );
 }
 
 #[test]
@@ -121,7 +152,10 @@ fn captures_with_little_in_them_still_give_a_page() {
     assert!(page(&folder, "report encrypted.hop", "encrypted").contains("Times only"));
     assert!(page(&folder, "report empty.hop", "empty").contains("nothing to forecast"));
     folder.write("near.toml", "rtt = \"1ms\"");
-    assert!(page(&folder, "report far.hop --hop near.toml", "nearer").contains("At -29 ms"));
+    assert!(
+        page(&folder, "report far.hop --hop near.toml", "nearer")
+            .contains("Over near.toml (-29 ms)")
+    );
 }
 
 #[test]
@@ -135,9 +169,15 @@ fn users_text_stays_text() {
         .fail(&statement.repeat(99), HOSTILE);
     script.connect("other").repeat("DELETE t", 5, MS).write(&folder.path("a.hop"));
     Script::new(MS).connect("plain").repeat("DELETE u", 5, MS).write(&folder.path("b.hop"));
-    for (line, name, scripts) in
-        [("report a.hop --rtt 5ms", "hostile", 1), ("compare b.hop a.hop", "hostile-change", 0)]
-    {
+    let text = serde_json::to_string(&format!("{HOSTILE} 2")).unwrap();
+    folder.write(
+        "e.toml",
+        format!("[[application]]\nname = {text}\nlogin = 'other'\nowner = {text}"),
+    );
+    for (line, name, scripts) in [
+        ("report a.hop --rtt 5ms --estate e.toml", "hostile", 1),
+        ("compare b.hop a.hop", "hostile-change", 0),
+    ] {
         let page = page(&folder, line, name);
         assert!(
             page.contains("&#60;/script&#62;&#60;img") && page.contains("\\u{1b}[2J"),

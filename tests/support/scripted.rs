@@ -18,17 +18,28 @@ pub struct Script {
     now: Nanos,
     rtt: Nanos,
     conn: ConnId,
-    seq: u64,
+    /// The requests of each connection so far.
+    sent: Vec<u64>,
 }
 
 impl Script {
     pub fn new(rtt: Nanos) -> Self {
-        Self { records: Vec::new(), now: 0, rtt, conn: ConnId(0), seq: 0 }
+        Self { records: Vec::new(), now: 0, rtt, conn: ConnId(0), sent: Vec::new() }
     }
 
     /// Opens a connection with `name` as every name in its login.
     pub fn connect(&mut self, name: &str) -> &mut Self {
-        (self.conn, self.seq) = (ConnId(self.conn.0 + 1), 0);
+        self.connect_as(name, (name, name, 0))
+    }
+
+    /// The same with a login, a database and a process of its own.
+    pub fn connect_as(
+        &mut self,
+        name: &str,
+        (user, database, process_id): (&str, &str, u32),
+    ) -> &mut Self {
+        self.sent.push(0);
+        self.conn = ConnId(self.sent.len() as u64);
         self.records.push(Record::Opened(Box::new(Opened {
             conn: self.conn,
             at: self.now,
@@ -41,7 +52,7 @@ impl Script {
             self.now += self.rtt + MS;
             Flight { direction, bytes: 200, start: self.now, end: self.now, sent: self.now }
         });
-        let [host, user, application, library] = [name; 4].map(Into::into);
+        let [host, user, application, library] = [name, user, name, name].map(Into::into);
         self.records.push(Record::Login(Box::new(Login {
             conn: self.conn,
             end: self.now,
@@ -51,10 +62,11 @@ impl Script {
                 user,
                 application,
                 library,
+                process_id,
                 ..LoginOptions::default()
             }),
             server_program: name.into(),
-            database: name.into(),
+            database: database.into(),
             flights: flights.into(),
             ..Login::default()
         })));
@@ -81,6 +93,30 @@ impl Script {
         self
     }
 
+    /// Serves `page` to this many visitors, a few seconds apart.
+    pub fn pages(&mut self, visitors: u64, page: impl Fn(&mut Self) -> &mut Self) -> &mut Self {
+        for visitor in 0..visitors {
+            page(self.pause((2000 + (visitor + 3).pow(3) * 7919 % 9973) * MS));
+        }
+        self
+    }
+
+    /// Goes back to the start, for a client that runs beside those before it.
+    pub fn rewind(&mut self) -> &mut Self {
+        self.now = 0;
+        self
+    }
+
+    pub fn connection(&self) -> ConnId {
+        self.conn
+    }
+
+    /// Goes on with a connection that was opened earlier.
+    pub fn resume(&mut self, conn: ConnId) -> &mut Self {
+        self.conn = conn;
+        self
+    }
+
     pub fn mark(&mut self, name: &str) -> &mut Self {
         self.records.push(Record::Mark(Mark { at: self.now, name: name.into() }));
         self
@@ -90,13 +126,15 @@ impl Script {
         let options =
             Options { path: path.into(), start_unix: 1_700_000_000_000 * MS, ..Options::default() };
         let mut writer = Writer::create(&options).unwrap();
+        self.records.sort_by_key(Record::at);
         self.records.drain(..).for_each(|record| writer.write(record));
         writer.finish().unwrap();
     }
 
     fn exchange(&mut self, statement: &str, work: Nanos, error: Option<ServerError>) {
-        let (conn, seq, kind, at) = (self.conn, self.seq, RequestKind::Batch, self.now + MS / 10);
-        (self.seq, self.now) = (seq + 1, at + self.rtt + work);
+        let sent = &mut self.sent[self.conn.0 as usize - 1];
+        let (conn, seq, kind, at) = (self.conn, *sent, RequestKind::Batch, self.now + MS / 10);
+        (*sent, self.now) = (seq + 1, at + self.rtt + work);
         let edge = Edge {
             request_start: at,
             request_end: at,

@@ -31,6 +31,19 @@ impl Latencies {
         }
     }
 
+    /// Adds all of `other`'s samples.
+    pub fn merge(&mut self, other: &Self) {
+        match (&mut self.many, &other.many) {
+            (_, None) => other.few.iter().for_each(|&time| self.record(time)),
+            // It grows to hold them.
+            (Some(many), Some(more)) => _ = many.add(&**more),
+            (None, Some(_)) => {
+                let few = std::mem::replace(self, other.clone());
+                self.merge(&few);
+            }
+        }
+    }
+
     /// The sample at or below which `share` of them lie, or 0 if there are none.
     pub fn quantile(&self, share: f64) -> Nanos {
         if let Some(many) = &self.many {

@@ -120,7 +120,7 @@ fn needed(application: &Application, fixes: &[&Fix], focus: &Outlook, target_s: 
     let is_enough = |fix: &&Fix| {
         saved += fix.saves_s;
         let left = match application.interactive {
-            true => None::<f64>, // LEAVES_LATENCY
+            true => fix.leaves_latency.map(|pages| pages.p95_s),
             false => Some(focus.moved.likely_s - saved),
         };
         left.is_some_and(|left| left * margin <= target_s)

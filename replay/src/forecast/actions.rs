@@ -63,6 +63,15 @@ impl Gains {
         self.worst = Some(self.worst.map_or(gain, |worst| worst.max(gain)));
     }
 
+    fn merge(&mut self, other: &Self) {
+        for (side, more) in [(&mut self.longer, &other.longer), (&mut self.shorter, &other.shorter)]
+        {
+            side.0.merge(&more.0);
+            side.1 += more.1;
+        }
+        self.worst = self.worst.into_iter().chain(other.worst).reduce(f64::max);
+    }
+
     pub fn summary(&self) -> Gain {
         let (shorter, longer) = (self.shorter.1 as f64, self.longer.1 as f64);
         let worst_s = self.worst.unwrap_or(0.0) / 1e9;
@@ -113,6 +122,15 @@ impl Tally {
         }
     }
 
+    fn merge(mut self, other: &Self) -> Self {
+        self.times.resize_with(other.times.len().max(self.times.len()), Default::default);
+        for ((latencies, gains), more) in self.times.iter_mut().zip(&other.times) {
+            latencies.merge(&more.0);
+            gains.merge(&more.1);
+        }
+        self
+    }
+
     pub fn gain(&self, scenario: usize) -> Option<Gain> {
         self.times.get(scenario).map(|times| times.1.summary())
     }
@@ -150,8 +168,8 @@ pub(super) struct Actions {
     next_sweep: StepId,
     pub all: Tally,
     pub by_application: Vec<Tally>,
-    /// Each application's gains are kept for every scenario, and not only up to the focus.
-    pub all_gains: bool,
+    /// Each application's gains are kept for this many of the first scenarios.
+    pub with_gains: usize,
     kinds: HashMap<(usize, u64), ActionKind>,
     /// The most threads at work at once, as recorded and in the focus.
     pub peak: [u64; 2],
@@ -228,7 +246,7 @@ impl Actions {
         let recorded = action.length(RECORDED);
         self.all.add(action, usize::MAX);
         if let Some(tally) = self.by_application.get_mut(action.application) {
-            tally.add(action, if self.all_gains { usize::MAX } else { FOCUS + 1 });
+            tally.add(action, self.with_gains);
         }
 
         let Some(first) = action.statements.first() else { return };
@@ -262,6 +280,16 @@ impl Actions {
                 count: *count,
             };
             kind.statements = action.statements.iter().map(counted).collect();
+        }
+    }
+
+    /// Leaves in `all` the times of only those applications that are interactive, where there are
+    /// others: a job's one long burst is no page.
+    pub fn leave_out_jobs(&mut self) {
+        let (sites, jobs): (Vec<_>, Vec<_>) =
+            self.by_application.iter().partition(|tally| tally.is_interactive());
+        if !sites.is_empty() && jobs.iter().any(|job| job.count > 0) {
+            self.all.times = sites.into_iter().fold(Tally::default(), Tally::merge).times;
         }
     }
 

@@ -38,6 +38,8 @@ pub struct Forecast {
     pub unmatched_pools: Vec<String>,
     /// Applications were found to share a name, and are pooled here: ask again with this naming.
     pub namesakes: Option<Naming>,
+    /// Today's times hold a delay that began too late to be seen: ask again as `linked`.
+    pub missed_a_link: bool,
     /// One for each link asked.
     pub runs: Vec<Run>,
     /// The run that the rest is about: the last one asked, the recorded one, or else an example.
@@ -47,7 +49,8 @@ pub struct Forecast {
     pub unlinked: Option<Run>,
     /// By rising round-trip time. It is as fine as [`super::Depth`] asks.
     pub curve: Vec<Run>,
-    /// What the question's budget allows, if it has one: the least that any application can afford.
+    /// What the question's budget allows, if it has one. Where one serves pages, it is the least
+    /// that any application can afford.
     pub allowance: Option<Allowance>,
     /// Today's log flush, from the flag or from explicit commits.
     pub flush_s: Option<f64>,
@@ -137,6 +140,8 @@ pub struct Application {
     pub driver: Text,
     pub connections: u64,
     pub requests: u64,
+    pub round_trips: u64,
+    pub possible_commits: u64,
     pub interactive: bool,
     pub actions: u64,
     pub span_s: f64,

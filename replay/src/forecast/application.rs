@@ -21,6 +21,8 @@ pub(super) struct App {
     pub driver: Text,
     pub connections: u64,
     pub requests: u64,
+    pub trips: f64,
+    pub possible_commits: u64,
     pub threads: u32,
     pub unsure_steps: u64,
     pub coverage: Coverage,
@@ -69,6 +71,8 @@ impl App {
             driver: self.driver,
             connections: self.connections,
             requests: self.requests,
+            round_trips: self.trips as u64,
+            possible_commits: self.possible_commits,
             interactive,
             actions: tally.count,
             span_s: recorded.span() / 1e9,
@@ -87,7 +91,9 @@ impl App {
             action_latency: tally.latency(FOCUS).filter(|_| interactive),
             times: Estimates {
                 measure: share.measure(),
-                today_s: share.seconds(RECORDED),
+                recorded_s: share.seconds(RECORDED),
+                today_s: share.seconds(layout.today),
+                beside_s: layout.beside.map(|scenario| share.seconds(scenario)),
                 focus: estimate(&layout.focus),
                 runs: layout.runs.iter().map(estimate).collect(),
                 curve: layout.curve.iter().map(estimate).collect(),
@@ -111,7 +117,7 @@ impl Application {
         let [recorded, predicted] = match self.interactive {
             _ if alone => return Stakes { pool, ..whole },
             true => [self.recorded_action_s, self.action_s].map(|s| s * 1e9),
-            false => [self.span_s, self.predicted_s].map(|s| s * 1e9),
+            false => [self.times.recorded_s, self.times.focus.likely_s].map(|s| s * 1e9),
         };
         Stakes { interactive: self.interactive, recorded, predicted, pool, ..whole }
     }

@@ -2,16 +2,7 @@
 
 use super::estimate::Share;
 use super::extent::ratio;
-use super::question::{Layout, Point, RECORDED};
-
-/// How much longer the workload may take.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Budget {
-    /// 0.2 is 20% more active time, or action time if it is interactive.
-    Growth(f64),
-    /// Seconds: for the whole of a job, or for how much slower 95% of actions may get.
-    Time(f64),
-}
+use super::question::{Budget, Layout, Point, RECORDED};
 
 /// The most round trip that a budget allows to be added. The tightest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]

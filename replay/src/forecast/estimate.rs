@@ -34,7 +34,11 @@ pub struct Estimate {
 #[derive(Clone, Debug, Default)]
 pub struct Estimates {
     pub measure: Measure,
+    pub recorded_s: f64,
+    /// Without any link that it was recorded under.
     pub today_s: f64,
+    /// With the application next to the database.
+    pub beside_s: Option<f64>,
     pub focus: Estimate,
     pub runs: Vec<Estimate>,
     pub curve: Vec<Estimate>,
@@ -52,10 +56,13 @@ impl<'a> Share<'a> {
         self.tally.is_interactive()
     }
 
-    /// The time that people wait for: the sum of interactive actions, or the finish of a job.
+    /// The time that people wait for: the sum of interactive actions, or a job's [`Measure`].
     pub fn waited(self, scenario: usize) -> f64 {
-        let extent = &self.extents[scenario];
-        if self.is_interactive() { extent.busy } else { extent.span() }
+        if self.is_interactive() {
+            self.extents[scenario].busy
+        } else {
+            self.seconds(scenario) * 1e9
+        }
     }
 
     pub fn measure(self) -> Measure {

@@ -1,11 +1,14 @@
 //! What else a hop changes: how long transactions stay open, and which requests time out.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 use serde::Serialize;
 use smallvec::SmallVec;
 use sqlhop_capture::loops::main_call;
 use sqlhop_capture::patterns::shortened;
 use sqlhop_capture::record::{Access, CallKind, ConnId, Exchange, Text};
+use sqlhop_capture::sql::analyze;
 
 use super::question::{FOCUS, RECORDED};
 use crate::plan::{Fate, Step};
@@ -65,6 +68,8 @@ pub(super) struct Watch {
     open: HashMap<ConnId, Transaction>,
     all: Held,
     tables: HashMap<Text, Held>,
+    /// The table that each pattern writes.
+    written: HashMap<u64, Text>,
     timeouts: u64,
     slow: HashMap<u64, Slow>,
 }
@@ -116,9 +121,20 @@ impl Watch {
                 tables: SmallVec::new(),
             };
             let tables = &mut self.open.entry(exchange.conn).or_insert_with(begin).tables;
-            if !call.table.is_empty() && tables.len() < MAX_TABLES && !tables.contains(&call.table)
-            {
-                tables.push(call.table.clone());
+            if call.table.is_empty() || tables.len() >= MAX_TABLES {
+                continue;
+            }
+            // A capture from the first release may have a table's alias for its name.
+            let has_room = self.written.len() < MAX_NAMES;
+            let table = match self.written.entry(call.pattern.id()) {
+                Entry::Vacant(_) if !has_room => &call.table,
+                entry => entry.or_insert_with(|| match analyze(&call.pattern).table {
+                    table if table.is_empty() => call.table.clone(),
+                    table => table,
+                }),
+            };
+            if !tables.contains(table) {
+                tables.push(table.clone());
             }
         }
         let rollback = main_call(exchange).is_some_and(|call| call.kind == CallKind::Rollback);

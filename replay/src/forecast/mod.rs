@@ -19,14 +19,14 @@ mod times;
 
 pub use actions::{ActionKind, Gain, Latency, StatementCount};
 pub use answer::{Application, Concurrency, Forecast, Run};
-pub use budget::{Allowance, Budget};
+pub use budget::Allowance;
 pub use calibrate::{CalibrationError, calibrate};
 pub use calibration::{Calibration, Measurement};
 pub use capacity::{Bottleneck, BreakingPoint, Capacity, Resource};
 pub use census::{Bucket, Coverage, ErrorCount, Timeline};
 pub use estimate::{Estimate, Estimates, Measure};
 pub use knock_on::{Held, KnockOn, Slow, TIMEOUT_S};
-pub use question::{Depth, EXAMPLE_RTT, Question};
+pub use question::{Budget, Depth, EXAMPLE_RTT, Question};
 pub use run::forecast;
 
 pub use crate::simulate::Relief;

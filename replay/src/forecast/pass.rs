@@ -8,6 +8,7 @@ use sqlhop_link::{AskedLink, Baseline};
 use super::actions::Latency;
 use super::answer::{Application, Concurrency, Forecast, Run};
 use super::application::App;
+use super::budget::Allowance;
 use super::census::Census;
 use super::extent::{ratio, slowdown};
 use super::knock_on::KnockOn;
@@ -50,10 +51,12 @@ pub(super) struct Pass {
 
 impl Pass {
     pub fn new(layout: &Layout, question: &Question) -> Self {
+        let asked = layout.runs.iter().map(|point| point.likely).fold(FOCUS, usize::max);
+        let with_gains = if question.budget.is_some() { usize::MAX } else { asked + 1 };
         Self {
             diagnose: question.depth > Depth::Runs,
             profile: Profile::default(),
-            times: Times::by_application(layout.scenarios.len(), question.budget.is_some()),
+            times: Times::by_application(layout.scenarios.len(), with_gains),
             focus: layout.scenarios[FOCUS].clone(),
             applications: Vec::new(),
             by_name: HashMap::default(),
@@ -85,6 +88,7 @@ impl Pass {
                 let application = &mut self.applications[index];
                 application.watch.add(step, exchange, timings);
                 application.coverage.exchange(exchange);
+                application.possible_commits += u64::from(exchange.possible_commits);
                 application.requests += u64::from(exchange.kind.is_request());
             }
             (None, Some(login)) => self.profile.add_login(login, step.start, step.split),
@@ -98,6 +102,7 @@ impl Pass {
         let rtt = link + if self.focus.replaces_path { 0.0 } else { cost.path_rtt };
         application.gauge.add(step, &timings[FOCUS], cost.trips, rtt, &self.focus);
         application.threads = application.threads.max(step.threads);
+        application.trips += cost.trips;
         application.unsure_steps += u64::from(step.doubt.is_some());
         self.lock_wait += step.lock_wait as f64;
         self.fans_out |= step.fans_out;
@@ -206,9 +211,7 @@ impl Pass {
             self.ledger.diagnose(cycles, &stakes, &names.into_iter().zip(own).collect());
         applications.sort_by_key(|app| std::cmp::Reverse(app.requests));
         let chain = self.finish.1;
-        let allowances = applications.iter().filter(|app| app.requests > 0);
-        let allowance = (allowances.filter_map(|app| app.allowance))
-            .reduce(|least, next| if next < least { next } else { least });
+        let allowance = self.allowance(question, layout, &applications);
         let knock_on = applications.iter().map(|app| &app.knock_on);
         let knock_on = KnockOn::of_all(knock_on, self.times.actions.peak);
         Forecast {
@@ -230,6 +233,8 @@ impl Pass {
                 .filter(|name| !applications.iter().any(|app| matches(name, &app.name_in_login)))
                 .collect(),
             namesakes: None,
+            missed_a_link: layout.today == RECORDED
+                && events.links.iter().any(|change| change.link.rtt > 0),
             runs: layout.runs.iter().map(run).collect(),
             focus,
             focus_is_example: layout.example,
@@ -256,6 +261,23 @@ impl Pass {
             summary: self.profile.finish(),
             events: events.clone(),
         }
+    }
+
+    /// Jobs may be the steps of one run, but pages and jobs share no one time.
+    fn allowance(
+        &self,
+        question: &Question,
+        layout: &Layout,
+        applications: &[Application],
+    ) -> Option<Allowance> {
+        let speaking = applications.iter().filter(|app| app.requests > 0);
+        if !speaking.clone().any(|app| app.interactive) {
+            return Some(
+                question.budget?.allows(self.times.whole(), layout, |at| self.added_ms(at)),
+            );
+        }
+        let each = speaking.filter_map(|app| app.allowance);
+        each.reduce(|least, next| if next < least { next } else { least })
     }
 
     /// The real path as it was measured, and the whole round trip over `asked`.

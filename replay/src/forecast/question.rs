@@ -6,7 +6,6 @@ use sqlhop_capture::record::{
 };
 use sqlhop_link::{AskedLink, Delay};
 
-use super::budget::Budget;
 use super::calibration::Calibration;
 use crate::advice::Framework;
 use crate::plan;
@@ -39,12 +38,23 @@ pub struct Question {
     pub calibration: Option<Calibration>,
     /// Fixes to take as made, from the diagnosis of the same records under the same plan.
     pub fixes: Relief,
+    /// A part of the capture was recorded under a link, though its start may not show that.
+    pub linked: bool,
     /// Overrules what the traffic looks like.
     pub framework: Option<Framework>,
     pub depth: Depth,
     pub budget: Option<Budget>,
     /// Forecast what live replay does, which reads a result at once and then pauses.
     pub live: bool,
+}
+
+/// How much longer the workload may take.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Budget {
+    /// 0.2 is 20% more active time, or action time if it is interactive.
+    Growth(f64),
+    /// Seconds: for the whole of a job, or for how much slower 95% of actions may get.
+    Time(f64),
 }
 
 /// How much to work out besides the runs.
@@ -70,6 +80,7 @@ impl Default for Question {
             lost_share: 0.0,
             calibration: None,
             fixes: Relief::default(),
+            linked: false,
             framework: None,
             depth: Depth::Runs,
             budget: None,
@@ -97,6 +108,8 @@ pub(super) struct Layout {
     /// Where the focus is the link that the capture was recorded under: the same without it.
     pub unlinked: Option<Point>,
     pub curve: Vec<Point>,
+    /// The application as it runs today: the recording, less any link that it was made under.
+    pub today: usize,
     /// The application beside the database, on the same log.
     pub beside: Option<usize>,
     /// For a budget for growth: added round trips in ms, and their scenarios with no proxy.
@@ -159,6 +172,11 @@ impl Layout {
             scenarios.push(question.scenario(&near, today));
             scenarios.len() - 1
         });
+        let as_today = (today.linked || question.linked).then(|| {
+            let none = AskedLink { rtt: Some(Delay::Added(0)), ..AskedLink::default() };
+            scenarios.push(Question::default().scenario(&none, today));
+            scenarios.len() - 1
+        });
         let mut direct = Vec::new();
         if growth {
             for ms in grid {
@@ -179,6 +197,7 @@ impl Layout {
             direct,
             scenarios,
             example,
+            today: as_today.unwrap_or(RECORDED),
             beside,
         }
     }

@@ -41,10 +41,10 @@ impl Times {
         Self { all: Spans::new(scenarios), applications: None, actions, beside, any: false }
     }
 
-    /// Also keeps each application's, for [`Self::of`]. See [`Actions::all_gains`].
-    pub fn by_application(scenarios: usize, all_gains: bool) -> Self {
+    /// Also keeps each application's, for [`Self::of`]. See [`Actions::with_gains`].
+    pub fn by_application(scenarios: usize, with_gains: usize) -> Self {
         let mut times = Self { applications: Some(Vec::new()), ..Self::new(scenarios) };
-        times.actions.all_gains = all_gains;
+        times.actions.with_gains = with_gains;
         times
     }
 
@@ -72,6 +72,7 @@ impl Times {
     /// Says whether a poller sets the finish.
     pub fn finish(&mut self) -> bool {
         self.actions.sweep(u64::MAX);
+        self.actions.leave_out_jobs();
         self.applications.iter_mut().flatten().for_each(|own| _ = own.finish());
         self.all.finish()
     }
@@ -87,9 +88,13 @@ impl Times {
         self.actions.all.is_interactive()
     }
 
+    pub fn whole(&self) -> Share<'_> {
+        Share { extents: &self.extents, tally: &self.actions.all }
+    }
+
     /// See [`Share::waited`].
     pub fn waited(&self, scenario: usize) -> f64 {
-        Share { extents: &self.extents, tally: &self.actions.all }.waited(scenario)
+        self.whole().waited(scenario)
     }
 }
 

@@ -7,12 +7,16 @@ use std::process::ExitCode;
 
 use clap::ValueEnum;
 use sqlhop_capture::record::Nanos;
+use sqlhop_demo::outcome::Reported;
 use sqlhop_demo::{Bench, scenarios};
 use sqlhop_link::units;
+use sqlhop_replay::forecast::Depth;
 
-use crate::args::ServerArgs;
+use crate::args::{LinkArgs, ServerArgs};
 use crate::interrupt::stop_on_signal;
+use crate::output::Output;
 use crate::progress::Progress;
+use crate::report::{DEFAULT_TOP, Inputs, Report};
 use crate::{exit, text};
 
 #[derive(clap::Args)]
@@ -29,7 +33,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 
-    /// The round-trip times to add, for forecast, n-plus-one, sub-millisecond and shapes
+    /// The round-trip times to add, for forecast, estate, n-plus-one, sub-millisecond and shapes
     #[arg(long, value_name = "TIME", value_delimiter = ',', allow_hyphen_values = true, value_parser = units::delay)]
     rtt: Vec<Nanos>,
 
@@ -57,6 +61,8 @@ pub struct Args {
 enum Scenario {
     /// Record 1,000 inserts, forecast them at a few RTTs, then really run them there
     Forecast,
+    /// Record a site, two jobs and a dashboard, and give each a verdict, on a page too
+    Estate,
     /// 1: inserts five ways, with a fast and a slow log
     #[value(alias = "1")]
     Inserts,
@@ -89,6 +95,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         args.scenario.to_possible_value().map(|v| v.get_name().to_owned()).unwrap_or_default();
     let usual_rtts: &[Nanos] = match args.scenario {
         Scenario::Forecast => scenarios::forecast::RTTS,
+        Scenario::Estate => scenarios::estate::RTTS,
         Scenario::NPlusOne => scenarios::chatty::N_PLUS_ONE_RTTS,
         Scenario::SubMillisecond => scenarios::chatty::SHORT_RTTS,
         Scenario::Shapes => scenarios::shapes::RTTS,
@@ -120,6 +127,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut bench = Bench::new(server, args.out, stop_on_signal()?, Box::new(Progress::new()))?;
     let outcome = match args.scenario {
         Scenario::Forecast => scenarios::forecast::run(&mut bench, &rtts),
+        Scenario::Estate => scenarios::estate::run(&mut bench, &rtts),
         Scenario::Inserts => scenarios::inserts::run(&mut bench),
         Scenario::NPlusOne => scenarios::chatty::n_plus_one(&mut bench, &rtts),
         Scenario::ResultSets => scenarios::results::result_sets(&mut bench),
@@ -131,10 +139,21 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Scenario::Probe => scenarios::probe::run(&mut bench),
     }?;
     let setting = bench.finish();
+    let report = outcome.reported.as_ref().map(report).transpose()?;
     if args.json {
-        text::print_json(&view::json(&name, &outcome, &setting))?;
+        text::print_json(&view::json(&name, &outcome, report.as_ref(), &setting))?;
     } else {
-        text::print(&format!("\n{}", view::text(&outcome, &setting, args.markdown)?))?;
+        let shown = view::text(&outcome, report.as_ref(), &setting, args.markdown)?;
+        text::print(&format!("\n{shown}"))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Writes its page too.
+fn report(Reported { capture, estate, rtts, page }: &Reported) -> anyhow::Result<Report> {
+    let mut inputs = Inputs::of(std::slice::from_ref(capture));
+    (inputs.estate, inputs.link) = (Some(estate.clone()), LinkArgs::of(rtts));
+    let report = Report::plain(&inputs, Depth::Curve)?;
+    Output::create(page, false, &[])?.write(&crate::html::report(&report, DEFAULT_TOP)?)?;
+    Ok(report)
 }

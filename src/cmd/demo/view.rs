@@ -7,6 +7,7 @@ use sqlhop_net::platform::quoted;
 
 use crate::comparison::{Compared, DEFAULT_TOP, View, terminal};
 use crate::page::Page;
+use crate::report::{self, Report};
 use crate::text;
 
 fn cell_text(cell: &Cell) -> String {
@@ -37,12 +38,24 @@ fn cell_json(cell: &Cell) -> Value {
     }
 }
 
-pub fn text(outcome: &Outcome, setting: &Setting, markdown: bool) -> anyhow::Result<String> {
+pub fn text(
+    outcome: &Outcome,
+    report: Option<&Report>,
+    setting: &Setting,
+    markdown: bool,
+) -> anyhow::Result<String> {
     let mut page = Page::default();
     page.paragraph("", &outcome.about);
     page.paragraph("Server: ", &setting.server);
     page.gap();
     table(outcome, &mut page, markdown);
+    if let Some(report) = report {
+        page.verbatim(&if markdown {
+            report::markdown(report)
+        } else {
+            report::render_opening(report)
+        });
+    }
     if let Some([before, after]) = &outcome.compared {
         let view = View::new(&Compared::read(before, after)?, DEFAULT_TOP);
         page.verbatim(&terminal::render(&view));
@@ -68,7 +81,12 @@ pub fn text(outcome: &Outcome, setting: &Setting, markdown: bool) -> anyhow::Res
     Ok(page.finish())
 }
 
-pub fn json(scenario: &str, outcome: &Outcome, setting: &Setting) -> Value {
+pub fn json(
+    scenario: &str,
+    outcome: &Outcome,
+    report: Option<&Report>,
+    setting: &Setting,
+) -> Value {
     let row = |cells: &Vec<Cell>| -> Map<_, _> {
         outcome
             .columns
@@ -83,6 +101,7 @@ pub fn json(scenario: &str, outcome: &Outcome, setting: &Setting) -> Value {
         "server": setting.server,
         "about": outcome.about,
         "rows": outcome.rows.iter().map(row).collect::<Vec<_>>(),
+        "applications": report.map_or(&[][..], |report| &report.applications),
         "findings": outcome.findings,
         "warnings": setting.warnings,
         "captures": setting.captures.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),

@@ -123,6 +123,16 @@ impl<'a> Namesakes<'a> {
     }
 }
 
+impl Naming {
+    /// With the applications that share a name in `records` told apart. A forecast finds them too,
+    /// without a pass of its own.
+    pub fn settled(self, records: impl Iterator<Item = Record>) -> Self {
+        let mut namesakes = Namesakes::new(&self);
+        records.for_each(|record| namesakes.add(&record));
+        namesakes.finish().unwrap_or(self)
+    }
+}
+
 fn pair(a: usize, b: usize) -> [usize; 2] {
     [a.min(b), a.max(b)]
 }

@@ -1,0 +1,316 @@
+//! One application's part of a report, and its verdict in words. They hold users' text as it came.
+
+use std::collections::HashMap;
+
+use sqlhop_capture::record::Text;
+use sqlhop_replay::advice::{Certainty, DriverTrips, Fix, Loop, Needs, Written};
+use sqlhop_replay::estate::{Decision, Judgement, Outlook};
+use sqlhop_replay::forecast::{ActionKind, Allowance, Application, Estimate, Measure, Resource};
+
+use super::figures::application_name;
+use super::figures::{plus, range, times};
+use super::model::Report;
+use super::queueing;
+use crate::text::{self, counted, duration};
+
+pub struct Card<'a> {
+    pub application: &'a Application,
+    pub judged: &'a Judgement,
+    pub fixes: Vec<&'a Fix>,
+    pub loops: Vec<&'a Loop>,
+    pub overhead: Vec<&'a DriverTrips>,
+    pub pages: Vec<&'a ActionKind>,
+    pub written: Vec<&'a Written>,
+    /// A second recording contradicts the forecast.
+    pub is_refuted: bool,
+}
+
+impl Report {
+    /// The applications that sent a request, the worst verdict first and then the busiest.
+    pub fn cards(&self) -> Vec<Card<'_>> {
+        let mut cards = self.all_cards();
+        cards.retain(|card| card.application.requests > 0);
+        cards.sort_by_key(|card| card.judged.focus.decision);
+        cards
+    }
+
+    /// In the order of `applications`.
+    pub(super) fn all_cards(&self) -> Vec<Card<'_>> {
+        let mut fixes = by_application(&self.fixes, |each| &each.application);
+        let mut loops = by_application(&self.loops, |each| &each.application);
+        let mut overhead = by_application(&self.driver_trips, |each| &each.application);
+        let mut pages = by_application(&self.chattiest_actions, |each| &each.application);
+        let mut written = by_application(&self.frameworks, |each| &each.application);
+        let cards = self.applications.iter().map(|each| {
+            let name = &each.application.name;
+            Card {
+                application: &each.application,
+                judged: &each.judgement,
+                fixes: fixes.remove(name).unwrap_or_default(),
+                loops: loops.remove(name).unwrap_or_default(),
+                overhead: overhead.remove(name).unwrap_or_default(),
+                pages: pages.remove(name).unwrap_or_default(),
+                written: written.remove(name).unwrap_or_default(),
+                is_refuted: self.about.calibration.as_ref().is_some_and(|found| !found.trusted),
+            }
+        });
+        cards.collect()
+    }
+}
+
+fn by_application<T>(all: &[T], name: fn(&T) -> &Text) -> HashMap<&Text, Vec<&T>> {
+    let mut lists = HashMap::<_, Vec<_>>::new();
+    all.iter().for_each(|each| lists.entry(name(each)).or_default().push(each));
+    lists
+}
+
+pub fn decision(decision: Decision) -> &'static str {
+    match decision {
+        Decision::Move => "move",
+        Decision::FixFirst => "fix first",
+        Decision::KeepClose => "keep next to the database",
+        Decision::Unsure => "cannot tell",
+    }
+}
+
+/// For a cell of a table.
+pub fn time(estimate: Estimate) -> String {
+    if estimate.overloaded { "fails".into() } else { duration(estimate.likely_s) }
+}
+
+pub fn measure(measure: Measure) -> &'static str {
+    match measure {
+        Measure::PageP95 => "page p95",
+        Measure::Job => "job",
+        Measure::ActiveTime => "busy time",
+    }
+}
+
+impl Card<'_> {
+    pub fn name(&self) -> &str {
+        application_name(&self.application.name)
+    }
+
+    pub fn what(&self) -> &'static str {
+        measure(self.judged.measure)
+    }
+
+    /// With a star if it is the default.
+    pub fn target(&self) -> String {
+        duration(self.judged.target_s) + if self.judged.target_given { "" } else { "*" }
+    }
+
+    /// The time with its fixes, where it needs any.
+    pub fn fixed(&self, at: &Outlook) -> String {
+        at.fixed.filter(|_| at.decision != Decision::Move).map_or("-".into(), time)
+    }
+
+    pub fn verdict(&self, at: &Outlook) -> String {
+        match self.reason(at) {
+            reason if reason.is_empty() => decision(at.decision).into(),
+            reason => format!("{}: {reason}", decision(at.decision)),
+        }
+    }
+
+    /// A few words to follow the decision.
+    pub fn reason(&self, at: &Outlook) -> String {
+        let Judgement { today_s, target_s, .. } = *self.judged;
+        let breaks = self.breaking_point().filter(|_| at.moved.overloaded);
+        let cause = match at.decision {
+            Decision::Move => return String::new(),
+            Decision::Unsure if self.is_refuted => "the second recording disagrees".into(),
+            Decision::Unsure => match at.fixed.filter(|_| at.moved.meets(target_s).is_some()) {
+                Some(fixed) => format!("{} once fixed; fix it and record again", spread(fixed)),
+                None if self.needs_pool_size() => {
+                    format!("{}; give its pool size", spread(at.moved))
+                }
+                None => format!("{}; record it at {}", spread(at.moved), plus(at.rtt_ms)),
+            },
+            Decision::FixFirst => self.changes(at),
+            Decision::KeepClose if today_s > target_s => "it misses its target today too".into(),
+            Decision::KeepClose if at.fixed.is_some() => "too slow even when fixed".into(),
+            Decision::KeepClose if self.application.coverage.times_only_requests > 0 => {
+                "encrypted, so no fix can be seen".into()
+            }
+            Decision::KeepClose => "no fix was found".into(),
+        };
+        match breaks {
+            Some(breaks) if at.decision == Decision::FixFirst => breaks,
+            Some(breaks) => format!("{breaks}; {cause}"),
+            None => cause,
+        }
+    }
+
+    fn breaking_point(&self) -> Option<String> {
+        let point = self.application.breaking_point.as_ref()?;
+        let from = plus((point.rtt_ms * 10.0).round() / 10.0);
+        Some(match point.resource {
+            Resource::Pool => format!("its {} runs out at {from}", point.name),
+            Resource::Lock => {
+                format!("its lock on {} is never free from {from}", text::fit(&point.name, 40))
+            }
+        })
+    }
+
+    fn needs_pool_size(&self) -> bool {
+        self.application.capacity.pool_size_matters
+    }
+
+    /// `2 settings and 1 code change`. Only at the link that is diagnosed is it known that fewer
+    /// than all will do.
+    fn changes(&self, at: &Outlook) -> String {
+        let needed = self.judged.fixes_needed.filter(|_| at.rtt_ms == self.judged.focus.rtt_ms);
+        let fixes = || self.fixes.iter().take(needed.unwrap_or(usize::MAX));
+        let kinds = [
+            (Needs::Setting, "setting"),
+            (Needs::Code, "code change"),
+            (Needs::Rewrite, "rewrite"),
+        ];
+        let counts = kinds.into_iter().filter_map(|(needs, noun)| {
+            let count = fixes().filter(|fix| fix.needs == needs).count() as u64;
+            (count > 0).then(|| counted(count, noun))
+        });
+        counts.collect::<Vec<_>>().join(" and ")
+    }
+
+    /// Its time today and over a link.
+    pub fn times(&self, at: &Outlook) -> String {
+        let (today, link) = (duration(self.judged.today_s), plus(at.rtt_ms));
+        let today = match self.judged.measure {
+            Measure::PageP95 => format!("95% of its pages take up to {today} today"),
+            Measure::Job => format!("It takes {today} today"),
+            Measure::ActiveTime => format!("It is mostly idle. Its work takes {today} today"),
+        };
+        if at.moved.overloaded {
+            return format!("{today}. At {link} it cannot keep up.");
+        }
+        let slowdown = (self.judged.today_s > 0.0)
+            .then(|| format!("{}; ", times(at.moved.likely_s / self.judged.today_s)));
+        let (moved, slowdown) = (duration(at.moved.likely_s), slowdown.unwrap_or_default());
+        format!("{today}, and {moved} at {link} ({slowdown}range {}).", spread(at.moved))
+    }
+
+    /// The words before a time of its own.
+    pub fn subject(&self) -> &'static str {
+        match self.judged.measure {
+            Measure::PageP95 => "95% of its pages take up to",
+            Measure::Job => "it takes",
+            Measure::ActiveTime => "its work takes",
+        }
+    }
+
+    /// What its fixes bring that time to.
+    pub fn with_fixes(&self, at: &Outlook) -> Option<String> {
+        let fixes = match self.fixes.len() {
+            1 => "its fix".into(),
+            n => format!("its {n} fixes"),
+        };
+        let subject = self.subject();
+        let is_bound = self.fixes.iter().any(|fix| fix.certainty == Certainty::UpperBound);
+        let bound = if is_bound { " at best" } else { "" };
+        at.fixed.map(|fixed| match fixed.overloaded {
+            true => format!("With {fixes} it still cannot keep up."),
+            false => format!(
+                "With {fixes}, {subject} {}{bound} (range {}).",
+                duration(fixed.likely_s),
+                spread(fixed)
+            ),
+        })
+    }
+
+    /// Its target, and how much round trip that leaves if the forecast has a curve.
+    pub fn room(&self) -> String {
+        let default = if self.judged.target_given { "" } else { ", by default" };
+        let room = match self.judged.allowance() {
+            None => String::new(),
+            Some(Allowance::Nothing) => " As it is, it misses that with no added delay.".into(),
+            Some(Allowance::Millis(ms) | Allowance::AtLeast(ms)) => {
+                let grain = if ms < 1.0 { 100.0 } else { 10.0 };
+                format!(" As it is, it meets that up to {}.", plus((ms * grain).floor() / grain))
+            }
+        };
+        format!("Its target is {}{default}.{room}", duration(self.judged.target_s))
+    }
+
+    /// What holds at the link that is diagnosed, besides its times.
+    pub fn remarks(&self) -> Vec<String> {
+        let (application, focus) = (self.application, &self.judged.focus);
+        let medians = application.recorded_action_latency.zip(application.action_latency);
+        let medians = medians.filter(|_| !focus.moved.overloaded).map(|(today, moved)| {
+            let [today, moved] = [today.p50_s, moved.p50_s].map(duration);
+            format!("The typical page goes from {today} to {moved}.")
+        });
+        medians.into_iter().chain(queueing::limits(application)).chain(self.next_step()).collect()
+    }
+
+    /// All that is said of it at the link that is diagnosed.
+    pub fn summary(&self) -> Vec<String> {
+        let focus = &self.judged.focus;
+        let times = [Some(self.times(focus)), self.with_fixes(focus), Some(self.room())];
+        times.into_iter().flatten().chain(self.remarks()).collect()
+    }
+
+    /// Whether a short report should go beyond its row of the scorecard.
+    pub fn has_more_to_say(&self) -> bool {
+        self.judged.focus.decision != Decision::Move
+    }
+
+    /// How to settle a doubt, or how few of the fixes will do.
+    pub fn next_step(&self) -> Option<String> {
+        let focus = &self.judged.focus;
+        let record = format!(
+            "record it through `sqlhop proxy --rtt {}ms`, and give that capture to --calibrate",
+            (focus.rtt_ms.abs() * 10.0).round() / 10.0
+        );
+        let how = match focus.decision {
+            Decision::Unsure if self.is_refuted => {
+                "record the same work both ways again, on a server that nothing else is using"
+                    .into()
+            }
+            Decision::Unsure if focus.moved.meets(self.judged.target_s).is_some() => {
+                return Some(
+                    "It cannot move as it is. To settle whether the fixes are enough, make them \
+                     and record it again."
+                        .into(),
+                );
+            }
+            Decision::Unsure if self.needs_pool_size() => format!("give --pool-size, or {record}"),
+            Decision::Unsure => record,
+            _ => {
+                let needed = self.judged.fixes_needed.filter(|&needed| needed < self.fixes.len());
+                return needed.map(|needed| match needed {
+                    1 => "The first fix is enough to meet the target.".into(),
+                    n => format!("The first {n} fixes are enough to meet the target."),
+                });
+            }
+        };
+        Some(format!("To settle it, {how}."))
+    }
+
+    /// Whose it is, and how it was recognised.
+    pub fn identity(&self) -> String {
+        let application = self.application;
+        let owner = self.judged.owner.as_ref().map(|owner| format!("Owner: {owner}."));
+        let mut facts = counted(application.requests, "request");
+        if application.interactive {
+            facts += &format!(" in {}", counted(application.actions, "page"));
+        }
+        facts += &format!(" on {}", counted(application.connections, "connection"));
+        if !application.driver.is_empty() {
+            facts += &format!(", through {}", application.driver);
+        }
+        let given = &application.name_in_login;
+        let origin = match &application.told_apart_by {
+            Some(_) => Some(format!(
+                "It shares the name \"{given}\" with another application, and behaves differently."
+            )),
+            None => (*given != application.name && !given.is_empty())
+                .then(|| format!("It connects as \"{given}\".")),
+        };
+        owner.into_iter().chain([facts + "."]).chain(origin).collect::<Vec<_>>().join(" ")
+    }
+}
+
+fn spread(estimate: Estimate) -> String {
+    range(estimate.low_s, estimate.high_s)
+}

@@ -1,0 +1,136 @@
+//! The scorecard and the fixes, for a ticket.
+
+use sqlhop_replay::advice::Fix;
+
+use super::card::{self, Card};
+use super::figures::{capitalized, link_name};
+use super::model::Report;
+use super::{phrases, scorecard, verdict};
+use crate::text::clean;
+
+pub fn markdown(report: &Report) -> String {
+    let cards = report.cards();
+    let mut lines = verdict::headline(report, &cards).into_iter().map(|line| escaped(&line));
+    let mut blocks = vec![format!("## {}", lines.next().unwrap_or_default())];
+    blocks.extend(lines);
+    if !cards.is_empty() {
+        if report.runs.len() > 1 {
+            blocks.push(links(report, &cards));
+            blocks.push(escaped(&format!("The rest is {}.", link_name(&report.focus))));
+        }
+        let rule = ["---", "---", "--:", "--:", "--:", "--:", "---"];
+        blocks.push(table(&scorecard::HEADINGS, &rule, cards.iter().map(scorecard::row)));
+        blocks.extend(scorecard::key(&cards).iter().map(|line| escaped(line)));
+    }
+    if cards.len() > 1 {
+        blocks.extend(verdict::notes(report).iter().map(|note| escaped(note)));
+    }
+    let warnings = report.about.warnings.iter();
+    blocks.extend(warnings.map(|warning| format!("> **Warning:** {}", escaped(warning))));
+    for card in cards.iter().filter(|card| card.has_more_to_say() || cards.len() == 1) {
+        blocks.extend(application(card));
+    }
+    let version = env!("CARGO_PKG_VERSION");
+    blocks.push(format!("Forecast by sqlhop {version} from {}.", escaped(&report.about.name)));
+    blocks.join("\n\n") + "\n"
+}
+
+fn links(report: &Report, cards: &[Card<'_>]) -> String {
+    let links = report.runs.iter().map(scorecard::link_heading);
+    let headings: Vec<String> = [scorecard::HEADINGS[0].into()].into_iter().chain(links).collect();
+    let row = |card: &Card<'_>| {
+        let cells = card.judged.runs.iter();
+        let cells =
+            cells.map(|at| format!("{}: {}", card::time(at.moved), card::decision(at.decision)));
+        [card.name().to_owned()].into_iter().chain(cells).collect::<Vec<_>>()
+    };
+    table(&headings, &vec!["---"; headings.len()], cards.iter().map(row))
+}
+
+fn application(card: &Card<'_>) -> Vec<String> {
+    let focus = &card.judged.focus;
+    let mut blocks = vec![
+        format!("### {}", escaped(&format!("{}: {}", card.name(), card::decision(focus.decision)))),
+        escaped(&card.identity()),
+        escaped(&card.summary().join(" ")),
+    ];
+    for (fix, n) in card.fixes.iter().zip(1..) {
+        blocks.extend(one_fix(card, fix, n));
+    }
+    blocks
+}
+
+fn one_fix(card: &Card<'_>, fix: &Fix, n: usize) -> Vec<String> {
+    let title = escaped(&format!("{}: {}", fix.title, fix.remedy));
+    let ([_, measure], after) = (phrases::fix_headings(card), phrases::after_fix(card, fix));
+    let effect = format!("{} {}: {after}.", fix.how, capitalized(measure));
+    let mut blocks = vec![format!("#### {n}. {title} ({})", fix.needs.name()), escaped(&effect)];
+    // The code is the catalogue's own, and holds nothing from a capture.
+    for (label, code) in [("Before", &fix.before), ("After", &fix.after)] {
+        blocks.extend(code.iter().map(|code| format!("{label}:\n\n```\n{}\n```", code.trim_end())));
+    }
+    let place = fix.tag.iter().map(|tag| ("In", tag.to_string()));
+    let details = place.chain(phrases::fix_details(fix));
+    let details: Vec<String> =
+        details.map(|(label, detail)| format!("- **{label}:** {}", escaped(&detail))).collect();
+    blocks.push(details.join("\n"));
+    blocks
+}
+
+fn table(
+    headings: &[impl AsRef<str>],
+    rule: &[&str],
+    rows: impl Iterator<Item = impl AsRef<[String]>>,
+) -> String {
+    fn line(cells: &[impl AsRef<str>]) -> String {
+        let cells: Vec<String> = cells.iter().map(|cell| escaped(cell.as_ref())).collect();
+        format!("| {} |", cells.join(" | "))
+    }
+    let head = [line(headings), format!("| {} |", rule.join(" | "))];
+    head.into_iter().chain(rows.map(|row| line(row.as_ref()))).collect::<Vec<_>>().join("\n")
+}
+
+/// `text` on one line, in which nothing starts markup, a link or a list.
+fn escaped(text: &str) -> String {
+    let text = clean(text);
+    let text = text.trim();
+    let mut safe = String::with_capacity(text.len());
+    for (at, c) in text.char_indices() {
+        let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
+        let starts_list = || before.bytes().all(|b| b.is_ascii_digit()) && after.starts_with(' ');
+        let is_markup = match c {
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' | '@' | '{' => true,
+            ':' => after.starts_with("//"),
+            '-' | '+' => at == 0 && !after.is_empty(),
+            '.' | ')' => starts_list() || before.get(at.saturating_sub(3)..) == Some("www"),
+            _ => false,
+        };
+        match c {
+            '<' => safe += "&lt;",
+            '>' => safe += "&gt;",
+            '&' => safe += "&amp;",
+            _ if is_markup => safe.extend(['\\', c]),
+            _ => safe.push(c),
+        }
+    }
+    safe
+}
+
+#[cfg(test)]
+mod tests {
+    use super::escaped;
+
+    #[test]
+    fn nothing_starts_markup() {
+        for (text, safe) in [
+            ("python3.11 (job): 1.5 s - ok", "python3.11 (job): 1.5 s - ok"),
+            ("a|b\n# c", "a\\|b \\# c"),
+            ("![x](http://e) www.e.org", "!\\[x\\](http\\://e) www\\.e.org"),
+            ("<b>&amp;`*_", "&lt;b&gt;&amp;amp;\\`\\*\\_"),
+            ("1. one", "1\\. one"),
+            ("- one", "\\- one"),
+        ] {
+            assert_eq!(escaped(text), safe);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The verdicts of all applications, side by side.
+
+use sqlhop_replay::estate::{DEFAULT_GROWTH, Decision, UNNOTICED_S};
+use sqlhop_replay::forecast::{Measure, Run};
+
+use super::card::{self, Card};
+use super::figures::{added, capitalized, link_name};
+use crate::page::{self, Page};
+use crate::text::{self, count, counted, duration};
+
+/// The terminal's table leaves the verdict the rest of the line.
+const FIGURES_WIDTH: usize = 78;
+/// Links that fit beside each other there.
+const ABREAST: usize = 3;
+
+pub const HEADINGS: [&str; 7] =
+    ["application", "what", "today", "moved", "fixed", "target", "verdict"];
+
+/// `At +12 ms, 1 of 3 applications can move as it is.`
+pub fn headline(link: &str, decisions: impl Iterator<Item = Decision>) -> String {
+    let (all, free) = decisions
+        .fold((0, 0), |(all, free), each| (all + 1, free + u64::from(each == Decision::Move)));
+    let applications = counted(all, "application");
+    let answer = match free {
+        0 if all == 2 => "neither application can move as it is".into(),
+        2 if all == 2 => "both applications can move as they are".into(),
+        0 => format!("none of the {applications} can move as it is"),
+        _ if free == all => format!("all {applications} can move as they are"),
+        1 => format!("1 of {applications} can move as it is"),
+        _ => format!("{} of {applications} can move as they are", count(free)),
+    };
+    format!("{}, {answer}.", capitalized(link))
+}
+
+/// One for each of `runs`.
+pub fn headlines(cards: &[Card<'_>], runs: &[Run]) -> Vec<String> {
+    let each = |(at, run): (usize, &Run)| {
+        let outlooks = cards.iter().filter_map(|card| card.judged.runs.get(at));
+        headline(&link_name(run), outlooks.map(|outlook| outlook.decision))
+    };
+    runs.iter().enumerate().map(each).collect()
+}
+
+/// The cells under [`HEADINGS`], at the link that is diagnosed.
+pub fn row(card: &Card<'_>) -> [String; 7] {
+    let focus = &card.judged.focus;
+    [
+        card.name().into(),
+        card.what().into(),
+        duration(card.judged.today_s),
+        card::time(focus.moved),
+        card.fixed(focus),
+        card.target(),
+        card.verdict(focus),
+    ]
+}
+
+/// What the table's short words stand for.
+pub fn key(cards: &[Card<'_>]) -> Vec<String> {
+    let has = |measure| cards.iter().any(|card| card.judged.measure == measure);
+    let meanings = [
+        (
+            has(Measure::PageP95),
+            "page p95: 95% of pages, or other bursts of requests, are this quick.",
+        ),
+        (has(Measure::ActiveTime), "busy time: a mostly idle job's time at work."),
+    ];
+    let meanings = meanings.into_iter().filter(|each| each.0).map(|each| each.1.to_owned());
+    let default = cards
+        .iter()
+        .any(|card| !card.judged.target_given)
+        .then(|| format!("* {}", default_target()));
+    meanings.chain(default).collect()
+}
+
+pub fn default_target() -> String {
+    format!(
+        "The default target is today's time plus {:.0}%, or plus {} if that is more. Set your own \
+         with --target or --estate.",
+        DEFAULT_GROWTH * 100.0,
+        duration(UNNOTICED_S)
+    )
+}
+
+/// The heading of a link's column.
+pub fn link_heading(run: &Run) -> String {
+    match &run.hop {
+        Some(hop) => format!("{} ({})", text::fit(hop, 40), added(run)),
+        None => added(run),
+    }
+}
+
+pub fn print(page: &mut Page, cards: &[Card<'_>]) {
+    let rows: Vec<[String; 7]> = cards.iter().map(row).collect();
+    let headings = ["application", "what", ">today", ">moved", ">fixed", ">target"];
+    let lines = page::table(FIGURES_WIDTH, &headings, rows.iter().map(|row| &row[..6]));
+    let verdicts = [HEADINGS[6]].into_iter().chain(rows.iter().map(|row| row[6].as_str()));
+    page.gap();
+    for (line, verdict) in lines.iter().zip(verdicts) {
+        page.paragraph(&format!("{line}  "), verdict);
+    }
+    page.gap();
+    key(cards).iter().for_each(|line| page.paragraph("", line));
+}
+
+/// Each application's time and verdict over each link.
+pub fn print_links(page: &mut Page, cards: &[Card<'_>], runs: &[Run]) {
+    for (first, runs) in (0..).step_by(ABREAST).zip(runs.chunks(ABREAST)) {
+        let headings: Vec<String> = runs.iter().map(link_heading).collect();
+        let headings: Vec<&str> =
+            [HEADINGS[0]].into_iter().chain(headings.iter().map(String::as_str)).collect();
+        let row = |card: &Card<'_>| {
+            let cells = card.judged.runs.iter().skip(first).take(runs.len()).map(|at| {
+                let decision = match at.decision {
+                    Decision::KeepClose => "keep close",
+                    other => card::decision(other),
+                };
+                format!("{:>8}  {decision}", card::time(at.moved))
+            });
+            [card.name().to_owned()].into_iter().chain(cells).collect::<Vec<_>>()
+        };
+        page.table(headings, cards.iter().map(row));
+    }
+}

@@ -1,0 +1,80 @@
+// Every figure for every stop of the slider is already in the page. This only chooses which are
+// shown, so the page cannot disagree with the command that wrote it.
+
+/** The elements that belong to some stops. `data-stops` is the first and the last of them. */
+const parts = [...document.querySelectorAll("[data-stops]")].map((element) => {
+  const [first = 0, last = 0] = (element.getAttribute("data-stops") ?? "").split(" ").map(Number);
+  return { element, first, last };
+});
+
+/**
+ * @param {HTMLInputElement} slider
+ * @returns {void}
+ */
+function show(slider) {
+  const stop = slider.valueAsNumber;
+  for (const { element, first, last } of parts) {
+    element.toggleAttribute("hidden", stop < first || stop > last);
+  }
+  const label = document.querySelector(".slider b:not([hidden])");
+  slider.setAttribute("aria-valuetext", label?.textContent ?? "");
+}
+
+/**
+ * Opens the section that a link names, and takes the keyboard there.
+ * @param {string} hash
+ * @returns {void}
+ */
+function visit(hash) {
+  const sections = [...document.querySelectorAll("details")];
+  const section = sections.find(({ id }) => id && [id, encodeURI(id)].includes(hash.slice(1)));
+  if (!section) return;
+  section.open = true;
+  section.scrollIntoView();
+  section.querySelector("summary")?.focus({ preventScroll: true });
+}
+
+/**
+ * @param {Element} section
+ * @returns {void}
+ */
+function printAlone(section) {
+  const closed = section.querySelectorAll(".card:not([open])");
+  /** @type {(on: boolean) => void} */
+  const single = (on) => {
+    section.classList.toggle("alone", on);
+    closed.forEach((card) => card.toggleAttribute("open", on));
+  };
+  single(true);
+  addEventListener("afterprint", () => single(false), { once: true });
+  print();
+}
+
+/**
+ * @param {HTMLButtonElement} button
+ * @returns {void}
+ */
+function press(button) {
+  const section = button.closest(".application");
+  if (section) return printAlone(section);
+  const opens = button.dataset.does === "open";
+  document.querySelectorAll("details.part").forEach((part) => part.toggleAttribute("open", opens));
+  button.dataset.does = opens ? "close" : "open";
+  button.textContent = `${opens ? "Close" : "Open"} all sections`;
+}
+
+const slider = document.querySelector(".slider input");
+if (slider instanceof HTMLInputElement) {
+  slider.addEventListener("input", () => show(slider));
+  show(slider);
+}
+for (const control of document.querySelectorAll(".slider, .tools, .tools button")) {
+  control.removeAttribute("hidden");
+}
+document.addEventListener("click", ({ target }) => {
+  if (target instanceof HTMLButtonElement) press(target);
+  // The browser moves the focus after this event, and says nothing if the address stays the same.
+  if (target instanceof HTMLAnchorElement) setTimeout(() => visit(target.hash));
+});
+addEventListener("hashchange", () => visit(location.hash));
+visit(location.hash);
