@@ -124,10 +124,11 @@ fn mars_moves_three_packets_in_a_round_trip_only_for_the_managed_transport() {
         });
         steps.max().unwrap()
     };
-    // The last is a capture of the first release.
+    // The last two are .NET on Windows, and a capture of the first release.
     for (library, edited, packets, ack_step) in [
         (".Net SqlClient Data Provider", None, 4.0, 2),
         (CORE, None, 3.0, 3),
+        (CORE, Some(2), 4.0, 2),
         (CORE, Some(0), 3.0, 3),
     ] {
         let studio = Studio::new();

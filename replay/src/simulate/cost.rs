@@ -176,7 +176,7 @@ impl Cost {
             possible_commits: e.possible_commits.max(hidden_commits).into(),
             request: message(e.request, sending),
             response: message(e.response, (streaming - second_trip - blocked).max(0.0)),
-            mars: login.filter(|login| login.mars).map(packets_per_ack),
+            mars: login.filter(|login| login.mars).map(|login| packets_per_ack(login, e)),
             ..Self::default()
         };
         let unexplained =

@@ -1,6 +1,6 @@
 //! One direction of an exchange, and what MARS's window does to it.
 
-use sqlhop_capture::record::Login;
+use sqlhop_capture::record::{Exchange, Login};
 use sqlhop_net::client::packets_per_round_trip;
 
 /// A MARS session may have this many packets unacknowledged (MC-SMP 3.1.3.1).
@@ -33,9 +33,9 @@ impl Message {
     }
 }
 
-pub(super) fn packets_per_ack(login: &Login) -> u64 {
+pub(super) fn packets_per_ack(login: &Login, exchange: &Exchange) -> u64 {
     let library = login.options.as_ref().map_or("", |options| &options.library);
-    packets_per_round_trip(library, 0).into()
+    packets_per_round_trip(library, exchange.ack_step).into()
 }
 
 pub(super) fn mars_rounds(packets: u64, per_round: u64) -> f64 {
