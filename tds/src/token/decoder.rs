@@ -1,7 +1,7 @@
 //! The incremental decoder: bytes in any pieces go in, and tokens come out.
 
 use super::parse::{self, Parsed};
-use super::row::{Columns, Skipper, whole_row};
+use super::row::{Columns, Skipper, whole_rows};
 use super::{Token, id};
 use crate::cursor::Cursor;
 use crate::table::Context;
@@ -158,19 +158,14 @@ impl Decoder {
         if columns.is_empty() {
             return Err(Error::Invalid { what: "a row without columns", offset: offset as usize });
         }
-        let (mut rest, keep) = (*input, self.keep);
-        while let Some(&first @ (id::ROW | id::NBCROW)) = rest.first() {
-            let Some(len) = whole_row(rest, columns).filter(|_| !keep) else {
-                let nulls = if first == id::ROW { 0 } else { columns.len().div_ceil(8) };
-                self.skipper.start(nulls, 0, keep);
-                self.skipping = Skipping::Row;
-                rest = &rest[1..];
-                break;
-            };
-            rest = &rest[len..];
-            each(Token::Row);
+        if !self.keep {
+            (0..whole_rows(input, columns)).for_each(|_| each(Token::Row));
         }
-        *input = rest;
+        if let [first @ (id::ROW | id::NBCROW), rest @ ..] = *input {
+            let nulls = if *first == id::ROW { 0 } else { columns.len().div_ceil(8) };
+            self.skipper.start(nulls, 0, self.keep);
+            (self.skipping, *input) = (Skipping::Row, rest);
+        }
         Ok(())
     }
 

@@ -1,11 +1,17 @@
 //! Finds where a row ends without copying or holding its values.
 
+use std::ops::Range;
+
 use super::{Cell, id};
 use crate::types::{Framing, LONG_NULL, PLP_NULL, SHORT_NULL, TypeInfo};
 
 /// The longest value that is kept on request, in bytes, and how many of a row's columns may be.
 const MAX_KEPT_LEN: u64 = 128;
 const MAX_KEPT_COLUMNS: usize = 8;
+/// After this many rows of one length, more are looked for a block at a time, if they are short.
+const RUN_AFTER: usize = 8;
+const RUN_BLOCK: usize = 32;
+const MAX_RUN_ROW_LEN: usize = 64;
 
 /// What is needed to read a result set's rows. A server may describe them only once for a cursor
 /// or a prepared statement, so whoever knows of handles keeps these for it.
@@ -30,41 +36,80 @@ impl Columns {
     }
 }
 
-/// The length of the ROW or NBCROW that `bytes` starts with, if all of it is there. Nearly every
-/// row takes this path; [`Skipper`] takes those that straddle a packet or a read.
+/// Passes over the whole rows that `bytes` starts with, and counts them. Nearly every row takes this
+/// path; [`Skipper`] takes those that straddle a packet or a read.
+pub(super) fn whole_rows(bytes: &mut &[u8], columns: &[Framing]) -> usize {
+    let (mut rest, mut rows, mut last_len, mut alike) = (*bytes, 0, 0, 0);
+    while let Some(len) = whole_row(rest, columns, |_| {}) {
+        alike = if len == last_len { alike + 1 } else { 0 };
+        let run = if alike == RUN_AFTER { run_of_rows(rest, len, columns) } else { 1 };
+        (rest, rows, last_len) = (&rest[run * len..], rows + run, len);
+    }
+    *bytes = rest;
+    rows
+}
+
+/// How many rows have the layout of the first, which is `len` long. Finding a row's end must wait
+/// for each of its lengths in turn; comparing those with another row's need not.
+#[inline(never)]
+fn run_of_rows(bytes: &[u8], len: usize, columns: &[Framing]) -> usize {
+    if len > MAX_RUN_ROW_LEN {
+        return 1;
+    }
+    let mut mask = [0; MAX_RUN_ROW_LEN * RUN_BLOCK];
+    whole_row(bytes, columns, |layout| mask[layout].fill(0xFF));
+    for rows in (0..RUN_BLOCK.ilog2()).map(|doubling| 1 << doubling) {
+        mask.copy_within(..rows * len, rows * len);
+    }
+    // Each row of a block is compared with the row before it.
+    let blocks = bytes[len..].chunks_exact(len * RUN_BLOCK);
+    let alike = |(block, before): &(&[u8], &[u8])| {
+        let pairs = block.iter().zip(*before).zip(&mask);
+        pairs.fold(0, |differences, ((a, b), mask)| differences | (a ^ b) & mask) == 0
+    };
+    1 + RUN_BLOCK * blocks.zip(bytes.chunks_exact(len * RUN_BLOCK)).take_while(alike).count()
+}
+
+/// The length of the ROW or NBCROW that `bytes` starts with, if all of it is there. `layout` is
+/// told which bytes decide it.
 #[inline]
-pub(super) fn whole_row(bytes: &[u8], columns: &[Framing]) -> Option<usize> {
-    let mut at = 1;
-    if *bytes.first()? == id::ROW {
-        for &framing in columns {
-            at = value_end(bytes, at, framing)?;
-        }
-    } else {
-        at += columns.len().div_ceil(8);
-        let nulls = bytes.get(1..at)?;
-        for (index, &framing) in columns.iter().enumerate() {
-            if !is_null(nulls, index) {
-                at = value_end(bytes, at, framing)?;
-            }
+fn whole_row(
+    bytes: &[u8],
+    columns: &[Framing],
+    mut layout: impl FnMut(Range<usize>),
+) -> Option<usize> {
+    let nulls = match *bytes.first()? {
+        id::ROW => &[],
+        id::NBCROW => bytes.get(1..1 + columns.len().div_ceil(8))?,
+        _ => return None,
+    };
+    let mut at = 1 + nulls.len();
+    layout(0..at);
+    for (index, &framing) in columns.iter().enumerate() {
+        if !is_null(nulls, index) {
+            let (prefix, len) = value(bytes.get(at..)?, framing)?;
+            layout(at..at + prefix);
+            at += prefix + len;
         }
     }
     (at <= bytes.len()).then_some(at)
 }
 
+/// The lengths of the prefix that `bytes` starts with, and of its value.
 #[inline]
-fn value_end(bytes: &[u8], at: usize, framing: Framing) -> Option<usize> {
-    let rest = bytes.get(at..)?;
+fn value(bytes: &[u8], framing: Framing) -> Option<(usize, usize)> {
     match framing {
-        Framing::Fixed(len) => Some(at + usize::from(len)),
-        Framing::Byte => Some(at + 1 + usize::from(*rest.first()?)),
-        Framing::Short => match u16::from_le_bytes(*rest.first_chunk()?) {
-            SHORT_NULL => Some(at + 2),
-            len => Some(at + 2 + usize::from(len)),
+        Framing::Fixed(len) => Some((0, len.into())),
+        Framing::Byte => Some((1, usize::from(*bytes.first()?))),
+        Framing::Short => match u16::from_le_bytes(*bytes.first_chunk()?) {
+            SHORT_NULL => Some((2, 0)),
+            len => Some((2, len.into())),
         },
         Framing::Long | Framing::Pointer | Framing::Chunked => None,
     }
 }
 
+#[inline]
 fn is_null(nulls: &[u8], index: usize) -> bool {
     nulls.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 != 0)
 }
@@ -98,7 +143,7 @@ pub(super) struct Skipper {
     keep: bool,
     keeping: bool,
     /// Each kept value's column, and its place in `bytes`.
-    kept: Vec<(usize, std::ops::Range<usize>)>,
+    kept: Vec<(usize, Range<usize>)>,
     bytes: Vec<u8>,
 }
 

@@ -219,6 +219,21 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
+    fn a_run_of_like_rows_ends_at_the_first_that_differs(
+        columns in prop::collection::vec(0..TYPES.len(), 1..5),
+        runs in prop::collection::vec((any::<(bool, u64)>(), 1..120usize), 1..4),
+        damage in prop::option::of(any::<(prop::sample::Index, u8)>()),
+    ) {
+        let rows: Vec<_> = runs.iter().flat_map(|&(row, count)| vec![row; count]).collect();
+        let mut message = bytes(&result(&columns, &rows));
+        if let Some((at, byte)) = damage {
+            *at.get_mut(&mut message) = byte;
+        }
+        let tokens = |size| decode(&mut Decoder::default(), &message, &[size]).0;
+        prop_assert_eq!(tokens(usize::MAX), tokens(1));
+    }
+
+    #[test]
     fn any_split_gives_the_same_tokens(
         columns in prop::collection::vec(0..TYPES.len(), 1..20),
         rows in prop::collection::vec(any::<(bool, u64)>(), 0..6),
