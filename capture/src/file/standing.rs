@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 use sqlhop_tds::Dialect;
 
 use crate::record::{
@@ -19,7 +20,7 @@ const MAX_REQUESTS: usize = 16;
 #[derive(Clone, Default)]
 pub(super) struct Standing {
     link: Option<LinkChange>,
-    connections: BTreeMap<ConnId, Connection>,
+    connections: BTreeMap<ConnId, Box<Connection>>,
 }
 
 #[derive(Clone, Default)]
@@ -30,7 +31,7 @@ struct Connection {
     handles: BTreeMap<(i32, i32), Text>,
     settings: Settings,
     /// The batches and RPCs that are under way, by `seq`.
-    requests: Vec<(u64, Bytes)>,
+    requests: SmallVec<[(u64, Bytes); 1]>,
 }
 
 impl Connection {
@@ -48,7 +49,7 @@ impl Standing {
                 let opened = Opened { midway: true, restated: true, ..(**opened).clone() };
                 let settings = Settings::parse(&opened.settings);
                 let connection = Connection { opened, settings, ..Connection::default() };
-                self.connections.insert(connection.opened.conn, connection);
+                self.connections.insert(connection.opened.conn, Box::new(connection));
             }
             Record::Login(login) => {
                 if let Some(connection) = self.connections.get_mut(&login.conn) {
@@ -63,7 +64,8 @@ impl Standing {
                 }
             }
             Record::Begin(begin) if matches!(begin.kind, RequestKind::Batch | RequestKind::Rpc) => {
-                if let Some(Connection { requests, .. }) = self.connections.get_mut(&begin.conn) {
+                if let Some(connection) = self.connections.get_mut(&begin.conn) {
+                    let requests = &mut connection.requests;
                     requests.drain(..requests.len().saturating_sub(MAX_REQUESTS - 1));
                     requests.push((begin.seq, Bytes::new()));
                 }
@@ -111,9 +113,8 @@ impl Standing {
             if (released, call.issued) == Default::default() {
                 continue;
             }
-            let Some(Connection { handles, .. }) = self.connections.get_mut(&exchange.conn) else {
-                return;
-            };
+            let Some(connection) = self.connections.get_mut(&exchange.conn) else { return };
+            let handles = &mut connection.handles;
             keys(released).for_each(|key| drop(handles.remove(&key)));
             let pattern =
                 if call.kind == CallKind::Prepare { &call.subject } else { &call.pattern };
@@ -126,7 +127,8 @@ impl Standing {
     pub fn restate(&self, at: Nanos) -> Vec<Record> {
         let mut records = Vec::new();
         records.extend(self.link.clone().map(|link| Record::Link(LinkChange { at, ..link })));
-        for (&conn, Connection { opened, login, handles, settings, .. }) in &self.connections {
+        for (&conn, connection) in &self.connections {
+            let Connection { opened, login, handles, settings, .. } = &**connection;
             let settings = settings.to_string().into();
             records.push(Record::Opened(Box::new(Opened { at, settings, ..opened.clone() })));
             records.extend(

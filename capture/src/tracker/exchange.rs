@@ -40,14 +40,14 @@ pub(super) struct Open {
 }
 
 impl Open {
-    pub fn begin(begin: &Begin, decoder: Decoder) -> Self {
+    pub fn begin(begin: &Begin, decoder: Decoder) -> Box<Self> {
         let Begin { conn, seq, stream, kind, reset, .. } = *begin;
         let mut record =
             Box::new(Exchange { conn, seq, stream, kind, reset, ..Exchange::default() });
         if kind == RequestKind::Encrypted {
             record.fidelity = Fidelity::INFERRED;
         }
-        Self {
+        Box::new(Self {
             record,
             request: Span::default(),
             response: Span::default(),
@@ -59,7 +59,7 @@ impl Open {
             response_blind: false,
             results: Results::default(),
             decoder,
-        }
+        })
     }
 
     /// Whether the client's `piece` belongs to this exchange, and does not start the next.

@@ -16,6 +16,7 @@ use std::collections::VecDeque;
 
 pub use exchange::{MAX_BULK_LEN, MAX_REQUEST_LEN};
 pub(crate) use session::MAX_HANDLES;
+use smallvec::SmallVec;
 use sqlhop_tds::Dialect;
 use sqlhop_tds::packet::{PacketType, status};
 use sqlhop_tds::token::Decoder;
@@ -68,8 +69,9 @@ pub struct Tracker {
     login: Option<Box<Login>>,
     opaque: bool,
     session: Session,
-    running: Vec<Open>,
-    leaving: VecDeque<Open>,
+    /// Boxed, so that an idle connection keeps no room for them.
+    running: SmallVec<[Box<Open>; 1]>,
+    leaving: VecDeque<Box<Open>>,
     spare_decoder: Option<Decoder>,
     next_seq: u64,
     requests: u64,
@@ -95,7 +97,7 @@ impl Tracker {
             login: None,
             opaque: false,
             session: Session::default(),
-            running: Vec::new(),
+            running: SmallVec::new(),
             leaving: VecDeque::new(),
             spare_decoder: None,
             next_seq: 0,
@@ -221,7 +223,7 @@ impl Tracker {
         while !self.running.is_empty() {
             self.end_exchange(0, waited, at, out);
         }
-        out.extend(self.leaving.drain(..).map(Open::into_record));
+        out.extend(self.leaving.drain(..).map(|open| open.into_record()));
         let (conn, path, missing_bytes) = (self.conn, self.path, self.missing_bytes);
         out.push(Record::Closed(Closed {
             conn,
@@ -282,7 +284,7 @@ impl Tracker {
     /// Says that a connection joined midway uses MARS, whose window the forecast must allow for.
     fn note_mars(&mut self, at: Nanos, out: &mut Vec<Record>) {
         // The tail of an encrypted request can have the size of an SMP header by chance.
-        if self.login.is_none() && self.running.iter().all(Open::has_response) {
+        if self.login.is_none() && self.running.iter().all(|open| open.has_response()) {
             self.restate_login(Login { mars: true, ..Login::default() }, at, out);
         }
     }
@@ -354,7 +356,7 @@ impl Tracker {
         while let Some(open) = self.leaving.front()
             && (open.is_passed(self.sent) || self.leaving.len() > MAX_OPEN_EXCHANGES)
         {
-            out.extend(self.leaving.pop_front().map(Open::into_record));
+            out.extend(self.leaving.pop_front().map(|open| open.into_record()));
         }
     }
 }

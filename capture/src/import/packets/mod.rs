@@ -39,7 +39,7 @@ pub struct Import<'a> {
     /// The last packet's time and file.
     last: (Nanos, usize),
     tcp: Reassembler,
-    trackers: HashMap<ConnId, Tracker>,
+    trackers: HashMap<ConnId, Box<Tracker>>,
     events: Events,
     made: Vec<Record>,
     ready: VecDeque<Record>,
@@ -136,7 +136,7 @@ impl<'a> Import<'a> {
             (Event::Opened { client, server, midway, path }, _) => {
                 let (client, server) = (client.to_string().into(), server.to_string().into());
                 let opened = Opened { conn, at, client, server, path, midway, ..Opened::default() };
-                self.trackers.insert(conn, Tracker::tap(opened, out));
+                self.trackers.insert(conn, Box::new(Tracker::tap(opened, out)));
             }
             (Event::Data { direction, data, cut }, Some(tracker)) => {
                 if !data.is_empty() {

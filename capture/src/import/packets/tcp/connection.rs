@@ -86,7 +86,6 @@ impl Connection {
     /// Frees what a closed connection does not need in order to know its stragglers.
     pub fn shrink(&mut self) {
         for side in &mut self.sides {
-            side.stream.shrink();
             side.rtt = RttMeter::default();
         }
     }

@@ -91,13 +91,6 @@ impl Stream {
         any
     }
 
-    /// An emptied map keeps its last node.
-    pub fn shrink(&mut self) {
-        if self.pieces.is_empty() {
-            self.pieces = BTreeMap::new();
-        }
-    }
-
     pub fn head(&self) -> Option<(Offset, &Piece)> {
         self.pieces.first_key_value().map(|(offset, piece)| (*offset, piece))
     }
@@ -111,6 +104,10 @@ impl Stream {
         let (offset, piece) = self.pieces.pop_first()?;
         self.next = Some(offset + piece.len);
         self.held -= piece.cost;
+        if self.pieces.is_empty() {
+            // An emptied map keeps its last node.
+            self.pieces = BTreeMap::new();
+        }
         Some(piece)
     }
 
