@@ -3,6 +3,7 @@
 
 mod client;
 mod measure;
+mod neighbours;
 mod relay;
 mod rows;
 mod server;

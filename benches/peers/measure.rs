@@ -7,6 +7,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::client::{Connection, repeat_on_all};
+use crate::neighbours::Neighbours;
 use crate::relay::{Counts, Relay, Route, cpu_seconds, resident_bytes};
 use crate::rows::{Figure, Row};
 use crate::{Bench, PATIENCE};
@@ -96,12 +97,14 @@ async fn round(bench: &Bench, row: &Row, relay: &Relay, series: &mut Series) -> 
     let relay_cpu = || relay.task().map_or(Ok(0.0), |task| cpu_seconds(&task));
     let (relay_before, server_before) = (relay_cpu()?, cpu_seconds(&bench.server.task)?);
     let start = Instant::now();
+    let neighbours = row.crowded.then(Neighbours::start);
     let times = if is_idle {
         sleep(row.round).await;
         Vec::new()
     } else {
         repeat_on_all(&mut connections, row.request, start + row.round).await?
     };
+    let steps = neighbours.map_or(0, Neighbours::stop);
     let seconds = start.elapsed().as_secs_f64();
     let cpu = relay_cpu()? - relay_before;
 
@@ -117,6 +120,7 @@ async fn round(bench: &Bench, row: &Row, relay: &Relay, series: &mut Series) -> 
         Figure::MegabytesPerSecond => {
             (times.len() * row.request.response_size()) as f64 / 1e6 / seconds
         }
+        Figure::NeighbourSteps => steps as f64 / 1e6 / seconds,
         Figure::IdleCpuPercent => 100.0 * cpu / seconds,
         Figure::ResidentMegabytes => resident_bytes(&relay.task().context("no relay")?)? / 1e6,
     });

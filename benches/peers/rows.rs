@@ -12,6 +12,8 @@ pub enum Figure {
     ExtraMicros,
     RequestsPerSecond,
     MegabytesPerSecond,
+    /// The work that a crowded host's other threads get done.
+    NeighbourSteps,
     IdleCpuPercent,
     ResidentMegabytes,
 }
@@ -37,6 +39,8 @@ pub struct Row {
     pub request: Request,
     pub connections: usize,
     pub tls: bool,
+    /// Other threads want every core.
+    pub crowded: bool,
     /// Set on sqlhop and on Toxiproxy.
     pub rtt: Duration,
     /// More of sqlhop's flags.
@@ -54,6 +58,7 @@ const LATENCY: Row = Row {
     request: Lookup,
     connections: 1,
     tls: false,
+    crowded: false,
     rtt: Duration::ZERO,
     flags: &[],
     rounds: 25,
@@ -64,7 +69,7 @@ const REQUESTS: Row = Row {
     name: "requests",
     title: "32 connections",
     figure: Figure::RequestsPerSecond,
-    target: Target::AtLeast(0.95, Haproxy),
+    target: Target::AtLeast(1.0, Haproxy),
     connections: 32,
     rounds: 15,
     round: Duration::from_millis(250),
@@ -75,6 +80,7 @@ const WIDE: Row = Row {
     name: "wide",
     title: "8 kB rows",
     figure: Figure::MegabytesPerSecond,
+    target: Target::AtLeast(0.95, Haproxy),
     request: Scan(Table::WIDE_32MB),
     connections: 1,
     ..REQUESTS
@@ -114,6 +120,18 @@ const IDLE: Row = Row {
     ..RTT
 };
 
+const NEIGHBOURS: Row = Row {
+    name: "neighbours",
+    title: "crowded host: others' work beside a ping-pong",
+    figure: Figure::NeighbourSteps,
+    target: Target::AtLeast(0.95, Haproxy),
+    routes: &[Direct, Sqlhop, Haproxy],
+    crowded: true,
+    rounds: 9,
+    round: Duration::from_millis(250),
+    ..LATENCY
+};
+
 const fn with_tls(name: &'static str, title: &'static str, row: Row) -> Row {
     Row {
         name,
@@ -129,13 +147,7 @@ pub const ROWS: &[Row] = &[
     LATENCY,
     REQUESTS,
     WIDE,
-    Row {
-        name: "narrow",
-        title: "4-byte rows",
-        target: Target::AtLeast(1.0, Toxiproxy),
-        request: Scan(Table::NARROW_30MB),
-        ..WIDE
-    },
+    Row { name: "narrow", title: "4-byte rows", request: Scan(Table::NARROW_30MB), ..WIDE },
     RTT,
     Row { name: "rtt-10ms", title: "error at 10 ms", rtt: Duration::from_millis(10), ..RTT },
     Row {
@@ -149,7 +161,7 @@ pub const ROWS: &[Row] = &[
     Row {
         name: "busy",
         title: "error at 2 ms, 100 busy connections",
-        target: Target::AtMost(1.0, Toxiproxy),
+        target: Target::AtMost(0.25, Toxiproxy),
         connections: 100,
         ..RTT
     },
@@ -193,6 +205,25 @@ pub const ROWS: &[Row] = &[
         rtt: Duration::ZERO,
         round: Duration::from_secs(1),
         ..IDLE
+    },
+    Row {
+        name: "crowded",
+        title: "crowded host: added to a ping-pong",
+        target: Target::Beside(Haproxy),
+        routes: &[Direct, Sqlhop, Haproxy],
+        crowded: true,
+        ..LATENCY
+    },
+    Row { name: "crowded-2ms", title: "crowded host: error at 2 ms", crowded: true, ..RTT },
+    NEIGHBOURS,
+    Row {
+        name: "neighbours-2ms",
+        title: "crowded host: others' work, 8 connections at 2 ms",
+        target: Target::AtLeast(0.95, Toxiproxy),
+        routes: &[Sqlhop, Toxiproxy],
+        connections: 8,
+        rtt: RTT.rtt,
+        ..NEIGHBOURS
     },
     with_tls("tls-latency", "added to a ping-pong, TLS", LATENCY),
     with_tls("tls-requests", "32 connections, TLS", REQUESTS),

@@ -24,6 +24,7 @@ impl Outcome {
             Figure::ExtraMicros => "µs",
             Figure::RequestsPerSecond => "requests/s",
             Figure::MegabytesPerSecond => "MB/s",
+            Figure::NeighbourSteps => "million steps/s",
             Figure::IdleCpuPercent => "% of a core",
             Figure::ResidentMegabytes => "MB resident",
         };
