@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqlhop_capture::file::Options;
-use sqlhop_capture::record::LinkSettings;
+use sqlhop_capture::record::{LinkSettings, Nanos};
 use sqlhop_net::address::{Address, DEFAULT_PORT};
 use sqlhop_net::tls::{Identity, Trust};
 
@@ -26,6 +26,8 @@ pub struct Config {
     /// Whether the server's leg may use TLS 1.0, 1.1 and old cipher suites.
     pub legacy_tls: bool,
     pub link: LinkSettings,
+    /// It overrides the link's RTT.
+    pub sweep: Option<Sweep>,
     /// Its `start_unix` is set by the proxy.
     pub capture: Option<Options>,
     /// The host that a redirected client is sent to. By default, the address that it dialled.
@@ -38,6 +40,12 @@ pub struct Config {
     pub threads: NonZeroUsize,
     /// Called on a thread of its own, so it may block.
     pub on_warning: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+/// Round-trip times to add in turn, and how long each lasts.
+pub struct Sweep {
+    pub rtts: Vec<Nanos>,
+    pub every: Duration,
 }
 
 /// Whether the proxy ends TLS on each leg, or relays it unread.
@@ -60,6 +68,7 @@ impl Config {
             tls,
             legacy_tls: false,
             link: LinkSettings::default(),
+            sweep: None,
             capture: None,
             advertise: None,
             redirect_ports: None,

@@ -11,7 +11,7 @@ mod session;
 mod shared;
 mod warning;
 
-pub use config::{Config, TlsMode};
+pub use config::{Config, Sweep, TlsMode};
 pub use service::{Handle, Proxy, StartError, Stopped};
 pub use shared::Stats;
 use warning::Warning;

@@ -120,6 +120,11 @@ pub enum Warning {
     )]
     Late { late_us: u64 },
     #[error(
+        "the proxy was stalled for {ms} ms while traffic waited, which a capture notes. Give it an \
+         idle core and enough memory, and do not suspend it"
+    )]
+    Stalled { ms: u64 },
+    #[error(
         "the link holds all the bytes that it may, which now limits throughput; set --bandwidth or --window"
     )]
     LinkFull,

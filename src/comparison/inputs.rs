@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use sqlhop_capture::compare::{Comparison, Run};
+use sqlhop_capture::file::Reader;
 
 use crate::input;
 
@@ -10,7 +11,7 @@ use crate::input;
 pub struct Compared {
     pub comparison: Comparison,
     pub(super) names: [String; 2],
-    /// What could not be read of each.
+    /// What is amiss in each.
     pub(super) losses: Vec<String>,
     /// Why they may not show all the traffic.
     pub blind_spot: Option<String>,
@@ -20,12 +21,12 @@ impl Compared {
     pub fn read(before: &Path, after: &Path) -> anyhow::Result<Self> {
         let names = [before, after].map(|path| path.display().to_string());
         // Both are opened first, so that a wrong name fails before a long read.
-        let readers = [input::open(&[before.to_owned()])?, input::open(&[after.to_owned()])?];
+        let readers = [Reader::open(&[before.to_owned()])?, Reader::open(&[after.to_owned()])?];
         let (mut losses, mut blind_spot) = (Vec::new(), None);
-        let [before, after] = readers.map(|reader| {
+        let [before, after] = input::with_progress(readers).map(|reader| {
             let mut reader = reader.without_requests();
             let run: Run = reader.by_ref().collect();
-            losses.extend(reader.losses().iter().map(ToString::to_string));
+            losses.extend(reader.warnings());
             let empty =
                 (run.summary.totals.requests == 0).then(|| "a capture holds no request".into());
             blind_spot = blind_spot.take().or(reader.blind_spot()).or(empty);

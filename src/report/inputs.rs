@@ -211,7 +211,7 @@ impl Inputs {
             flush_is_measured: measured_flush.is_some(),
             headers: reader.headers().to_vec(),
             start_unix: reader.start_unix(),
-            losses: reader.losses().iter().map(ToString::to_string).collect(),
+            losses: reader.warnings(),
         })
     }
 

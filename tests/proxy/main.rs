@@ -12,6 +12,8 @@ mod peers;
 mod reaching;
 #[cfg(unix)]
 mod recording;
+#[cfg(unix)]
+mod timing;
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
@@ -113,11 +115,16 @@ impl Running<'_> {
         peers::connect(self.address, &self.place.server, mode)
     }
 
+    #[cfg(unix)]
+    fn signal(&self, signal: &str) {
+        let kill = format!("kill -{signal} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
     /// Returns the exit status and the rest of stdout.
     #[cfg(unix)]
     fn stop(mut self, signal: &str) -> (Option<i32>, String) {
-        let kill = format!("kill -{signal} {}", self.child.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        self.signal(signal);
         let mut rest = String::new();
         self.stdout.read_to_string(&mut rest).unwrap();
         (self.child.wait().unwrap().code(), rest)

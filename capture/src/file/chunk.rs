@@ -1,27 +1,24 @@
 //! The container: a preamble, then checksummed zstd chunks behind sync markers.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use std::io;
 
 use bytes::Bytes;
 
+use super::VERSION;
 use super::schema::{self, Trailer, kind};
 use super::wire::{Context, Encoder, add_difference, put_varint, take_sized, take_varint};
-use super::{ReadError, VERSION};
 use crate::record::{Header, Nanos, Record, Text};
 
 pub const MAGIC: [u8; 8] = *b"\x89SQLHOP\n";
-const SYNC: [u8; 8] = *b"\xF7hop\x00\xC4\x9B\x5E";
+pub(super) const SYNC: [u8; 8] = *b"\xF7hop\x00\xC4\x9B\x5E";
 /// The sync marker, the stored and plain lengths, and the checksum.
-const HEAD_LEN: usize = 20;
+pub(super) const HEAD_LEN: usize = 20;
 /// A chunk is closed once it holds this much.
 pub(super) const TARGET_LEN: usize = 256 << 10;
 /// The most that a chunk may be, stored or plain.
 pub(super) const MAX_LEN: usize = 32 << 20;
 /// Records, calls and texts in one chunk: what a writer can fit, so a small file cannot claim more.
-const MAX_ITEMS: usize = 4 * TARGET_LEN / 4;
-const READ_LEN: u64 = 256 << 10;
+pub(super) const MAX_ITEMS: usize = 4 * TARGET_LEN / 4;
 
 pub(super) fn preamble() -> Vec<u8> {
     [&MAGIC[..], &VERSION.to_le_bytes()].concat()
@@ -53,108 +50,63 @@ fn checksum(lengths: &[u8], stored: &[u8]) -> u32 {
     hasher.finalize()
 }
 
-/// Reads a file's whole chunks, and passes over the rest.
-pub(super) struct Chunks {
-    file: File,
-    buffer: Vec<u8>,
-    start: usize,
-    /// Bytes checksummed in vain since the last whole chunk.
-    wasted: usize,
-    /// Bytes passed over since this was last taken.
-    pub skipped: u64,
+/// What stands between a sync marker and a chunk's stored bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Head {
+    stored_len: usize,
+    plain_len: usize,
+    checksum: u32,
 }
 
-impl Chunks {
-    pub fn open(path: &Path) -> Result<Self, ReadError> {
-        let failed = |error: io::Error| match error.kind() {
-            io::ErrorKind::NotFound => ReadError::Missing(path.into()),
-            _ => ReadError::Io { path: path.into(), error },
-        };
-        let file = File::open(path).map_err(failed)?;
-        let mut chunks = Self { file, buffer: Vec::new(), start: 0, wasted: 0, skipped: 0 };
-        let len = preamble().len();
-        chunks.fill(len).map_err(failed)?;
-        match chunks.buffer.strip_prefix(&MAGIC).and_then(<[u8]>::first_chunk) {
-            Some(version) => match u32::from_le_bytes(*version) {
-                version if version > VERSION => {
-                    return Err(ReadError::Newer { path: path.into(), version });
-                }
-                _ => chunks.start = len,
-            },
-            None if preamble().starts_with(&chunks.buffer) => {
-                return Err(ReadError::Empty(path.into()));
-            }
-            None if is_packet_capture(&chunks.buffer) => {
-                return Err(ReadError::Packets(path.into()));
-            }
-            None => return Err(ReadError::NotACapture(path.into())),
-        }
-        Ok(chunks)
+impl Head {
+    /// `bytes` start with the marker.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let words = bytes.get(SYNC.len()..HEAD_LEN)?.as_chunks::<4>().0;
+        let [stored, plain, checksum] = [0, 1, 2].map(|i| u32::from_le_bytes(words[i]));
+        let (stored_len, plain_len) = (stored as usize, plain as usize);
+        (stored_len.max(plain_len) <= MAX_LEN).then_some(Self { stored_len, plain_len, checksum })
     }
 
-    /// Whether `len` bytes are there to be had.
-    fn fill(&mut self, len: usize) -> io::Result<bool> {
-        while self.buffer.len() - self.start < len {
-            self.buffer.drain(..std::mem::take(&mut self.start));
-            if (&mut self.file).take(READ_LEN).read_to_end(&mut self.buffer)? == 0 {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+    /// Of the whole chunk, in the file.
+    pub fn len(self) -> usize {
+        HEAD_LEN + self.stored_len
     }
 
-    fn skip(&mut self, len: usize) {
-        self.start += len;
-        self.skipped += len as u64;
-    }
-
-    /// The next whole chunk's plain contents, and its size in the file.
-    pub fn next(&mut self) -> io::Result<Option<(Bytes, u64)>> {
-        while self.fill(HEAD_LEN)? {
-            let rest = &self.buffer[self.start..];
-            if !rest.starts_with(&SYNC) {
-                self.skip(memchr::memmem::find(rest, &SYNC).unwrap_or(rest.len() + 1 - SYNC.len()));
-                continue;
-            }
-            let words = rest[SYNC.len()..HEAD_LEN].as_chunks::<4>().0;
-            let [stored, plain, sum] = [0, 1, 2].map(|i| u32::from_le_bytes(words[i]) as usize);
-            // A file of nothing but false markers must not cost a large checksum each.
-            let worth_trying = self.wasted < 16 * MAX_LEN + 64 * self.skipped as usize;
-            if stored <= MAX_LEN
-                && plain <= MAX_LEN
-                && worth_trying
-                && self.fill(HEAD_LEN + stored)?
-            {
-                let chunk = &self.buffer[self.start..][..HEAD_LEN + stored];
-                if checksum(&chunk[SYNC.len()..HEAD_LEN - 4], &chunk[HEAD_LEN..]) as usize == sum
-                    && let Ok(contents) = zstd::bulk::decompress(&chunk[HEAD_LEN..], plain)
-                {
-                    (self.start, self.wasted) = (self.start + chunk.len(), 0);
-                    return Ok(Some((contents.into(), chunk.len() as u64)));
-                }
-                self.wasted += stored;
-            }
-            self.skip(1);
-        }
-        self.skip(self.buffer.len() - self.start);
-        Ok(None)
+    pub fn check(self, chunk: &[u8]) -> Option<Stored> {
+        let (lengths, stored) = (&chunk[SYNC.len()..HEAD_LEN - 4], &chunk[HEAD_LEN..]);
+        (checksum(lengths, stored) == self.checksum)
+            .then(|| Stored { bytes: Bytes::copy_from_slice(stored), plain_len: self.plain_len })
     }
 }
 
-fn is_packet_capture(start: &[u8]) -> bool {
-    matches!(
-        start,
-        [0xD4 | 0x4D, 0xC3 | 0x3C, 0xB2, 0xA1, ..]
-            | [0xA1, 0xB2, ..]
-            | [0x0A, 0x0D, 0x0D, 0x0A, ..]
-            | [0x1F, 0x8B, ..]
-    )
+/// A chunk that is still compressed.
+#[derive(Clone)]
+pub(super) struct Stored {
+    bytes: Bytes,
+    pub plain_len: usize,
+}
+
+impl Stored {
+    /// In the file.
+    pub fn len(&self) -> u64 {
+        (HEAD_LEN + self.bytes.len()) as u64
+    }
+
+    pub fn unpack(&self) -> Option<Bytes> {
+        zstd::bulk::decompress(&self.bytes, self.plain_len).ok().map(Bytes::from)
+    }
+
+    /// `None` if it is malformed, or lists more than `max_items`.
+    pub fn decode(&self, how: Decoding, max_items: usize) -> Option<Contents> {
+        decode(&self.unpack()?, how, max_items)
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Contents {
     pub header: Option<Header>,
     pub trailer: Option<Trailer>,
+    pub records: Vec<Record>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -164,8 +116,7 @@ pub(super) struct Decoding {
     pub skip_requests: bool,
 }
 
-/// Appends a chunk's records. `None` if it is malformed.
-pub(super) fn decode(chunk: &Bytes, how: Decoding, records: &mut Vec<Record>) -> Option<Contents> {
+fn decode(chunk: &Bytes, how: Decoding, max_items: usize) -> Option<Contents> {
     let mut input = &chunk[..];
     let mut dictionary = take_sized(&mut input)?;
     let mut texts = Vec::new();
@@ -182,11 +133,11 @@ pub(super) fn decode(chunk: &Bytes, how: Decoding, records: &mut Vec<Record>) ->
             kind::HEADER => contents.header = Some(schema::message(body, &context)?),
             kind::TRAILER => contents.trailer = Some(schema::message(body, &context)?),
             kind::BEGIN | kind::FRAGMENT if how.skip_requests => {}
-            _ => records.extend(
+            _ => contents.records.extend(
                 schema::decode(kind, body, &context, how.source)?.inspect(|r| items += r.items()),
             ),
         }
-        if items > MAX_ITEMS {
+        if items > max_items {
             return None;
         }
     }

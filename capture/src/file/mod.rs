@@ -1,5 +1,6 @@
 //! The capture file, as `docs/capture-format.md` specifies it.
 
+mod ahead;
 mod chunk;
 mod error;
 mod loss;
@@ -8,6 +9,7 @@ mod reader;
 mod recorder;
 mod replace;
 mod retag;
+mod scan;
 mod schema;
 mod source;
 mod standing;

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use super::chunk::Decoding;
 use super::source::{Part, Source};
 use super::{Loss, ReadError, parts};
-use crate::record::{Header, Record};
+use crate::record::{Header, Record, Stalls, seconds};
 
 /// Each has a file open and a few megabytes in hand.
 const MAX_CAPTURES: usize = 256;
+/// This many decode chunks faster than one thread can take their records.
+const MAX_THREADS: usize = 3;
 
 /// An iterator of records in the order of [`Record::at`], in flat memory. A record that was
 /// written very late, such as the last exchange of a long-idle encrypted connection, comes late.
@@ -22,7 +24,12 @@ pub struct Reader {
     losses: Vec<Loss>,
     /// Bytes that were sent and are in none of the packets that were imported.
     missing_bytes: u64,
+    stalls: Stalls,
+    /// Who is told of progress, and what it was last told.
+    watcher: Option<(Watcher, u64)>,
 }
+
+type Watcher = Box<dyn FnMut(u64) + Send>;
 
 impl Reader {
     /// The name of a rotated capture's first part stands for all of its parts. A file that is
@@ -44,11 +51,13 @@ impl Reader {
         let headers: Vec<Header> = captures.iter().map(|parts| parts[0].header.clone()).collect();
         let paths = captures.iter().flatten().map(|part| part.path.clone()).collect();
         let start_unix = headers.iter().map(|header| header.start_unix).min().unwrap_or(0);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = (cores - 1).min(MAX_THREADS) / captures.len().max(1);
         let source = |(mut parts, source): (Vec<Part>, u16)| {
             parts.sort_by_key(|part| part.header.part);
             parts.dedup_by_key(|part| part.header.part);
             let shift = parts[0].header.start_unix.saturating_sub(start_unix);
-            Source::new(parts, Decoding { source, shift, skip_requests: false })
+            Source::new(parts, Decoding { source, shift, skip_requests: false }, threads)
         };
         Ok(Self {
             sources: captures.into_iter().zip(0..).map(source).collect(),
@@ -57,12 +66,21 @@ impl Reader {
             start_unix,
             losses,
             missing_bytes: 0,
+            stalls: Stalls::default(),
+            watcher: None,
         })
     }
 
     /// Leaves out `Begin` and `Fragment`, which is faster.
     pub fn without_requests(mut self) -> Self {
         self.sources.iter_mut().for_each(|source| source.how.skip_requests = true);
+        self
+    }
+
+    /// Tells `watcher` of each further stretch of the files that has been read, by its size. It is
+    /// dropped after the last record.
+    pub fn watched(mut self, watcher: impl FnMut(u64) + Send + 'static) -> Self {
+        self.watcher = Some((Box::new(watcher), 0));
         self
     }
 
@@ -86,6 +104,27 @@ impl Reader {
         &self.losses
     }
 
+    /// The losses, and whatever else makes the records less than they seem, in words. They are
+    /// complete once the last record has been read.
+    pub fn warnings(&self) -> Vec<String> {
+        let Stalls { count, time, longest, longest_from } = self.stalls;
+        let [time, longest, from] = [time, longest, longest_from].map(seconds);
+        let when = match count {
+            1 => format!("for {time:.2} s, from {from:.1} s into the capture"),
+            _ => format!(
+                "{count} times for {time:.2} s in all, the longest for {longest:.2} s from \
+                 {from:.1} s into the capture"
+            ),
+        };
+        let stalled = (count > 0).then(|| {
+            format!(
+                "the recording proxy was itself stalled (suspended, swapped out or starved) {when}. \
+                 The times include that wait; record again, with a free core for the proxy"
+            )
+        });
+        self.losses.iter().map(Loss::to_string).chain(stalled).collect()
+    }
+
     /// Why there may have been traffic that the records do not show, if there is a reason. It is
     /// known once the last has been read.
     pub fn blind_spot(&self) -> Option<String> {
@@ -104,9 +143,20 @@ impl Iterator for Reader {
             .sources
             .iter_mut()
             .filter_map(|source| Some((source.peek(&mut self.losses)?, source)));
-        let record = ready.min_by_key(|(at, _)| *at)?.1.pop();
-        if let Some(Record::Closed(closed)) = &record {
-            self.missing_bytes = self.missing_bytes.saturating_add(closed.missing_bytes);
+        let record = ready.min_by_key(|(at, _)| *at).and_then(|(_, source)| source.pop());
+        if let Some((watcher, told)) = &mut self.watcher {
+            let read = self.sources.iter().map(|source| source.bytes_read).sum();
+            if read > *told {
+                watcher(read - std::mem::replace(told, read));
+            }
+        }
+        match &record {
+            Some(Record::Closed(closed)) => {
+                self.missing_bytes = self.missing_bytes.saturating_add(closed.missing_bytes);
+            }
+            Some(Record::Timekeeping(kept)) => kept.stalls.iter().for_each(|s| self.stalls.add(s)),
+            None => self.watcher = None,
+            _ => {}
         }
         record
     }

@@ -70,6 +70,7 @@ struct Link {
     no_slow_start: bool,
     commit_latency: Nanos,
     seed: u64,
+    swept: bool,
 }
 
 message! {
@@ -121,9 +122,14 @@ message! {
     Closed { times: 1 at; fields: 2 conn, 3 cause, 4 path, 5 missing_bytes }
     Link {
         times: 1 at;
-        fields: 2 rtt, 3 jitter, 4 bandwidth, 5 window, 6 no_slow_start, 7 commit_latency, 8 seed
+        fields: 2 rtt, 3 jitter, 4 bandwidth, 5 window, 6 no_slow_start, 7 commit_latency, 8 seed,
+            9 swept
     }
-    Timekeeping { times: 1 at; fields: 2 deliveries, 3 asked, 4 late, 5 late_p99, 6 late_max }
+    Timekeeping {
+        times: 1 at;
+        fields: 2 deliveries, 3 asked, 4 late, 5 late_p99, 6 late_max, 7 stalls
+    }
+    Stalls { times: 1 longest_from; fields: 2 count, 3 time, 4 longest }
     Mark { times: 1 at; fields: 2 name }
     Gap { times: 1 from, 2 to; fields: 3 cause, 4 exchanges }
     OpenHandle { times: 1 at; fields: 2 conn, 3 handles, 4 pattern }
@@ -195,7 +201,7 @@ pub(super) fn encode(encoder: &mut Encoder, record: &Record) {
         Record::Fragment(r) => put(encoder, kind::FRAGMENT, at, r),
         Record::End(r) => put(encoder, kind::END, at, &**r),
         Record::Closed(r) => put(encoder, kind::CLOSED, at, r),
-        Record::Link(LinkChange { link, .. }) => {
+        Record::Link(LinkChange { link, swept, .. }) => {
             let LinkSettings { rtt, jitter, bandwidth, window, slow_start, commit_latency, seed } =
                 *link;
             let link = Link {
@@ -207,6 +213,7 @@ pub(super) fn encode(encoder: &mut Encoder, record: &Record) {
                 no_slow_start: !slow_start,
                 commit_latency,
                 seed,
+                swept: *swept,
             };
             put(encoder, kind::LINK, at, &link);
         }
@@ -248,8 +255,17 @@ pub(super) fn decode(
         kind::CLOSED => of_connection!(Closed, Closed),
         kind::OPEN_HANDLE => of_connection!(OpenHandle, OpenHandle),
         kind::LINK => {
-            let Link { at, rtt, jitter, bandwidth, window, no_slow_start, commit_latency, seed } =
-                message(body, context)?;
+            let Link {
+                at,
+                rtt,
+                jitter,
+                bandwidth,
+                window,
+                no_slow_start,
+                commit_latency,
+                seed,
+                swept,
+            } = message(body, context)?;
             let (bandwidth, window) = (bandwidth.filter(|&b| b > 0), window.filter(|&w| w > 0));
             let link = LinkSettings {
                 rtt,
@@ -260,7 +276,7 @@ pub(super) fn decode(
                 commit_latency,
                 seed,
             };
-            Record::Link(LinkChange { source: source.into(), at, link })
+            Record::Link(LinkChange { source: source.into(), at, link, swept })
         }
         kind::TIMEKEEPING => Record::Timekeeping(message(body, context)?),
         kind::TRACE => Record::Trace(message(body, context)?),

@@ -5,8 +5,10 @@ use std::path::PathBuf;
 
 use foldhash::HashMap;
 
-use super::chunk::{self, Chunks, Decoding};
+use super::ahead::{Ahead, Stretch};
+use super::chunk::{Decoding, MAX_ITEMS};
 use super::retag::Retagger;
+use super::scan::Scan;
 use super::{Loss, ReadError};
 use crate::record::{ConnId, Fidelity, Gap, GapCause, Header, LinkSettings, Nanos, Opened, Record};
 
@@ -22,14 +24,12 @@ pub(super) struct Part {
 
 impl Part {
     pub fn open(path: PathBuf) -> Result<Self, ReadError> {
-        let mut chunks = Chunks::open(&path)?;
+        let mut scan = Scan::open(&path)?;
         let how = Decoding { skip_requests: true, ..Decoding::default() };
         loop {
-            match chunks.next() {
-                Ok(Some((chunk, _))) => {
-                    if let Some(header) =
-                        chunk::decode(&chunk, how, &mut Vec::new()).and_then(|c| c.header)
-                    {
+            match scan.next() {
+                Ok(Some(chunk)) => {
+                    if let Some(header) = chunk.decode(how, MAX_ITEMS).and_then(|c| c.header) {
                         return Ok(Self { path, header });
                     }
                 }
@@ -42,7 +42,7 @@ impl Part {
 
 struct Reading {
     path: PathBuf,
-    chunks: Chunks,
+    chunks: Ahead,
     /// Whether another part follows, once the trailer has been read.
     continued: Option<bool>,
 }
@@ -61,25 +61,28 @@ struct Connection {
 #[derive(Default)]
 pub(super) struct Source {
     pub how: Decoding,
+    /// How many may decode its chunks.
+    threads: usize,
+    /// Of its files, so far.
+    pub bytes_read: u64,
     parts: VecDeque<Part>,
     next_part: u32,
     reading: Option<Reading>,
-    decoded: Vec<Record>,
     sorted: VecDeque<(Nanos, Record)>,
     sorted_bytes: usize,
     latest: Option<Nanos>,
     /// Why the next record does not follow on from the last.
     broken: Option<GapCause>,
     connections: HashMap<ConnId, Connection>,
-    link: Option<LinkSettings>,
+    link: Option<(LinkSettings, bool)>,
     retagger: Option<Retagger>,
 }
 
 impl Source {
-    pub fn new(parts: Vec<Part>, how: Decoding) -> Self {
+    pub fn new(parts: Vec<Part>, how: Decoding, threads: usize) -> Self {
         let untagged = parts.iter().any(|part| !part.header.tagged && !part.header.redacted);
         let retagger = untagged.then(Retagger::default);
-        Self { how, parts: parts.into(), retagger, ..Self::default() }
+        Self { how, threads, parts: parts.into(), retagger, ..Self::default() }
     }
 
     /// The time of the next record.
@@ -103,10 +106,9 @@ impl Source {
     fn read_chunk(&mut self, losses: &mut Vec<Loss>) -> bool {
         let Some(mut reading) = self.reading.take() else { return self.open_part(losses) };
         let next = reading.chunks.next();
-        let mut skipped = std::mem::take(&mut reading.chunks.skipped);
         let path = &reading.path;
-        let Ok(Some((chunk, stored))) = next else {
-            let path = path.clone();
+        let Ok(Some(Stretch { contents, len, skipped })) = next else {
+            let (path, skipped) = (path.clone(), reading.chunks.stray_bytes());
             let loss = match (next, reading.continued) {
                 (Err(error), _) => Loss::Unreadable { path, error: error.to_string() },
                 (_, None) => Loss::Unfinished { path, bytes: skipped },
@@ -118,11 +120,9 @@ impl Source {
             self.broken = Some(GapCause::Damaged);
             return true;
         };
-        let mut decoded = std::mem::take(&mut self.decoded);
-        let skip_requests = self.how.skip_requests && self.retagger.is_none();
-        match chunk::decode(&chunk, Decoding { skip_requests, ..self.how }, &mut decoded) {
-            Some(contents) => reading.continued = contents.trailer.map(|trailer| trailer.continued),
-            None => (skipped, ()) = (skipped + stored, decoded.clear()),
+        self.bytes_read += len;
+        if let Some(contents) = &contents {
+            reading.continued = contents.trailer.as_ref().map(|trailer| trailer.continued);
         }
         if skipped > 0 {
             self.broken = Some(GapCause::Damaged);
@@ -136,7 +136,7 @@ impl Source {
                 _ => losses.push(Loss::Damaged { path: path.clone(), places: 1, bytes: skipped }),
             }
         }
-        for mut record in decoded.drain(..) {
+        for mut record in contents.into_iter().flat_map(|contents| contents.records) {
             if let Some(retagger) = &mut self.retagger {
                 retagger.note(&mut record);
                 if self.how.skip_requests
@@ -155,7 +155,7 @@ impl Source {
             }
             self.admit(record);
         }
-        (self.decoded, self.reading) = (decoded, Some(reading));
+        self.reading = Some(reading);
         true
     }
 
@@ -169,8 +169,12 @@ impl Source {
             self.broken = Some(GapCause::MissingPart);
         }
         self.next_part = header.part.saturating_add(1);
-        match Chunks::open(&path) {
-            Ok(chunks) => self.reading = Some(Reading { path, chunks, continued: None }),
+        match Scan::open(&path) {
+            Ok(scan) => {
+                let skip_requests = self.how.skip_requests && self.retagger.is_none();
+                let chunks = Ahead::new(scan, Decoding { skip_requests, ..self.how }, self.threads);
+                self.reading = Some(Reading { path, chunks, continued: None });
+            }
             Err(error) => {
                 losses.push(Loss::Unreadable { path, error: error.to_string() });
                 self.broken = Some(GapCause::MissingPart);
@@ -201,7 +205,8 @@ impl Source {
         let at = record.at();
         let Some(conn) = record.conn() else {
             let Record::Link(change) = record else { return Some(at) };
-            return (self.link.replace(change.link) != Some(change.link)).then_some(at);
+            let link = (change.link, change.swept);
+            return (self.link.replace(link) != Some(link)).then_some(at);
         };
         let Some(connection) = self.connections.get_mut(&conn) else {
             let joined = !matches!(record, Record::Opened(opened) if !opened.restated);

@@ -132,6 +132,8 @@ pub struct LinkChange {
     pub source: usize,
     pub at: Nanos,
     pub link: LinkSettings,
+    /// It is a step of `proxy --sweep`.
+    pub swept: bool,
 }
 
 /// How well the link kept time since the previous such record.
@@ -146,6 +148,27 @@ pub struct Timekeeping {
     pub late: Nanos,
     pub late_p99: Nanos,
     pub late_max: Nanos,
+    pub stalls: Option<Stalls>,
+}
+
+/// Stretches in which traffic waited for a proxy that was suspended, swapped out or starved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stalls {
+    pub count: u64,
+    /// Their lengths, summed.
+    pub time: Nanos,
+    pub longest: Nanos,
+    pub longest_from: Nanos,
+}
+
+impl Stalls {
+    pub fn add(&mut self, other: &Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.time = self.time.saturating_add(other.time);
+        if other.longest > self.longest {
+            (self.longest, self.longest_from) = (other.longest, other.longest_from);
+        }
+    }
 }
 
 /// A name that a user put on a moment.

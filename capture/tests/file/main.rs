@@ -40,7 +40,7 @@ fn opening() -> Vec<Record> {
         ..Default::default()
     };
     vec![
-        Record::Link(LinkChange { source: 0, at: 0, link }),
+        Record::Link(LinkChange { source: 0, at: 0, link, swept: true }),
         Record::Opened(Box::new(Opened {
             conn: CONN,
             at: 1,
@@ -147,6 +147,7 @@ fn records_come_back_as_written_and_in_time_order() {
             late: 3,
             late_p99: 4,
             late_max: 5,
+            stalls: Some(Stalls { count: 6, time: 7, longest: 8, longest_from: 9 }),
         }),
         Record::Closed(Closed {
             conn: CONN,
@@ -202,6 +203,24 @@ fn any_damaged_byte_costs_one_chunk_and_is_stated() {
             assert_eq!(end.fidelity.has_request(), has_body);
         }
     }
+}
+
+#[test]
+fn a_long_file_reads_in_order_around_its_damage_and_tells_its_progress() {
+    let folder = Folder::new();
+    let path = folder.write("a.hop", 3000, Options::default());
+    let mut bytes = fs::read(&path).unwrap();
+    let size = bytes.len();
+    bytes[size * 3 / 4] ^= 0x10;
+    fs::write(&path, bytes).unwrap();
+
+    let (tell, told) = std::sync::mpsc::channel();
+    let mut reader = Reader::open(&[path]).unwrap().watched(move |read| tell.send(read).unwrap());
+    let records: Vec<_> = reader.by_ref().collect();
+    let seqs: Vec<_> = ends(&records).iter().map(|end| end.seq).collect();
+    assert!(seqs.is_sorted() && seqs.len() == 2999);
+    assert!(matches!(reader.losses(), [Loss::Damaged { places: 1, .. }]));
+    assert_eq!(told.iter().sum::<u64>() as usize, size - MAGIC.len() - 4);
 }
 
 #[test]

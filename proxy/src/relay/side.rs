@@ -23,6 +23,9 @@ pub(super) struct Side {
     pub ended: bool,
     /// Nothing more can be written.
     pub broken: bool,
+    /// When it was last found to have nothing to read, unless the proxy has since left bytes
+    /// waiting on purpose.
+    pub drained_at: Option<Nanos>,
 }
 
 pub(super) enum Read {
@@ -40,6 +43,7 @@ impl Side {
         closing: false,
         ended: true,
         broken: true,
+        drained_at: None,
     };
 
     /// `socket` must be registered, which raises an event if bytes are already waiting.

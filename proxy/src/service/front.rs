@@ -18,7 +18,7 @@ use tracing::{debug, debug_span};
 use crate::Warning;
 use crate::lock::lock;
 use crate::session::Target;
-use crate::shared::{Accepted, Errand, Job, Mailbox, Permit, Shared};
+use crate::shared::{Accepted, Errand, Job, Mailbox, Permit, Pulse, Shared};
 
 /// Past the limit, this many connections at a time are told why. The rest are just closed.
 const MAX_REFUSING: usize = 64;
@@ -44,6 +44,11 @@ impl Front {
         Ok(Self { runtime, door: Arc::new(Door { shared, workers, spare: Mutex::new(spare()) }) })
     }
 
+    /// The task starts with [`Self::run`], and ends with it.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.runtime.spawn(task);
+    }
+
     pub fn run(
         self,
         listener: TcpListener,
@@ -52,6 +57,7 @@ impl Front {
     ) {
         let Self { runtime, door } = self;
         runtime.spawn(door.clone().serve(listener, target));
+        runtime.spawn(watch_for_stalls(door.shared.clone()));
         let shared = door.shared.clone();
         runtime.spawn(async move {
             loop {
@@ -83,6 +89,16 @@ impl Front {
         });
         // A look-up that hangs must not hold up the stop.
         runtime.shutdown_background();
+    }
+}
+
+async fn watch_for_stalls(shared: Arc<Shared>) {
+    let mut pulse = Pulse::default();
+    loop {
+        if let Some((from, to)) = pulse.beat(shared.now(), shared.traffic()) {
+            shared.stalled(from, to);
+        }
+        tokio::time::sleep(Duration::from_nanos(Pulse::PERIOD)).await;
     }
 }
 

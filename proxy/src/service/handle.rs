@@ -43,12 +43,20 @@ impl Handle {
 
     /// Changes the link for traffic that is flowing too, and notes that in the capture.
     pub fn change_link(&self, change: impl FnOnce(LinkSettings) -> LinkSettings) -> LinkSettings {
+        self.relink(false, change)
+    }
+
+    pub(super) fn relink(
+        &self,
+        swept: bool,
+        change: impl FnOnce(LinkSettings) -> LinkSettings,
+    ) -> LinkSettings {
         self.0.record_timekeeping();
         let mut link = lock(&self.0.link);
         let settings = change(*link.settings());
         link.set(settings);
         self.0.link_version.fetch_add(1, Ordering::Release);
-        let change = LinkChange { source: 0, at: self.now(), link: settings };
+        let change = LinkChange { source: 0, at: self.now(), link: settings, swept };
         self.0.recorder.submit(&mut vec![Record::Link(change)]);
         settings
     }

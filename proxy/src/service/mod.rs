@@ -2,6 +2,7 @@
 
 mod front;
 mod handle;
+mod sweep;
 
 use std::io;
 use std::net::SocketAddr;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use sqlhop_capture::file::{Summary, WriteError};
+use sqlhop_capture::record::LinkSettings;
 
 pub use handle::Handle;
 
@@ -71,7 +73,9 @@ impl Proxy {
         let (errands, errands_in) = tokio::sync::mpsc::unbounded_channel();
         let shared = Arc::new(Shared::new(&config, address, log, errands)?);
         let handle = Handle(shared.clone());
-        handle.set_link(config.link);
+        let first = config.sweep.as_ref().and_then(|sweep| sweep.rtts.first().copied());
+        let link = LinkSettings { rtt: first.unwrap_or(config.link.rtt), ..config.link };
+        handle.relink(first.is_some(), |_| link);
         let mut proxy = Self { handle, front: None, workers: Vec::new(), log: Some(log_thread) };
 
         for index in 0..config.threads.get() {
@@ -88,6 +92,9 @@ impl Proxy {
         }
         let mailboxes = proxy.workers.iter().map(|(mailbox, _)| mailbox.clone()).collect();
         let front = front::Front::new(shared, mailboxes).map_err(StartError::System)?;
+        if let Some(sweep) = config.sweep.take() {
+            front.spawn(sweep::run(proxy.handle.clone(), sweep));
+        }
         let target = config.target();
         proxy.front = Some(spawn("accept", move || front.run(listener, target, errands_in))?);
         Ok(proxy)

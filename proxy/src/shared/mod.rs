@@ -5,6 +5,7 @@ mod log;
 mod mail;
 mod permit;
 mod routes;
+mod stalls;
 mod stats;
 
 use std::net::SocketAddr;
@@ -15,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use sqlhop_capture::file::Recorder;
 use sqlhop_capture::printable;
-use sqlhop_capture::record::{Nanos, Record};
+use sqlhop_capture::record::{Nanos, Record, Timekeeping};
 use sqlhop_link::Link;
 use sqlhop_net::tls::TlsError;
 use tokio::sync::mpsc::UnboundedSender;
@@ -27,12 +28,14 @@ use crate::lock::lock;
 use crate::session::{Keys, Target};
 use permit::Open;
 use routes::Routes;
+use stalls::Sightings;
 use stats::{Lateness, Tally, too_late};
 
 pub(crate) use listen::bind;
 pub(crate) use log::Log;
 pub(crate) use mail::{Accepted, Errand, Job, Mailbox};
 pub(crate) use permit::Permit;
+pub(crate) use stalls::{MIN_STALL, Pulse};
 pub use stats::Stats;
 
 pub(crate) struct Shared {
@@ -55,6 +58,7 @@ pub(crate) struct Shared {
     pub refused: AtomicU64,
     /// All that has been taken from the tallies and recorded.
     lateness: Mutex<Lateness>,
+    stalls: Mutex<Sightings>,
     pub routes: Routes,
     pub log: Log,
     errands: UnboundedSender<Errand>,
@@ -89,6 +93,7 @@ impl Shared {
             accepted: AtomicU64::new(0),
             refused: AtomicU64::new(0),
             lateness: Mutex::default(),
+            stalls: Mutex::default(),
             routes: Routes::new(config, address, errands.clone()),
             log,
             errands,
@@ -121,6 +126,17 @@ impl Shared {
         let _ = self.errands.send(Errand::Stop);
     }
 
+    /// Notes that traffic waited for the proxy between these times.
+    pub fn stalled(&self, from: Nanos, to: Nanos) {
+        lock(&self.stalls).note(from, to);
+    }
+
+    /// A count that grows with any connection or byte.
+    pub fn traffic(&self) -> u64 {
+        let bytes = self.tallies.iter().flat_map(|tally| lock(tally).bytes);
+        bytes.fold(self.accepted.load(Relaxed), u64::wrapping_add)
+    }
+
     /// Records how well time was kept since this was last called.
     pub fn record_timekeeping(&self) {
         let mut recent = Lateness::default();
@@ -128,8 +144,10 @@ impl Shared {
             let taken = std::mem::take(&mut lock(tally).lateness);
             recent.absorb(taken);
         }
-        let kept = recent.at(self.now());
-        if kept.deliveries == 0 {
+        let stalls = Some(lock(&self.stalls).take()).filter(|stalls| stalls.count > 0);
+        stalls.inspect(|stalls| self.warn(Warning::Stalled { ms: stalls.time / 1_000_000 }));
+        let kept = Timekeeping { stalls, ..recent.at(self.now()) };
+        if kept.deliveries == 0 && stalls.is_none() {
             return;
         }
         let mut total = lock(&self.lateness);

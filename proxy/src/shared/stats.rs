@@ -94,6 +94,7 @@ impl Lateness {
             late: self.late,
             late_p99: of(|spread| spread.value_at_quantile(0.99)),
             late_max: of(Histogram::max),
+            stalls: None,
         }
     }
 }

@@ -309,7 +309,8 @@ impl Engine<'_> {
         if link.asked > 0 {
             let Lateness { count: deliveries, asked, total: late, worst: late_max, .. } = link;
             let (at, late_p99) = (self.cx.network.now(), link.p99());
-            let kept = Timekeeping { at, deliveries, asked, late, late_max, late_p99 };
+            let kept =
+                Timekeeping { at, deliveries, asked, late, late_max, late_p99, stalls: None };
             self.cx.network.records.push(Record::Timekeeping(kept));
         }
         self.hand_over_records();

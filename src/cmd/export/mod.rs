@@ -11,6 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::ValueEnum;
+use sqlhop_capture::file::Reader;
 
 use self::row::{Row, Rows};
 use crate::output::Output;
@@ -64,7 +65,10 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     if format == Format::Parquet && out.is_none() && io::stdout().is_terminal() {
         return Err(exit::usage("Parquet cannot be shown on a terminal; add --out FILE"));
     }
-    let mut reader = input::open(&args.files)?.without_requests();
+    // Rows on a terminal are their own sign of progress.
+    let shows_rows = out.is_none() && io::stdout().is_terminal();
+    let reader = if shows_rows { Reader::open(&args.files)? } else { input::open(&args.files)? };
+    let mut reader = reader.without_requests();
     let mut rows = Rows::new(reader.headers(), reader.start_unix(), args.logins);
     let rows = reader.by_ref().filter_map(|record| rows.row(record));
     match out {

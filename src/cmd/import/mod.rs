@@ -7,11 +7,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 use sqlhop_capture::file::{Options, Writer};
 use sqlhop_capture::import::{Import, Input};
 
-use crate::{exit, text};
+use crate::{exit, progress, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,8 +35,7 @@ pub struct Args {
 pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     crate::wildcards::expand(&mut args.files);
     crate::output::refuse_input(&args.capture, &args.files)?;
-    let bar = ProgressBar::no_length().with_finish(indicatif::ProgressFinish::AndClear);
-    bar.set_style(ProgressStyle::with_template("importing {wide_bar} {percent}%, {eta} left")?);
+    let bar = progress::through_files("importing");
     let mut import = open(&args, &bar)?;
     let mut writer = Writer::create(&Options {
         path: args.capture.clone(),

@@ -8,12 +8,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use sqlhop_capture::file::{Options, Rotation};
-use sqlhop_capture::record::Origin;
+use sqlhop_capture::record::{Nanos, Origin};
 use sqlhop_link::units;
 use sqlhop_net::ConnectionString;
 use sqlhop_net::address::{self, Address, AddressError};
 use sqlhop_net::tls::{Identity, Store, TlsError, Trust};
-use sqlhop_proxy::{Config, TlsMode};
+use sqlhop_proxy::{Config, Sweep, TlsMode};
 
 use super::screen::Screen;
 use crate::args::{LinkArgs, ServerArgs};
@@ -66,6 +66,15 @@ pub struct Args {
 
     #[command(flatten)]
     pub link: LinkArgs,
+
+    /// Add each of these round-trip times in turn, round and round: 0,2ms,5ms. `sqlhop report`
+    /// checks its forecast against them
+    #[arg(long, help_heading = "Link", value_name = "TIMES", value_delimiter = ',', allow_hyphen_values = true, value_parser = units::delay, conflicts_with = "rtt")]
+    pub sweep: Vec<Nanos>,
+
+    /// How long each step of --sweep lasts
+    #[arg(long, help_heading = "Link", value_name = "TIME", value_parser = period, default_value = "30s", requires = "sweep")]
+    pub every: Duration,
 
     /// Whether the proxy ends TLS on both legs, or touches none
     #[arg(long, help_heading = "TLS", value_name = "MODE", default_value = "inspect")]
@@ -148,6 +157,7 @@ impl Args {
         let port = if self.command.is_empty() { DEFAULT_PORT } else { 0 };
         config.listen = self.listen.unwrap_or((Ipv4Addr::LOCALHOST, port).into());
         config.capture = self.capture.clone().map(|path| self.options(path));
+        config.sweep = self.sweep()?;
         config.server_name = self.server_name.clone();
         config.legacy_tls = self.legacy_tls;
         config.advertise = self.advertise.clone();
@@ -176,6 +186,16 @@ impl Args {
             return Err(exit::usage("--server-stats are stored in a capture; give --capture FILE"));
         }
         ServerArgs::new(self.server_stats.clone(), self.legacy_tls).connection()
+    }
+
+    fn sweep(&self) -> anyhow::Result<Option<Sweep>> {
+        match &self.sweep[..] {
+            [] => Ok(None),
+            [first, rest @ ..] if rest.iter().all(|rtt| rtt == first) => Err(exit::usage(
+                "--sweep needs two or more different times, such as 0,2ms,5ms; for one, use --rtt",
+            )),
+            rtts => Ok(Some(Sweep { rtts: rtts.to_vec(), every: self.every })),
+        }
     }
 
     fn check_rotation(&self) -> anyhow::Result<()> {

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use sqlhop_link::Delay;
 use sqlhop_net::address::Address;
 use sqlhop_net::platform::{self, Signal, Signals};
 use sqlhop_proxy::{Proxy, TlsMode, control};
@@ -27,7 +28,8 @@ use crate::text;
 const SETTLE: Duration = Duration::from_secs(1);
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let asked = args.link.one()?;
+    let mut asked = args.link.one()?;
+    asked.rtt = args.sweep.first().map(|&rtt| Delay::Added(rtt)).or(asked.rtt);
     // A job has the terminal to itself.
     let screen = Screen::new(args.command.is_empty());
     let mut config = args.config(&screen)?;
@@ -63,7 +65,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let announce = || {
         screen.note(&format!("Listening on {} for {}.", proxy.address(), args.upstream));
         api_address.inspect(|address| screen.note(&format!("Control API on {address}.")));
-        hop.describe(&screen);
+        match &args.sweep[..] {
+            [] => hop.describe(&screen),
+            rtts => screen.note(&words::sweep(&link, rtts, args.every)),
+        }
     };
     let mut job = match args.command.split_first() {
         Some((program, arguments)) => match start_job(program, arguments, &server) {
@@ -97,6 +102,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let rtt = Some(link.rtt).filter(|_| handle.link_changes() == 0);
     let summary = words::summary(&stopped.stats, handle.now(), rtt);
+    if handle.link_changes() + 1 < args.sweep.len() as u64 {
+        screen.warn(
+            "it ended before the sweep had reached every RTT; run longer, or shorten --every",
+        );
+    }
     let outcome = text::print(&summary).map_err(Into::into).and_then(|()| {
         let capture = stopped.capture.transpose()?.filter(|capture| !capture.kept_old);
         let Some(capture) = capture else { return Ok(()) };

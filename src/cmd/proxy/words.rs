@@ -1,5 +1,7 @@
 //! What the proxy says at its start, while it runs, and at its end.
 
+use std::time::Duration;
+
 use sqlhop_capture::file::Summary;
 use sqlhop_capture::record::{LinkSettings, Nanos, seconds};
 use sqlhop_link::{AskedLink, Baseline, Delay, units};
@@ -12,8 +14,18 @@ fn time(nanos: Nanos) -> String {
 }
 
 pub fn link(link: &LinkSettings) -> String {
+    link_with((link.rtt > 0).then(|| format!("+{} RTT", time(link.rtt))), link)
+}
+
+pub fn sweep(link: &LinkSettings, rtts: &[Nanos], every: Duration) -> String {
+    let steps: Vec<_> = rtts.iter().map(|&rtt| format!("+{}", units::write_delay(rtt))).collect();
+    let every = text::duration(every.as_secs_f64());
+    link_with(Some(format!("{} RTT in turn for {every} each", steps.join(", "))), link)
+}
+
+fn link_with(rtt: Option<String>, link: &LinkSettings) -> String {
     let parts: Vec<String> = [
-        (link.rtt > 0).then(|| format!("+{} RTT", time(link.rtt))),
+        rtt,
         (link.jitter > 0).then(|| format!("±{} jitter (seed {})", time(link.jitter), link.seed)),
         link.bandwidth.map(|bits| format!("{}/s", units::write_bandwidth(bits))),
         link.window.map(|bytes| format!("a window of {}", text::bytes(bytes))),

@@ -138,6 +138,9 @@ impl Connection {
                 self.receive(to, cx, buffers);
                 self.deliver(to, cx, buffers);
             }
+            if self.sides[to as usize].readable && !self.may_read(to, cx) {
+                self.sides[to as usize].drained_at = None;
+            }
         }
         // What the server said in a login may have let the client's side go on.
         self.deliver(ToServer, cx, buffers);

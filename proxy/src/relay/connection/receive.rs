@@ -11,6 +11,7 @@ use crate::Warning;
 use crate::relay::context::{Buffers, Context};
 use crate::relay::lane::{Cargo, Chunk, share};
 use crate::relay::side::{Read, Side};
+use crate::shared::MIN_STALL;
 
 /// What a lane takes beyond what the link can carry, so that a capture has the server's own time
 /// for a result of this size however slow the link is.
@@ -52,12 +53,9 @@ impl Connection {
         let outcome = self.sides[to as usize].read(read);
         let now = cx.now();
         let (bytes, at) = match outcome {
-            Read::Nothing => return,
+            Read::Nothing => return self.sides[to as usize].drained_at = Some(now),
             Read::End => return self.source_ended(to, now, cx),
-            // The stamp is by the wall clock, which can step.
-            Read::Bytes(length, age) => {
-                (&read[..length], now.saturating_sub(age.min(MAX_RECORD_LAG)))
-            }
+            Read::Bytes(length, age) => (&read[..length], self.arrival(to, age, now, cx)),
         };
         cx.bytes[to as usize] += bytes.len() as u64;
         let lane = &mut self.lanes[to as usize];
@@ -80,6 +78,22 @@ impl Connection {
         if let Err(cause) = relayed {
             self.tunnel_broke(to, cause, cx);
         }
+    }
+
+    /// When bytes arrived that the kernel says are `age` old. If they waited long through no choice
+    /// of the proxy's, it was stalled, and that time is not the sender's.
+    fn arrival(&mut self, to: Direction, age: Nanos, now: Nanos, cx: &Context) -> Nanos {
+        let side = &mut self.sides[to as usize];
+        // The stamp is by the wall clock, which can step.
+        let unread = side.drained_at.map_or(0, |drained| now.saturating_sub(drained));
+        let age = age.min(unread.max(MAX_RECORD_LAG)).min(now);
+        if !side.readable {
+            side.drained_at = Some(now);
+        }
+        if age >= MIN_STALL {
+            cx.shared.stalled(now - age, now);
+        }
+        now - age
     }
 
     /// Passes `wire` on, and gives the tracker `plain`, which is the same bytes without TLS.
