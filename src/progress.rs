@@ -9,8 +9,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 /// Drawing takes processor time from the job that is being measured, so it is done seldom.
 const REDRAW: Duration = Duration::from_millis(250);
 
-/// A bar of bytes read, with the time left. It is drawn on a terminal only, from the first byte
-/// until its last copy is dropped.
+/// A bar of bytes read, with the time left. It is drawn on a terminal only, until its last copy
+/// is dropped.
 pub fn through_files(doing: &'static str) -> ProgressBar {
     let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear).with_prefix(doing);
     match ProgressStyle::with_template("{prefix} {wide_bar} {percent}%, {eta} left") {

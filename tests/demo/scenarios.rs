@@ -36,6 +36,26 @@ fn the_demo_leaves_a_capture_that_its_suggestions_work_on_and_replaces_no_file()
     assert_eq!(json(folder, &["report", "sqlhop-demo/demo-2.hop"])["requests"], 1000);
 }
 
+/// The time that was measured at `rtt`, which has a forecast and a range beside it.
+fn measured_beside_forecast(scenario: &str, rtt: &str) -> f64 {
+    let outcome = demo(&[scenario, "--rtt", rtt]);
+    let row = &rows(&outcome)[1];
+    assert!(["low_s", "predicted_s", "high_s"].map(|key| number(&row[key])).is_sorted(), "{row}");
+    number(&row["measured_s"])
+}
+
+#[test]
+fn a_locked_row_makes_workers_take_turns() {
+    // 240 orders each hold it for two round trips.
+    assert!(measured_beside_forecast("lock", "10ms") >= 240.0 * 0.02);
+}
+
+#[test]
+fn a_full_pool_makes_pages_wait() {
+    // A page's round trips take 0.3 s, so 4 connections serve 13 a second, and 20 arrive.
+    assert!(measured_beside_forecast("pool", "30ms") >= 1.0);
+}
+
 #[test]
 fn the_estate_gets_its_verdicts_and_a_page_and_its_suggestions_work() {
     let folder = tempfile::tempdir().unwrap();

@@ -1,6 +1,7 @@
 //! The scenarios. Each runs real jobs, and words its findings from what it measured.
 
 pub mod chatty;
+pub mod crowds;
 pub mod estate;
 pub mod forecast;
 pub mod inserts;

@@ -1,5 +1,6 @@
 //! Jobs that drive any server, written as blocking code.
 
+pub mod crowds;
 pub mod estate;
 pub mod inserts;
 pub mod reads;

@@ -33,7 +33,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 
-    /// The round-trip times to add, for forecast, estate, n-plus-one, sub-millisecond and shapes
+    /// The round-trip times to add, for forecast, estate, lock, pool, n-plus-one, sub-millisecond and shapes
     #[arg(long, value_name = "TIME", value_delimiter = ',', allow_hyphen_values = true, value_parser = units::delay)]
     rtt: Vec<Nanos>,
 
@@ -63,6 +63,10 @@ enum Scenario {
     Forecast,
     /// Record a site, two jobs and a dashboard, and give each a verdict, on a page too
     Estate,
+    /// Workers that queue for one row: the forecast, and the real run
+    Lock,
+    /// Pages that queue for a pooled connection: the forecast, and the real run
+    Pool,
     /// 1: inserts five ways, with a fast and a slow log
     #[value(alias = "1")]
     Inserts,
@@ -96,6 +100,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let usual_rtts: &[Nanos] = match args.scenario {
         Scenario::Forecast => scenarios::forecast::RTTS,
         Scenario::Estate => scenarios::estate::RTTS,
+        Scenario::Lock => scenarios::crowds::LOCK_RTTS,
+        Scenario::Pool => scenarios::crowds::POOL_RTTS,
         Scenario::NPlusOne => scenarios::chatty::N_PLUS_ONE_RTTS,
         Scenario::SubMillisecond => scenarios::chatty::SHORT_RTTS,
         Scenario::Shapes => scenarios::shapes::RTTS,
@@ -128,6 +134,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let outcome = match args.scenario {
         Scenario::Forecast => scenarios::forecast::run(&mut bench, &rtts),
         Scenario::Estate => scenarios::estate::run(&mut bench, &rtts),
+        Scenario::Lock => scenarios::crowds::lock(&mut bench, &rtts),
+        Scenario::Pool => scenarios::crowds::pool(&mut bench, &rtts),
         Scenario::Inserts => scenarios::inserts::run(&mut bench),
         Scenario::NPlusOne => scenarios::chatty::n_plus_one(&mut bench, &rtts),
         Scenario::ResultSets => scenarios::results::result_sets(&mut bench),
