@@ -1,6 +1,9 @@
 // Every figure for every stop of the slider is already in the page. This only chooses which are
 // shown, so the page cannot disagree with the command that wrote it.
 
+/** With more applications than this, only the sections that are open are printed. */
+const PRINTED_WHOLE = 10;
+
 /** The elements that belong to some stops. `data-stops` is the first and the last of them. */
 const parts = [...document.querySelectorAll("[data-stops]")].map((element) => {
   const [first = 0, last = 0] = (element.getAttribute("data-stops") ?? "").split(" ").map(Number);
@@ -35,18 +38,23 @@ function visit(hash) {
 }
 
 /**
+ * Opens `closed` for as long as the page is being printed.
+ * @param {NodeListOf<Element>} closed
+ * @returns {void}
+ */
+function openForPrint(closed) {
+  closed.forEach((each) => each.setAttribute("open", ""));
+  const close = () => closed.forEach((each) => each.removeAttribute("open"));
+  addEventListener("afterprint", close, { once: true });
+}
+
+/**
  * @param {Element} section
  * @returns {void}
  */
 function printAlone(section) {
-  const closed = section.querySelectorAll(".card:not([open])");
-  /** @type {(on: boolean) => void} */
-  const single = (on) => {
-    section.classList.toggle("alone", on);
-    closed.forEach((card) => card.toggleAttribute("open", on));
-  };
-  single(true);
-  addEventListener("afterprint", () => single(false), { once: true });
+  section.classList.add("alone");
+  addEventListener("afterprint", () => section.classList.remove("alone"), { once: true });
   print();
 }
 
@@ -75,6 +83,12 @@ document.addEventListener("click", ({ target }) => {
   if (target instanceof HTMLButtonElement) press(target);
   // The browser moves the focus after this event, and says nothing if the address stays the same.
   if (target instanceof HTMLAnchorElement) setTimeout(() => visit(target.hash));
+});
+addEventListener("beforeprint", () => {
+  if (document.querySelectorAll(".application").length <= PRINTED_WHOLE) {
+    openForPrint(document.querySelectorAll("details.part:not([open])"));
+  }
+  openForPrint(document.querySelectorAll(".part[open] .card:not([open])"));
 });
 addEventListener("hashchange", () => visit(location.hash));
 visit(location.hash);

@@ -48,7 +48,6 @@ pub fn run(Args { mut files, out, force }: Args) -> anyhow::Result<ExitCode> {
         "the capture holds no request, so it shows no application"
     );
     let default = scorecard::default_target();
-    let default = default.split_inclusive(". ").next().unwrap_or_default().trim_end();
     let toml = format!("{HEAD}# {default}\n{}", entries.concat());
     match output.zip(out) {
         Some((output, path)) => {

@@ -118,7 +118,7 @@ impl Card<'_> {
         let breaks = self.breaking_point().filter(|_| at.moved.overloaded);
         let cause = match at.decision {
             Decision::Move => return String::new(),
-            Decision::Unsure if self.is_refuted => "the second recording disagrees".into(),
+            Decision::Unsure if self.is_refuted => return "the second recording disagrees".into(),
             Decision::Unsure => match at.fixed.filter(|_| at.moved.meets(target_s).is_some()) {
                 Some(fixed) => format!("{} once fixed; fix it and record again", spread(fixed)),
                 None if self.needs_pool_size() => {
@@ -223,7 +223,7 @@ impl Card<'_> {
         let default = if self.judged.target_given { "" } else { ", by default" };
         let room = match self.judged.allowance() {
             None => String::new(),
-            Some(Allowance::Nothing) => " As it is, it misses that with no added delay.".into(),
+            Some(Allowance::Nothing) => " As it is, it may miss that with no added delay.".into(),
             Some(Allowance::Millis(ms) | Allowance::AtLeast(ms)) => {
                 let grain = if ms < 1.0 { 100.0 } else { 10.0 };
                 format!(" As it is, it meets that up to {}.", plus((ms * grain).floor() / grain))

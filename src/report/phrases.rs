@@ -220,13 +220,16 @@ pub fn knock_on(report: &Report, card: &Card<'_>) -> Vec<(String, Vec<String>)> 
     };
     let transactions = (effects.transactions.count > 0).then(|| {
         let all = counted(effects.transactions.count, "transaction");
-        let tables = effects
-            .tables
-            .iter()
-            .map(|table| format!("{}: {}", text::fit(&table.table, 32), held(table)));
+        let (every, some): (Vec<_>, Vec<_>) =
+            effects.tables.iter().partition(|table| table.count == effects.transactions.count);
+        let every: Vec<String> = every.iter().map(|table| text::fit(&table.table, 32)).collect();
+        let on = if every.is_empty() { String::new() } else { format!(" on {}", every.join(", ")) };
+        let some =
+            some.iter().map(|table| format!("{}: {}", text::fit(&table.table, 32), held(table)));
+        let time = held(&effects.transactions);
         (
-            format!("From first write to commit, over {all}, {}.", held(&effects.transactions)),
-            tables.collect(),
+            format!("Locks are held from first write to commit. For {all}{on}, {time}."),
+            some.collect(),
         )
     });
     let timeouts = match effects.timeouts {

@@ -69,14 +69,13 @@ pub fn key(cards: &[Card<'_>]) -> Vec<String> {
     let default = cards
         .iter()
         .any(|card| !card.judged.target_given)
-        .then(|| format!("* {}", default_target()));
+        .then(|| format!("* {} Set your own with --target or --estate.", default_target()));
     meanings.chain(default).collect()
 }
 
 pub fn default_target() -> String {
     format!(
-        "The default target is today's time plus {:.0}%, or plus {} if that is more. Set your own \
-         with --target or --estate.",
+        "The default target is today's time plus {:.0}%, or plus {} if that is more.",
         DEFAULT_GROWTH * 100.0,
         duration(UNNOTICED_S)
     )

@@ -104,6 +104,12 @@ pub fn of_one(card: &Card<'_>, run: &Run, at: &Outlook) -> String {
     };
     let answer = match at.decision {
         Decision::Move => format!("{name} can move as it is"),
+        Decision::FixFirst if at.moved.overloaded => {
+            format!("{name} cannot keep up until it is fixed")
+        }
+        Decision::KeepClose if at.moved.overloaded => {
+            format!("{name} cannot keep up, and should stay next to the database")
+        }
         Decision::FixFirst => format!("{name} can move once it is fixed"),
         Decision::KeepClose => format!("{name} should stay next to the database"),
         Decision::Unsure => format!("this recording cannot tell whether {name} can move"),

@@ -30,9 +30,9 @@ pub struct Judgement {
 }
 
 impl Judgement {
-    /// The most round trip that it can take as it is, if the forecast has a curve.
+    /// The most round trip at which its whole range meets the target as it is, if the forecast has a curve.
     pub fn allowance(&self) -> Option<Allowance> {
-        let time = |moved: Estimate| if moved.overloaded { f64::INFINITY } else { moved.likely_s };
+        let time = |moved: Estimate| if moved.overloaded { f64::INFINITY } else { moved.high_s };
         let points: Vec<_> = self.curve.iter().map(|at| (at.rtt_ms, time(at.moved))).collect();
         (points.len() > 1).then(|| Allowance::along(&points, self.target_s))
     }
