@@ -8,5 +8,6 @@ mod executor;
 pub mod forecast;
 pub mod live;
 pub mod plan;
+pub mod sign_off;
 mod simulate;
 pub mod workload;

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use sqlhop_capture::compare::Comparison;
 
+use crate::args::FilterArgs;
 use crate::comparison::{Compared, DEFAULT_TOP, View, json, terminal};
 use crate::output::{self, Output};
 use crate::{exit, html, text};
@@ -18,7 +19,7 @@ pub struct Args {
     before: PathBuf,
     /// The capture from after it
     after: PathBuf,
-    /// How many patterns to show; --json has them all
+    /// How many loops and patterns to show; --json has them all
     #[arg(long, value_name = "N", default_value_t = DEFAULT_TOP)]
     top: usize,
     /// Exit with 3 if the total time or the time waiting grew by more than this: 1.2x or 20%
@@ -33,12 +34,14 @@ pub struct Args {
     /// Overwrite the page if it exists
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    filters: FilterArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let inputs = [args.before.clone(), args.after.clone()];
     let page = args.html.map(|path| Output::create(&path, args.force, &inputs)).transpose()?;
-    let compared = Compared::read(&args.before, &args.after)?;
+    let compared = Compared::read(&args.before, &args.after, &args.filters)?;
     if let Some(page) = page {
         page.write(&html::comparison(&View::new(&compared, args.top.max(LEAST_ON_PAGE)))?)?;
     }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use sqlhop_capture::compare::{Cause, Change, Run, Work, total};
 use sqlhop_capture::patterns::{Pattern, Split};
 use sqlhop_capture::record::{Text, seconds};
+use sqlhop_replay::sign_off::SignOff;
 
 use super::Compared;
 use super::view::View;
@@ -21,6 +22,9 @@ pub struct Document<'a> {
     slowdown: Option<f64>,
     wait_slowdown: Option<f64>,
     same_work: bool,
+    fewer_requests_same_rows: bool,
+    hop_lock_wait_s: f64,
+    applications: &'a [SignOff],
     warnings: &'a [String],
     before: Capture<'a>,
     after: Capture<'a>,
@@ -42,6 +46,9 @@ impl<'a> Document<'a> {
             slowdown: comparison.slowdown(),
             wait_slowdown: comparison.wait_slowdown(),
             same_work: comparison.is_same_work(),
+            fewer_requests_same_rows: comparison.is_fix(),
+            hop_lock_wait_s: comparison.hop_lock_wait_s(),
+            applications: &compared.applications,
             warnings: &view.warnings,
             before: Capture::new(&compared.names[0], &comparison.before),
             after: Capture::new(&compared.names[1], &comparison.after),
@@ -82,6 +89,7 @@ struct Capture<'a> {
     span_s: f64,
     active_s: f64,
     wait_s: f64,
+    lock_wait_s: f64,
     total_s: f64,
     time: Time,
     #[serde(flatten)]
@@ -106,6 +114,7 @@ impl<'a> Capture<'a> {
             span_s: seconds(totals.span),
             active_s: seconds(totals.active),
             wait_s: seconds(totals.wait),
+            lock_wait_s: seconds(run.lock_wait),
             total_s: seconds(total(totals.split)),
             time: totals.split.into(),
             usage: totals.usage.into(),

@@ -14,6 +14,17 @@ pub fn render(view: &View) -> String {
     for warning in &view.warnings {
         page.paragraph("Warning: ", &format!("{warning}."));
     }
+    for section in &view.applications {
+        page.gap();
+        section.application.iter().for_each(|name| page.line(0, name));
+        section.sentences.iter().for_each(|sentence| page.paragraph("", sentence));
+        for (status, said) in &section.loops {
+            page.paragraph(&format!("  {:<13}", format!("{status}:")), said);
+        }
+        if section.left_out > 0 {
+            page.line(2, &format!("{} more in --json.", count(section.left_out as u64)));
+        }
+    }
     let totals = view.totals.iter().map(|total| {
         let [before, after, change] = total.cells.clone();
         [format!("{}{}", if total.is_part { "  " } else { "" }, total.label), before, after, change]

@@ -5,6 +5,7 @@ use sqlhop_capture::patterns::{MAX_PATTERNS, Pattern, Split, Totals};
 use sqlhop_capture::record::{Nanos, Usage, seconds};
 
 use super::Compared;
+use super::sign_off::{Section, sections};
 use crate::text::{bytes, clean, count, counted, duration};
 
 pub const PATTERN_COLUMNS: [&str; 9] =
@@ -18,6 +19,7 @@ pub struct View {
     pub headline: String,
     pub cause: String,
     pub warnings: Vec<String>,
+    pub applications: Vec<Section>,
     pub splits: [Split; 2],
     /// What each cause adds to the total time.
     pub causes: [(Cause, String); 4],
@@ -63,12 +65,13 @@ impl View {
         Self {
             servers: servers(comparison),
             headline: headline(comparison, &names),
-            cause: [cause(comparison)]
+            cause: [fix(comparison), Some(cause(comparison)), locks(comparison), work(comparison)]
                 .into_iter()
-                .chain(work(comparison))
+                .flatten()
                 .collect::<Vec<_>>()
                 .join(" "),
             warnings: losses.chain(warnings(comparison, &names)).collect(),
+            applications: sections(&compared.applications, top),
             splits: comparison.totals().map(|totals| totals.split),
             causes: Cause::ALL.map(|cause| (cause, signed(comparison.causes.seconds(cause)))),
             totals: totals(comparison),
@@ -152,14 +155,13 @@ fn headline(comparison: &Comparison, [before, after]: &[String; 2]) -> String {
     let waits = comparison.totals().map(|totals| totals.wait);
     let became =
         |[was, is]: [Nanos; 2]| format!("{} became {} ({})", time(was), time(is), growth(was, is));
-    let is_material = |ratio: Option<f64>| ratio.is_none_or(|ratio| (ratio - 1.0).abs() >= NOISE);
-    if is_material(comparison.slowdown()) {
+    if comparison.total_changed() {
         let way = if sums[1] > sums[0] { "slower" } else { "faster" };
         format!("{after} is {way} than {before}: its total time of {}.", became(sums))
-    } else if is_material(comparison.wait_slowdown()) {
+    } else if comparison.waiting_changed() {
         format!("{after} takes as long as {before}, but its waiting changed: {}.", became(waits))
     } else {
-        format!("{after} takes about as long as {before}: its total time of {}.", became(sums))
+        format!("{after} shows no change from {before}: its total time of {}.", became(sums))
     }
 }
 
@@ -169,15 +171,44 @@ fn cause(comparison: &Comparison) -> String {
         let [was, is] = comparison.totals().map(|totals| time(totals.mean_rtt));
         match cause {
             Cause::Workload => format!("the amount of work ({added})"),
-            Cause::Network if was != is => format!("the network ({added}; RTT {was} became {is})"),
+            Cause::Network if rtt_changed(comparison) => {
+                format!("the network ({added}; RTT {was} became {is})")
+            }
             cause => format!("the {} ({added})", cause.name()),
         }
     };
     match &comparison.blame().iter().map(describe).collect::<Vec<_>>()[..] {
-        [] => format!("A change under {:.0}% is taken as noise.", NOISE * 100.0),
+        [] => format!(
+            "Two runs like these differ by up to {:.0}% anyway.",
+            comparison.noise() * 100.0
+        ),
+        all if comparison.is_fix() => format!("That shows in {}.", all.join(" and ")),
         [one] => format!("The cause is {one}."),
         several => format!("The causes are {}.", several.join(" and ")),
     }
+}
+
+fn rtt_changed(comparison: &Comparison) -> bool {
+    let [was, is] = comparison.totals().map(|totals| totals.mean_rtt);
+    was.abs_diff(is) as f64 > was as f64 * NOISE
+}
+
+fn fix(comparison: &Comparison) -> Option<String> {
+    let [was, is] = comparison.totals().map(|totals| totals.requests);
+    let (was, is) = (count(was), counted(is, "request"));
+    comparison.is_fix().then(|| format!("The same rows took {is} in place of {was}."))
+}
+
+fn locks(comparison: &Comparison) -> Option<String> {
+    let (waits, network) =
+        (comparison.hop_lock_wait_s(), comparison.causes.seconds(Cause::Network));
+    let is_named = comparison.blame().contains(&Cause::Network);
+    (is_named && waits / network > NOISE).then(|| {
+        format!(
+            "Of the network's part, {} is waiting for locks, which are held across round trips.",
+            duration(waits.abs())
+        )
+    })
 }
 
 fn work_name(work: Work) -> &'static str {
@@ -309,9 +340,12 @@ fn totals(comparison: &Comparison) -> Vec<Total> {
         },
     );
     let has_bytes = !comparison.before.traced && !comparison.after.traced;
-    ROWS.into_iter()
-        .filter(|row| has_bytes || !row.0.starts_with("bytes"))
-        .map(row)
-        .chain(usage)
-        .collect()
+    let rows = ROWS.into_iter().filter(|row| has_bytes || !row.0.starts_with("bytes"));
+    let mut rows: Vec<Total> = rows.map(row).chain(usage).collect();
+    let (was, is) = (comparison.before.lock_wait, comparison.after.lock_wait);
+    if was.max(is) > 0 {
+        let cells = [time(was), time(is), growth(was, is)];
+        rows.insert(1 + PARTS.len(), Total { label: "of that, lock waits", is_part: true, cells });
+    }
+    rows
 }

@@ -6,7 +6,7 @@ use anyhow::Context;
 use sqlhop_capture::file::Reader;
 use sqlhop_capture::record::Header;
 use sqlhop_capture::server_side::ServerSide;
-use sqlhop_link::units;
+use sqlhop_link::{AskedLink, units};
 use sqlhop_replay::advice::Framework;
 use sqlhop_replay::estate::Estate;
 use sqlhop_replay::forecast::{self, Budget, Calibration, Depth, Forecast, Question, Run};
@@ -140,6 +140,11 @@ impl Inputs {
 
     pub fn read(&self, depth: Depth, budget: Option<Budget>) -> anyhow::Result<Read> {
         self.answer(Question { budget, ..self.question(depth)? })
+    }
+
+    /// Over `link`, whatever the flags say.
+    pub fn read_over(&self, link: AskedLink, depth: Depth) -> anyhow::Result<Read> {
+        self.answer(Question { links: vec![link], ..self.question(depth)? })
     }
 
     fn question(&self, depth: Depth) -> anyhow::Result<Question> {

@@ -24,7 +24,7 @@ pub mod usage;
 pub mod verdict;
 mod view;
 
-pub use inputs::Inputs;
+pub use inputs::{Inputs, Read};
 pub use limits::{Limits, parse_slowdown};
 pub use making::Asked;
 pub use markdown::markdown;

@@ -1,5 +1,6 @@
 //! `sqlhop compare`.
 
+mod frameworks;
 mod recorded;
 #[path = "../support/mod.rs"]
 mod support;
@@ -81,6 +82,32 @@ fn different_work_is_warned_of_and_blamed_on_no_side() {
     assert!(ran.stderr.contains("different work (422 requests became 1,022)"), "{}", ran.stderr);
     let json: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
     assert_eq!((&json["cause"], &json["same_work"]), (&json!("workload"), &json!(false)));
+}
+
+#[test]
+fn the_reports_filters_choose_what_is_compared() {
+    let mut busy = job(MS, MS);
+    busy.connect("Backup").repeat("INSERT Archive", 900, MS).connect("Billing");
+    let folder = folder(busy);
+    let line = "compare before.hop after.hop";
+    assert_eq!(folder.json(line)["same_work"], false);
+    let own = folder.json(&format!("{line} --app bill*"));
+    assert_eq!((&own["same_work"], &own["after"]["requests"]), (&json!(true), &json!(422)));
+    folder.refuses(&format!("{line} --app Backup"), 1, "before.hop: the filters leave nothing");
+}
+
+#[test]
+fn each_loop_is_gone_smaller_still_there_or_new() {
+    let mut after = Script::new(MS);
+    after.connect("Billing").repeat("INSERT Ledger", 30, MS).repeat("UPDATE Stock", 20, MS);
+    after.repeat("UPDATE Price", 40, MS);
+    let json = folder(after).json("compare before.hop after.hop");
+    let loops = json["applications"][0]["loops"].as_array().unwrap();
+    let outline = |each: &serde_json::Value| {
+        format!("{} {}", &each["title"].as_str().unwrap()[7..12], each["status"].as_str().unwrap())
+    };
+    let found: Vec<String> = loops.iter().map(outline).collect();
+    assert_eq!(found, ["Ledge smaller", "Baske gone", "Stock still_there", "Price new"]);
 }
 
 #[test]

@@ -107,7 +107,10 @@ mod job {
         child.stdin.take().unwrap().write_all(b"7\n").unwrap();
         let output = child.wait_with_output().unwrap();
         assert_eq!(output.status.code(), Some(7));
-        assert!(text(&output.stdout).contains("FROM ledger"), "{output:?}");
+        let report = text(&output.stdout);
+        assert!(report.contains("FROM ledger") && !report.contains("example"), "{report}");
+        let last = report.rsplit("\n\n").next().unwrap();
+        assert!(last.starts_with("The emulated hop (+1 ms) cost the job"), "{report}");
     }
 
     #[test]

@@ -77,6 +77,19 @@ impl Causes {
         causes
     }
 
+    /// Where fewer calls did the same work, each side's saving is its own.
+    pub(super) fn by_side(before: &Totals, after: &Totals) -> Self {
+        let mut causes = Self::default();
+        causes.add([before, after].map(|totals| Work::new(1, totals.split)));
+        causes
+    }
+
+    /// For `seconds` that passed in the server.
+    pub(super) fn blame_network(&mut self, seconds: f64) {
+        self.0[Cause::Server as usize] -= seconds;
+        self.0[Cause::Network as usize] += seconds;
+    }
+
     fn add(&mut self, [before, after]: [Work; 2]) {
         for side in 0..3 {
             let (was, is) = (before.time[side], after.time[side]);

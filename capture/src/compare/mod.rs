@@ -11,13 +11,14 @@ use foldhash::HashMap;
 
 pub use self::cause::{Cause, Causes};
 pub use self::work::Work;
-use crate::patterns::{Pattern, Profile, Split, Summary, Totals};
-use crate::record::{Nanos, Record, RequestKind, Text};
+use crate::patterns::{Pattern, Split, Summary, Totals};
+use crate::record::{Nanos, Text};
+use crate::sql;
 
 /// Two runs of one job differ by this much for no reason, so a smaller change has no cause named.
 pub const NOISE: f64 = 0.05;
-/// Kinds of server named for one capture.
-const MAX_SERVERS: usize = 8;
+/// However uneven the client's pauses are, a change of this much is not put down to them.
+const MAX_NOISE: f64 = 0.2;
 
 /// One capture, as the report sums it.
 #[derive(Clone, Debug, Default)]
@@ -31,32 +32,10 @@ pub struct Run {
     pub unmeasured: u64,
     /// It comes from a trace.
     pub traced: bool,
-}
-
-impl FromIterator<Record> for Run {
-    fn from_iter<I: IntoIterator<Item = Record>>(records: I) -> Self {
-        let (mut run, mut profile) = (Self::default(), Profile::default());
-        for record in records {
-            profile.add(&record);
-            match record {
-                Record::Opened(opened) if opened.traced.is_some() => run.traced = true,
-                Record::Opened(opened) => {
-                    run.unmeasured += u64::from(opened.path.server_rtt.is_none())
-                }
-                Record::End(exchange) => {
-                    run.encrypted += u64::from(exchange.kind == RequestKind::Encrypted)
-                }
-                Record::Login(login) if run.servers.len() < MAX_SERVERS => {
-                    let server = login.server_program;
-                    if !server.is_empty() && !run.servers.contains(&server) {
-                        run.servers.push(server);
-                    }
-                }
-                _ => {}
-            }
-        }
-        Self { summary: profile.finish(), ..run }
-    }
+    /// The part of the server's time in which requests waited for locks.
+    pub lock_wait: Nanos,
+    /// What that would have been over the other capture's round trip, if that is the shorter.
+    pub lock_wait_if_near: Option<Nanos>,
 }
 
 /// A pattern in both captures. Its count is 0 in one that lacks it.
@@ -124,8 +103,51 @@ impl Comparison {
             after: Pattern::default(),
         }));
         patterns.sort_by_key(|change| (Reverse(change.growth().abs()), change.text.id()));
-        let causes = Causes::new(&before.summary.totals, &after.summary.totals, &patterns);
-        Self { before, after, patterns, causes }
+        let mut comparison = Self { before, after, patterns, causes: Causes::default() };
+        let [before, after] = comparison.totals();
+        let mut causes = match comparison.is_fix() {
+            true => Causes::by_side(before, after),
+            false => Causes::new(before, after, &comparison.patterns),
+        };
+        causes.blame_network(comparison.hop_lock_wait_s());
+        comparison.causes = causes;
+        comparison
+    }
+
+    /// The change in lock waits that came of the change in round trip: a lock is held across the
+    /// round trips of its transaction.
+    pub fn hop_lock_wait_s(&self) -> f64 {
+        let caused = |far: &Run, near: &Run| {
+            let without = far.lock_wait_if_near.unwrap_or(far.lock_wait).max(near.lock_wait);
+            far.lock_wait.saturating_sub(without) as f64 / 1e9
+        };
+        caused(&self.after, &self.before) - caused(&self.before, &self.after)
+    }
+
+    /// Whether fewer requests wrote and read the same rows.
+    pub fn is_fix(&self) -> bool {
+        let [before, after] = self.totals();
+        if after.requests >= before.requests
+            || !differ(before.requests, after.requests)
+            || self.before.traced != self.after.traced
+        {
+            return false;
+        }
+        let is_read = |change: &&Change| match sql::work(&change.text) {
+            // These return generated keys, `@@TRANCOUNT` and the like.
+            ("SELECT", table) => !table.is_empty(),
+            (verb, _) => !["INSERT", "UPDATE", "DELETE", "MERGE"].contains(&verb),
+        };
+        let add = |(was, is): (u64, u64), change: &Change| {
+            (was.saturating_add(change.before.rows), is.saturating_add(change.after.rows))
+        };
+        let (was_read, is_read) = self.patterns.iter().filter(is_read).fold((0, 0), add);
+        let same_writes = !differ(before.rows_written, after.rows_written)
+            || before.rows_affected > 0 && !differ(before.rows_affected, after.rows_affected);
+        // A batch may spare a lookup for each row that it writes, or have to read its keys back.
+        let same_reads =
+            !differ(was_read, is_read) || was_read.abs_diff(is_read) <= after.rows_written;
+        same_writes && same_reads && (before.rows_written > 0 || was_read > 0)
     }
 
     pub fn totals(&self) -> [&Totals; 2] {
@@ -143,10 +165,30 @@ impl Comparison {
         ratio(self.totals().map(|totals| totals.wait))
     }
 
-    /// What made the change, the chief cause first. Empty if it is within [`NOISE`].
+    /// The share by which the total time may change for no reason. Where only the client's time
+    /// changed, that includes twice its standard error: one long pause is no evidence, since it
+    /// counts as work in one run, and as an idle gap in the next.
+    pub fn noise(&self) -> f64 {
+        let [before, after] = self.totals();
+        let error = (before.client_squares + after.client_squares).sqrt();
+        match self.waiting_changed() {
+            true => NOISE,
+            false => (2.0 * error / total(before.split).max(1) as f64).clamp(NOISE, MAX_NOISE),
+        }
+    }
+
+    pub fn total_changed(&self) -> bool {
+        self.slowdown().is_none_or(|ratio| (ratio - 1.0).abs() >= self.noise())
+    }
+
+    pub fn waiting_changed(&self) -> bool {
+        self.wait_slowdown().is_none_or(|ratio| (ratio - 1.0).abs() >= NOISE)
+    }
+
+    /// What made the change, the chief cause first. Empty if it is within the noise.
     pub fn blame(&self) -> Vec<Cause> {
-        let material = |ratio: Option<f64>| ratio.filter(|ratio| (ratio - 1.0).abs() >= NOISE);
-        let ratio = material(self.slowdown()).or(material(self.wait_slowdown()));
+        let total = self.slowdown().filter(|_| self.total_changed());
+        let ratio = total.or(self.wait_slowdown().filter(|_| self.waiting_changed()));
         ratio.map_or(Vec::new(), |ratio| self.causes.chief(ratio > 1.0))
     }
 
@@ -168,7 +210,7 @@ impl Comparison {
     }
 
     pub fn is_same_work(&self) -> bool {
-        self.mismatches().is_empty() && self.unmatched_share() <= NOISE
+        self.mismatches().is_empty() && self.unmatched_share() <= NOISE || self.is_fix()
     }
 
     /// The ways in which the two did different amounts of work.

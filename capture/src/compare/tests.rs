@@ -1,5 +1,6 @@
 use super::*;
-use crate::record::{Call, Edge, Exchange, Opened, Path, seconds};
+use crate::patterns::Profile;
+use crate::record::{Call, Edge, Exchange, Opened, Path, Record, seconds};
 
 const MS: Nanos = 1_000_000;
 
@@ -37,7 +38,9 @@ impl Job {
                 records.push(Record::End(Box::new(exchange)));
             }
         }
-        records.into_iter().collect()
+        let mut profile = Profile::default();
+        records.iter().for_each(|record| profile.add(record));
+        Run { summary: profile.finish(), ..Run::default() }
     }
 }
 
@@ -97,6 +100,42 @@ fn a_rewritten_statement_vanishes_and_appears() {
     assert_eq!(counts(&comparison.patterns[1]), ("SELECT a".into(), 100, 0));
     assert_eq!(comparison.blame(), [Cause::Server]);
     assert!(comparison.mismatches().is_empty() && comparison.unmatched_share() > NOISE);
+}
+
+#[test]
+fn a_steady_change_in_the_client_is_no_noise() {
+    assert_eq!(changed(|job| job.pause = 5 * MS / 2).blame(), [Cause::Client]);
+}
+
+#[test]
+fn fewer_requests_are_a_fix_only_for_the_same_rows() {
+    let run = |count, rows_written, rows| {
+        let mut run = Job { statements: vec![("SELECT a FROM t", count, MS)], ..job() }.run();
+        (run.summary.totals.rows_written, run.summary.patterns[0].rows) = (rows_written, rows);
+        run
+    };
+    for (before, after, is_fix) in [
+        (run(500, 0, 500), run(5, 0, 500), true),
+        (run(500, 500, 500), run(5, 500, 0), true),
+        (run(500, 1, 500), run(250, 1, 250), false),
+        (run(500, 500, 0), run(250, 250, 0), false),
+        (run(500, 0, 0), run(5, 0, 0), false),
+    ] {
+        let comparison = Comparison::new(before, after);
+        assert_eq!(comparison.is_same_work(), is_fix);
+        assert_eq!(comparison.blame() == [Cause::Workload], !is_fix);
+    }
+}
+
+#[test]
+fn lock_waits_are_the_networks_only_as_far_as_a_shorter_round_trip_ends_them() {
+    let far = Job { rtt: 2 * MS, statements: vec![("UPDATE b", 420, 50 * MS)], ..job() };
+    let near = Job { statements: vec![("UPDATE b", 420, MS)], ..job() };
+    for (if_near, cause) in [(Some(0), Cause::Network), (Some(20_000 * MS), Cause::Server)] {
+        let far = Run { lock_wait: 420 * 49 * MS, lock_wait_if_near: if_near, ..far.run() };
+        assert_eq!(Comparison::new(near.run(), far.clone()).blame(), [cause]);
+        assert_eq!(Comparison::new(far, near.run()).blame(), [cause]);
+    }
 }
 
 #[test]

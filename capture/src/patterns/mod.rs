@@ -22,6 +22,8 @@ pub struct Totals {
     pub calls: u64,
     pub rows: u64,
     pub rows_affected: u64,
+    /// The same with those that `NOCOUNT` hides, and without a trigger's, where that is known.
+    pub rows_written: u64,
     /// Error tokens, those of logins included.
     pub errors: u64,
     pub commits: u64,
@@ -36,6 +38,8 @@ pub struct Totals {
     pub wait: Nanos,
     pub login: Nanos,
     pub split: Split,
+    /// The client's time before each exchange and login, squared and summed.
+    pub client_squares: f64,
     /// The real path's round trip and the link's, averaged over exchanges.
     pub mean_rtt: Nanos,
     /// As far as a trace gives it.
@@ -107,6 +111,11 @@ impl Profile {
         }
         add(&mut totals.rows, exchange.rows);
         add(&mut totals.rows_affected, exchange.rows_affected);
+        for call in &exchange.calls {
+            let written =
+                if call.rows_written > 0 { call.rows_written } else { call.rows_affected };
+            add(&mut totals.rows_written, written);
+        }
         add(&mut totals.errors, exchange.errors.into());
         add(&mut totals.commits, exchange.commits.into());
         add(&mut totals.possible_commits, exchange.possible_commits.into());
@@ -130,6 +139,7 @@ impl Profile {
         self.last = self.last.max(end);
         add(&mut self.totals.wait, end.saturating_sub(start));
         self.totals.split += split;
+        self.totals.client_squares += (split.client as f64).powi(2);
     }
 
     pub fn finish(self) -> Summary {

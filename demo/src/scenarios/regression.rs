@@ -1,6 +1,7 @@
 //! The same day's work before and after an index is lost, and what `compare` makes of it.
 
-use sqlhop_capture::compare::{Cause, Comparison};
+use sqlhop_capture::compare::{Cause, Comparison, Run};
+use sqlhop_capture::patterns::Profile;
 use sqlhop_link::figures::duration;
 use sqlhop_net::platform::quoted;
 
@@ -24,8 +25,13 @@ pub fn run(bench: &mut Bench) -> Result<Outcome, DemoError> {
     let second =
         bench.run(day("the same work without the index", &after), |target| shop.day(target))?.span;
 
-    let [earlier, later] =
-        [&before, &after].map(|day| bench.read(day, |records| records.collect()));
+    let [earlier, later] = [&before, &after].map(|day| {
+        bench.read(day, |records| {
+            let mut profile = Profile::default();
+            records.for_each(|record| profile.add(&record));
+            Run { summary: profile.finish(), ..Run::default() }
+        })
+    });
     let comparison = Comparison::new(earlier?, later?);
     let indexed = shop.indexed_query().to_lowercase();
     let place = comparison

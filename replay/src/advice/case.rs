@@ -7,8 +7,9 @@ use sqlhop_capture::sql::{Lexer, TokenKind};
 
 use super::catalogue::{Problem, Remedy};
 use super::framework::Framework;
-use super::ledger::{Account, LoopSums, Phase, Sums};
+use super::ledger::{Account, LoopSums, Phase};
 use super::stakes::Stakes;
+use super::sums::Sums;
 use crate::simulate::Spared;
 
 /// Rows in a batch, where the remedy names no other size.

@@ -7,9 +7,10 @@ use sqlhop_capture::record::Text;
 use super::case::{Case, Saving};
 use super::catalogue::{self, Advice, Needs, Problem};
 use super::framework::Framework;
-use super::ledger::{Account, Sums};
+use super::ledger::Account;
 use super::overhead;
 use super::stakes::Stakes;
+use super::sums::Sums;
 use crate::simulate::{Changes, Latency, Spared};
 
 /// An application that opens fewer short-lived connections than this needs no pool.

@@ -171,7 +171,8 @@ impl Evidence {
             Any if prepared && call.pattern.contains("@P1") => Odbc,
             guess => guess,
         };
-        self.looks_for_tables |= call.pattern.contains("[INFORMATION_SCHEMA].[TABLES]");
+        self.looks_for_tables |= call.pattern.contains("[INFORMATION_SCHEMA].[TABLES]")
+            || call.pattern.starts_with("SELECT sys.objects.name FROM sys.objects");
         self.uses_cursors |= call.kind == CallKind::CursorFetch;
         if let Some(author) = author(&call.pattern, self.driver()) {
             self.signs[author as usize] += 1;

@@ -10,6 +10,7 @@ mod loops;
 mod overhead;
 mod queues;
 mod stakes;
+mod sums;
 
 pub use case::LoopKind;
 pub use catalogue::{Advice, Needs};

@@ -5,7 +5,7 @@ use sqlhop_capture::patterns::shortened;
 use sqlhop_capture::record::{Call, Text};
 use sqlhop_capture::sql;
 
-use super::ledger::Sums;
+use super::sums::Sums;
 use crate::plan::Step;
 use crate::simulate::Timing;
 

@@ -1,6 +1,6 @@
 //! The figures of an application, or of the whole workload, which a loop or a fix is a part of.
 
-use super::ledger::Sums;
+use super::sums::Sums;
 
 /// Over the link that is diagnosed, in nanoseconds.
 #[derive(Clone, Copy)]

@@ -57,7 +57,7 @@ pub fn text(
         });
     }
     if let Some([before, after]) = &outcome.compared {
-        let view = View::new(&Compared::read(before, after)?, DEFAULT_TOP);
+        let view = View::new(&Compared::read(before, after, &Default::default())?, DEFAULT_TOP);
         page.verbatim(&terminal::render(&view));
     }
     page.gap();

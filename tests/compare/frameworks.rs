@@ -1,0 +1,141 @@
+//! Real frameworks on Babelfish: the first fix against what it really won, and its sign-off.
+
+use serde_json::{Value, json};
+
+use crate::support::folder::Folder;
+
+/// Each word of `line` that ends in `.hop` is a capture in `tests/data/frameworks`.
+fn folder(line: &str) -> Folder {
+    let (folder, data) =
+        (Folder::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/frameworks"));
+    for name in line.split(' ').filter(|word| word.ends_with(".hop")) {
+        folder.write(name, std::fs::read(format!("{data}/{name}")).unwrap());
+    }
+    folder
+}
+
+fn ask(line: &str) -> Value {
+    folder(line).json(line)
+}
+
+/// The terminal's text, without its line breaks.
+fn read(line: &str) -> String {
+    folder(line).ok(line).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The times were single runs on a shared machine.
+#[track_caller]
+fn near(found: &Value, measured: f64) {
+    assert!((found.as_f64().unwrap() / measured - 1.0).abs() < 0.2, "{found} for {measured}");
+}
+
+#[test]
+fn the_first_fix_is_the_frameworks_own_and_leaves_what_was_measured() {
+    for (capture, remedy, left) in [
+        ("hibernate-identity-today", "hibernate-sequence", 2.6),
+        ("hibernate-nested-n-plus-1", "hibernate-batch-fetch", 3.9),
+        ("sequelize-parent-child", "sequelize-bulk-create-both", 1.7),
+        ("django-update-or-create", "django-in-bulk-update", 3.4),
+    ] {
+        let report = ask(&format!("report {capture}.hop --rtt 12ms"));
+        assert_eq!(report["fixes"][0]["remedy_id"], remedy);
+        near(&report["fixes"][0]["leaves_s"], left);
+    }
+}
+
+#[test]
+fn a_queue_is_freed_first_and_its_pages_take_what_was_measured() {
+    for (capture, remedy, median) in
+        [("hot-row-today", "write-last", 0.186), ("pool-of-4-today", "hikari-pool-size", 0.798)]
+    {
+        let report = ask(&format!("report {capture}.hop --rtt 12ms"));
+        assert_eq!(report["fixes"][0]["remedy_id"], remedy);
+        near(&report["fixes"][0]["leaves_latency"]["p50_s"], median);
+    }
+}
+
+#[test]
+fn every_level_and_every_transaction_has_its_trips() {
+    let trips = |capture: &str| {
+        let found = &ask(&format!("report {capture}.hop --rtt 12ms"))["loops"][0];
+        let levels = found["levels"].as_array().unwrap().iter();
+        let levels: Vec<&Value> = levels.map(|level| &level["round_trips"]).collect();
+        json!([levels, found["transaction_trips"]])
+    };
+    assert_eq!(trips("hibernate-nested-n-plus-1"), json!([[240, 240, 720], 0]));
+    assert_eq!(trips("sequelize-parent-child"), json!([[300, 400], 200]));
+    assert_eq!(trips("django-update-or-create")[1], 1000);
+}
+
+#[test]
+fn bulk_copy_keeps_triggers_and_another_framework_can_be_named() {
+    assert!(
+        read("report powershell-import.hop --rtt 12ms").contains("FireTriggers, CheckConstraints")
+    );
+    let told = ask("report powershell-import.hop --rtt 12ms --framework EF-Core");
+    assert_eq!(told["fixes"][0]["remedy_id"], "ef-core-save-once");
+    let wrong = "report powershell-import.hop --framework rails";
+    assert!(folder(wrong).run(wrong).stderr.contains("give one of ef-core, ef6"));
+}
+
+#[test]
+fn a_tag_stands_beside_its_loop_in_every_output() {
+    let (capture, tag) = ("hibernate-sql-comments.hop", "OrderController.list:42");
+    let folder = folder(capture);
+    for line in [format!("report {capture}"), format!("compare {capture} {capture}")] {
+        let text = folder.ok(&format!("{line} --html page.html --force"));
+        for output in [text, folder.read("page.html"), folder.json(&line).to_string()] {
+            assert!(output.contains(tag), "{line}");
+        }
+    }
+    assert!(folder.ok(&format!("report {capture} --markdown")).contains("OrderController"));
+}
+
+#[test]
+fn advice_that_changed_nothing_is_no_change() {
+    let line =
+        "compare hibernate-identity-at-12ms.hop hibernate-identity-advice-applied-at-12ms.hop";
+    let text = read(line);
+    assert!(text.contains("no change") && text.contains("still there: INSERT ledger"), "{text}");
+    assert!(text.contains("obtained: none") && ask(line)["cause"].is_null());
+}
+
+#[test]
+fn fewer_requests_for_the_same_rows_are_a_fix() {
+    let json = ask(
+        "compare hibernate-nested-n-plus-1-at-12ms.hop hibernate-nested-n-plus-1-fixed-at-12ms.hop",
+    );
+    assert_eq!(
+        json!([json["same_work"], json["cause"], json["warnings"]]),
+        json!([true, "network", []])
+    );
+    near(&json["causes"]["network_s"], -14.6);
+    let (site, found) = (&json["applications"][0], &json["applications"][0]["loops"][0]);
+    near(&site["latency_before"]["p50_s"], 1.653);
+    near(&site["latency_after"]["p50_s"], 0.160);
+    assert_eq!(found["status"], "gone");
+    near(&found["promised_s"], found["obtained_s"].as_f64().unwrap());
+}
+
+#[test]
+fn a_fix_is_judged_over_the_link_that_it_was_tried_on() {
+    let json =
+        ask("compare hibernate-nested-n-plus-1.hop hibernate-nested-n-plus-1-fixed-at-12ms.hop");
+    near(&json["applications"][0]["unfixed_s"], 21.0);
+}
+
+#[test]
+fn lock_waits_that_the_hop_caused_are_the_hops() {
+    for line in ["hot-row-today.hop hot-row-at-12ms.hop", "hot-row-at-12ms.hop hot-row-today.hop"] {
+        let json = ask(&format!("compare {line}"));
+        assert_eq!(json["cause"], "network");
+        assert!(json["causes"]["server_s"].as_f64().unwrap().abs() < 5.0, "{}", json["causes"]);
+    }
+    near(&ask("report hot-row-at-12ms.hop")["beside_database_s"], 5.0);
+}
+
+#[test]
+fn a_capture_that_was_recorded_under_a_link_says_what_that_cost() {
+    let text = read("report hibernate-identity-at-12ms.hop");
+    assert!(text.contains("(+12 ms) cost the job 6.") && !text.contains("example"), "{text}");
+}
