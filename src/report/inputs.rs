@@ -180,8 +180,13 @@ impl Inputs {
         }
         question.linked = forecast.missed_a_link;
         let has_learnt = measured_flush.is_some() || question.lost_share > 0.0 || question.linked;
-        if has_learnt || forecast.namesakes.is_some() {
+        let swept = question.calibration.is_none() && forecast.events.is_a_sweep();
+        if has_learnt || swept || forecast.namesakes.is_some() {
             question.plan.naming = forecast.namesakes.unwrap_or(question.plan.naming);
+            if swept {
+                let first = || self.open().into_iter().flatten();
+                question.calibration = forecast::calibrate(first, None::<Reader>, &question).ok();
+            }
             forecast = forecast::forecast(self.open()?, &question);
         }
         // An empty report would pass for "no slowdown", and pass a threshold in CI.

@@ -113,6 +113,11 @@ pub fn warnings(read: &Read) -> Vec<String> {
             times(widest)
         )
     });
+    warn(forecast.events.is_a_sweep() && forecast.calibration.is_none(), &|| {
+        "The sweep saw too few requests under two of its delays to check the forecast. Record for \
+         longer, or give a shorter --every."
+            .into()
+    });
     warn(read.question.load.is_some() && forecast.concurrency.on_demand == 0, &|| {
         "--load changes nothing here: it brings users and arrivals sooner, and none were found. If \
          the work does arrive by itself, give --threads arrivals."

@@ -166,3 +166,11 @@ fn lock_waits_that_a_hop_caused_go_with_it() {
     let (recorded, beside) = (number(&report["action_s"]), number(&report["runs"][0]["action_s"]));
     assert!(recorded > 100.0 && (2.5..10.0).contains(&beside), "{recorded} {beside}");
 }
+
+#[test]
+fn a_reader_that_waits_for_its_writer_is_a_pipeline() {
+    let folder = Folder::new();
+    folder.import("crowds/pipeline.pcap.gz", "a.hop");
+    let model = &folder.json("replay a.hop")["applications"][0]["model"];
+    assert_eq!(model["sources"][0]["source"]["kind"], "pipeline", "{model}");
+}

@@ -14,7 +14,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use smallvec::SmallVec;
 use sqlhop_capture::record::Nanos;
 
-use crate::workload::{Checkout, Cue, HORIZON, Step, StepId, Turn, Wait};
+use crate::workload::{Checkout, Cue, HORIZON, Reading, Step, StepId, Turn, Wait};
 use queues::{Crew, Pool};
 
 /// A step as the executor needs it.
@@ -41,13 +41,17 @@ pub(crate) struct Borrows {
 
 impl Borrows {
     /// `size` gives the pool's limit, if it has one.
-    pub fn of(step: &Step, size: impl FnOnce(Checkout) -> Option<u32>) -> Option<Self> {
-        let checkout @ Checkout { takes, returns, .. } = step.checkout?;
+    pub fn of(
+        step: &Step,
+        reading: Reading,
+        size: impl FnOnce(Checkout) -> Option<u32>,
+    ) -> Option<Self> {
+        let checkout = step.checkout?;
         Some(Self {
             pool: step.peer.process,
             size: size(checkout).unwrap_or(u32::MAX),
-            takes,
-            returns,
+            takes: checkout.takes || reading == Reading::High && checkout.may_take,
+            returns: checkout.returns || reading == Reading::High && checkout.may_return,
         })
     }
 }

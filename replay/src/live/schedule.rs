@@ -29,7 +29,8 @@ pub(super) struct Schedule<T> {
 
 impl Slot {
     pub fn of(step: Step, timed: bool) -> Self {
-        let borrows = Borrows::of(&step, |checkout| checkout.size.under(Reading::Likely));
+        let borrows =
+            Borrows::of(&step, Reading::Likely, |checkout| checkout.size.under(Reading::Likely));
         Self { id: step.id, turn: step.turn, wait: step.wait, borrows, timed }
     }
 }

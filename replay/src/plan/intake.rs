@@ -29,6 +29,12 @@ pub struct Events {
     pub missing_bytes: u64,
 }
 
+impl Events {
+    pub fn is_a_sweep(&self) -> bool {
+        self.links.iter().any(|change| change.swept)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Intake {
     pub events: Events,

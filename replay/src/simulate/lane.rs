@@ -110,7 +110,8 @@ impl Lane {
             return self.timings.push_back(timing);
         }
         self.timings.push_back(timing);
-        let borrows = Borrows::of(step, |checkout| scenario.pool_size(step, checkout));
+        let borrows =
+            Borrows::of(step, scenario.reading, |checkout| scenario.pool_size(step, checkout));
         self.executor.admit(Entry {
             turn: &step.turn,
             wait,
@@ -208,8 +209,8 @@ impl Lane {
                     None => break,
                 },
             };
-            let grant =
-                self.locks.ask(key, Request { step: id, owner, at: progress.locked, reads });
+            let (at, recorded) = (progress.locked, step.at_server().unwrap_or_default());
+            let grant = self.locks.ask(key, Request { step: id, owner, at, reads, recorded });
             if grant.as_ref().is_none_or(|grant| grant.at > progress.locked) {
                 self.queued.insert(id, progress);
                 return grant
@@ -256,8 +257,9 @@ impl Lane {
             (timing.end, timing.lock_wait) = (end, (progress.locked - progress.sent) as f32);
         }
         if let Some(locking) = &step.locking {
-            let at = begun.saturating_add(self.path.server(step, cost).min(end - start) as Nanos);
-            let by = Request { step: step.id, owner: locking.owner, at, reads: false };
+            let held = self.path.server(step, cost).min(end - start) as Nanos;
+            let at = begun.saturating_add(held.saturating_sub(locking.freed_early));
+            let by = Request { step: step.id, owner: locking.owner, at, ..Request::default() };
             for &key in &locking.releases {
                 self.locks
                     .release(key, by, |grant| resume(&mut self.queued, &mut self.granted, grant));

@@ -30,13 +30,15 @@ struct Lock {
     waiting: VecDeque<Request>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Request {
     pub step: StepId,
     pub owner: StepId,
     pub at: Nanos,
     /// It only waits until the lock is free.
     pub reads: bool,
+    /// When the server got it and answered it in the recording.
+    pub recorded: (Nanos, Nanos),
 }
 
 /// A request that may go on from `at`, after the step that let it.
@@ -65,7 +67,13 @@ impl Locks {
             }
             _ => {
                 self.blocked.insert(request.owner, key);
-                self.locks.entry(key).or_default().waiting.push_back(request);
+                // A real server's order is not strict, so one that overtook there does so again.
+                let (waiting, was) =
+                    (&mut self.locks.entry(key).or_default().waiting, request.recorded);
+                let overtook =
+                    |other: &&Request| other.recorded.0 < was.0 && other.recorded.1 > was.1;
+                let behind = waiting.iter().rev().take_while(overtook).count();
+                waiting.insert(waiting.len() - behind, request);
                 None
             }
         }

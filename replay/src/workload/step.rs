@@ -133,6 +133,9 @@ pub struct Checkout {
     pub open: u32,
     pub takes: bool,
     pub returns: bool,
+    /// The same for a client that borrows anew for every statement, which the wire may not show.
+    pub may_take: bool,
+    pub may_return: bool,
 }
 
 /// What a step does with locks. It waits for all that it asks for before it runs.
@@ -142,6 +145,8 @@ pub struct Locking {
     pub owner: StepId,
     pub claims: SmallVec<[Claim; 1]>,
     pub releases: SmallVec<[u64; 2]>,
+    /// Another transaction had one of those this long before the answer left the server.
+    pub freed_early: Nanos,
 }
 
 /// A request for one row or application lock.
@@ -324,7 +329,7 @@ impl Step {
 
     /// When its request had reached the server and when the server answered, as the recorder
     /// would have sent and seen them with no path between.
-    pub(super) fn at_server(&self) -> Option<(Nanos, Nanos)> {
+    pub(crate) fn at_server(&self) -> Option<(Nanos, Nanos)> {
         let server = self.exchange()?.server;
         let path = self.peer.opened.path.server_rtt.unwrap_or(0);
         Some((

@@ -199,8 +199,8 @@ impl Wiring {
         // Those beyond the crew's size have finished for good.
         let beyond = ended.saturating_sub(turn.crew.saturating_sub(turn.busy) as usize);
         let taken = match part.role {
+            Role::Takes(Some(_)) if part.visit || !turn.setting.told => beyond,
             _ if turn.setting.told => usize::from(ended > 0 || self.hired >= turn.crew),
-            Role::Takes(Some(_)) => beyond,
             _ => beyond.max(1).min(ended),
         };
         let Some(last) = taken.checked_sub(1) else {

@@ -1,6 +1,6 @@
 //! Applications that queue: for rows, for pooled connections and for work.
 
-use sqlhop_capture::record::{Lock, LockKind, Nanos};
+use sqlhop_capture::record::{Lock, LockKind, Nanos, Record};
 use sqlhop_replay::advice::{Fix, Needs};
 use sqlhop_replay::forecast::{Forecast, Question, Resource, calibrate, forecast};
 use sqlhop_replay::plan::Threads;
@@ -90,6 +90,25 @@ fn a_row_that_the_capture_does_not_name_is_known_by_its_waits() {
 }
 
 #[test]
+fn a_hint_that_the_server_ignores_leaves_the_lock_to_the_write() {
+    let hinted = Query { in_transaction: [false, true], ..query("SELECT stock") };
+    let write = Query { in_transaction: [true; 2], ..locking("UPDATE stock", LockKind::Write, 1) };
+    let turn = [vec![Run(hinted), Run(write.clone())], order(1)[1..].to_vec()].concat();
+    let world =
+        World::of(workers(6, |i| [vec![Connect(i)], repeat(20, |_| turn.clone())].concat()));
+    let mut records = world.record(rtt(0)).records;
+    for record in &mut records {
+        if let Record::End(exchange) = record
+            && exchange.pattern().as_str() == "SELECT stock"
+        {
+            exchange.calls[0].locks = write.call.locks.clone();
+        }
+    }
+    let forecast = answer(&records, &ask(rtt(20 * MS))).runs[0].predicted_s;
+    assert!((forecast / world.record(rtt(20 * MS)).span_s - 1.0).abs() < 0.03, "{forecast}");
+}
+
+#[test]
 fn the_queueing_that_a_hop_caused_goes_with_it() {
     let answer = check_over(&clerks(|_, _| 1), rtt(20 * MS), rtt(0), 0.05);
     assert!(answer.recorded_lock_wait_s > 30.0);
@@ -141,6 +160,60 @@ fn a_pool_breaks_where_its_connections_are_held_for_longer_than_there_is() {
     let doubled = answer(&world.record(rtt(0)).records, &doubled);
     let point = doubled.applications[0].breaking_point.as_ref().unwrap();
     assert!((point.rtt_ms / ((2e3 / rate - 3.1) / 12.0) - 1.0).abs() < 0.05, "{point:?}");
+}
+
+#[test]
+fn users_who_share_a_small_pool_are_a_site_and_slow_down_once_they_are_counted() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut user = |_| {
+        let think = |_| [vec![Sleep(random.u64(200..700) * MS), Borrow], page(6), vec![Release]];
+        Spawn((0..12).flat_map(think).flatten().collect())
+    };
+    let main = [fill_pool(2), (0..10).map(&mut user).collect(), vec![Join]].concat();
+    let world = World { pool_size: 2, lifo: true, ..World::of(main) };
+    let (today, moved) = (world.record(rtt(0)), world.record(rtt(30 * MS)));
+    let mut question = with_pool(2, 30 * MS);
+    let inferred = answer(&today.records, &question);
+    assert!(inferred.interactive, "{:?}", inferred.applications[0].model);
+    question.plan.threads = Threads::Count(10);
+    let counted = answer(&today.records, &question);
+    let run = &counted.runs[0];
+    assert_eq!(counted.applications[0].model.source(), Some(Source::Users(10)));
+    assert!(!run.overloaded && (run.predicted_s / moved.span_s - 1.0).abs() < 0.1, "{run:?}");
+}
+
+#[test]
+fn the_range_allows_for_a_pool_that_is_asked_again_for_every_statement() {
+    let each = repeat(8, |n| [vec![Borrow], page(8)[n..=n].to_vec(), vec![Release]].concat());
+    let main = [fill_pool(4), arrivals(0, 150, 50 * MS, &each)].concat();
+    check_users(&World { pool_size: 4, lifo: true, ..World::of(main) }, 25 * MS, 0.5);
+}
+
+#[test]
+fn pages_of_one_statement_are_whole_on_a_machine_that_stalls() {
+    let world = site(repeat(10, |_| vec![run("SELECT item")]), 50 * MS, 4);
+    check_users(&World { resets: false, lifo: true, stall_every: 6, ..world }, 30 * MS, 0.1);
+}
+
+#[test]
+fn a_user_who_thinks_for_any_length_of_time_is_no_timer() {
+    for seed in 0..20 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let visits = repeat(60, |_| [vec![Sleep(random.u64(3000..9000) * MS)], page(6)].concat());
+        let records = World::of([vec![Connect(0)], visits].concat()).record(rtt(0)).records;
+        assert!(answer(&records, &ask(rtt(MS))).interactive, "{seed}");
+    }
+}
+
+#[test]
+fn rounds_with_a_pause_between_them_wait_for_their_slowest() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut task = |i| {
+        Spawn([vec![Use(i)], repeat(random.usize(2..12), |_| vec![run("SELECT item")])].concat())
+    };
+    let round = |_| [(0..6).map(&mut task).collect(), vec![Join, Sleep(10 * MS)]].concat();
+    let main = [(0..6).map(Connect).collect(), repeat(14, round)].concat();
+    check_over(&World::of(main), rtt(0), rtt(20 * MS), 0.03);
 }
 
 #[test]

@@ -47,6 +47,16 @@ struct Hold {
     /// The same for its release.
     release: Option<(u32, Nanos, Nanos)>,
     last_statement: StepId,
+    /// Its transaction's next write of the same rows, which takes the lock if this did not.
+    again: Option<Again>,
+}
+
+#[derive(Clone, Copy)]
+struct Again {
+    statement: u64,
+    place: u32,
+    asked: Nanos,
+    granted: Nanos,
 }
 
 #[derive(Clone)]
@@ -73,23 +83,16 @@ impl Locks {
             return 0;
         }
         self.within_requests(steps, places, &mut holds);
-        holds.sort_by_key(|hold| (hold.wanted.key, hold.granted));
-        let blur = places.first().map_or(0, |&at| blur(&steps[at as usize]));
-        let by_key = || holds.chunk_by(|a, b| a.wanted.key == b.wanted.key);
         if self.contacts.len() > SAMPLE * SAMPLE {
             self.contacts.clear();
         }
-        for (holder, next) in by_key().flat_map(contacts) {
-            let (begins, _) = holder.releasing();
-            let seen = match next.wanted.kind {
-                LockKind::Read => &mut self.reads,
-                _ => self.contacts.entry((next.wanted.statement, next.wanted.known)).or_default(),
-            };
-            // Only an overlap that is longer than the clock's blur shows anything.
-            let [asked, granted] = [next.asked, next.granted].map(|at| at.saturating_add(blur));
-            seen.passed += usize::from(granted < begins && next.asked > holder.granted);
-            seen.waited += usize::from(asked < begins && granted >= begins);
+        let blur = places.first().map_or(0, |&at| blur(&steps[at as usize]));
+        self.count(&mut holds, blur, |_| true);
+        let passed_on = self.pass_on(&mut holds);
+        if !passed_on.is_empty() {
+            self.count(&mut holds, blur, |statement| passed_on.contains(&statement));
         }
+        let by_key = || holds.chunk_by(|a, b| a.wanted.key == b.wanted.key);
         if !model.reads_blocked_known && (self.reads.passed > 0 || self.reads.waited >= SOME) {
             (model.reads_blocked, model.reads_blocked_known) = (self.reads.conflict(), true);
         }
@@ -112,8 +115,56 @@ impl Locks {
             for hold in all.iter().filter(|_| contended) {
                 self.claim(hold, &mut steps[..ready], model);
             }
+            for (holder, next) in
+                contacts(all).filter(|(_, next)| self.reading(next, model).is_some())
+            {
+                let Some((place, begins, ends)) = holder.release else { continue };
+                let locking =
+                    steps[..ready].get_mut(place as usize).and_then(|step| step.locking.as_mut());
+                if let Some(locking) = locking.filter(|_| (begins..ends).contains(&next.granted)) {
+                    locking.freed_early = locking.freed_early.max(ends - next.granted);
+                }
+            }
         }
         waited
+    }
+
+    /// Sorts the holds, and notes what the `chosen` statements did on meeting another's.
+    fn count(&mut self, holds: &mut [Hold], blur: Nanos, chosen: impl Fn(u64) -> bool) {
+        holds.sort_by_key(|hold| (hold.wanted.key, hold.granted));
+        let by_key = holds.chunk_by(|a, b| a.wanted.key == b.wanted.key);
+        for (holder, next) in by_key.flat_map(contacts).filter(|(_, n)| chosen(n.wanted.statement))
+        {
+            let (begins, ends) = holder.releasing();
+            let seen = match next.wanted.kind {
+                LockKind::Read => &mut self.reads,
+                _ => self.contacts.entry((next.wanted.statement, next.wanted.known)).or_default(),
+            };
+            // Only an overlap that is longer than the clock's blur shows anything.
+            let [asked, granted] = [next.asked, next.granted].map(|at| at.saturating_add(blur));
+            let waits_later = next.again.is_some_and(|again| {
+                (again.asked.saturating_add(blur)..=again.granted).contains(&ends)
+            });
+            let passed = (granted < begins || waits_later) && next.asked > holder.granted;
+            seen.passed += usize::from(passed);
+            seen.waited += usize::from(!passed && asked < begins && granted >= begins);
+        }
+    }
+
+    /// A statement that is seen to take no lock, as `UPDLOCK` on a server that ignores it, leaves
+    /// that to the write after it. Returns those writes' statements.
+    fn pass_on(&self, holds: &mut [Hold]) -> HashSet<u64> {
+        let mut statements = HashSet::default();
+        for hold in holds {
+            let seen = || self.contacts.get(&(hold.wanted.statement, hold.wanted.known));
+            if let Some(again) = hold.again.filter(|_| seen().is_some_and(|seen| !seen.conflict()))
+            {
+                (hold.wanted.statement, hold.place) = (again.statement, Some(again.place));
+                (hold.asked, hold.granted, hold.again) = (again.asked, again.granted, None);
+                statements.insert(again.statement);
+            }
+        }
+        statements
     }
 
     pub fn holds_any(&self) -> bool {
@@ -168,7 +219,9 @@ impl Locks {
                 locking.owner = hold.owner;
                 locking.releases.push(key);
             }
-            None => self.held.push(Hold { place: None, release: None, ..hold.clone() }),
+            None => {
+                self.held.push(Hold { place: None, release: None, again: None, ..hold.clone() })
+            }
         }
     }
 
@@ -216,9 +269,13 @@ impl Locks {
                     LockKind::Write | LockKind::Application => !ends,
                     kind => kind == LockKind::SessionApplication,
                 };
-                if lasts
-                    && !own.iter().rev().take(MANY).any(|&at| holds[at].wanted.key == wanted.key)
-                {
+                let same = |&&at: &&usize| holds[at].wanted.key == wanted.key;
+                if let Some(&at) = own.iter().rev().take(MANY).find(same).filter(|_| lasts) {
+                    let (hold, statement) = (&mut holds[at], wanted.statement);
+                    if hold.place.is_some() && hold.wanted.statement != statement {
+                        hold.again.get_or_insert(Again { statement, place, asked, granted });
+                    }
+                } else if lasts {
                     own.push(holds.len());
                     let (conn, place, last_statement) = (step.conn(), Some(place), step.id);
                     holds.push(Hold {
@@ -230,6 +287,7 @@ impl Locks {
                         granted,
                         release: None,
                         last_statement,
+                        again: None,
                     });
                 }
             }
@@ -278,6 +336,7 @@ impl Locks {
                         granted,
                         release: Some((place, asked, granted)),
                         last_statement: step.id,
+                        again: None,
                     });
                 }
             }

@@ -5,14 +5,17 @@ use sqlhop_capture::record::ConnId;
 
 use crate::workload::model::PoolSize;
 use crate::workload::sources::{Casting, Role};
+use crate::workload::stats::share_of;
 use crate::workload::step::{Checkout, Step};
-use crate::workload::thresholds::{DRIVER_POOLS, USUAL_POOL};
+use crate::workload::thresholds::{DRIVER_POOLS, MOST, USUAL_POOL};
 use crate::workload::traffic::Traffic;
 
 #[derive(Default)]
 pub(in crate::workload) struct Pools {
     /// The connections that are checked out.
     held: HashSet<ConnId>,
+    /// Those of them that may have gone back after their last statement.
+    loose: HashSet<ConnId>,
     /// By process, the connections that are open.
     open: HashMap<u32, u32>,
     /// Some visit had to open a connection first, so the pool was not filled beforehand.
@@ -31,7 +34,15 @@ impl Pools {
         *open = open.saturating_sub(1);
         if self.held.remove(&step.conn()) {
             let (size, open) = (self.size, *open);
-            step.checkout = Some(Checkout { size, open, takes: false, returns: true });
+            let may_take = self.loose.remove(&step.conn());
+            step.checkout = Some(Checkout {
+                size,
+                open,
+                takes: false,
+                returns: true,
+                may_take,
+                may_return: false,
+            });
         }
     }
 
@@ -58,6 +69,11 @@ impl Pools {
             let borrows = node.reset || node.ping || !part.visit;
             part.role != Role::Follows || borrows && !node.is_bound()
         };
+        // Unless the pool resets or tests what it lends, a visit outside a transaction may borrow
+        // anew for each statement, and get the same connection back.
+        let firsts = traffic.nodes.iter().zip(&casting.parts);
+        let firsts = firsts.filter(|(_, part)| part.visit && part.role != Role::Follows);
+        let silent = share_of(firsts, |(node, _)| node.reset || node.ping) < MOST;
         for (node, at) in traffic.nodes.iter().zip(0..) {
             let Some(step) = steps[..ready].get_mut(node.place as usize) else { break };
             if node.connect && !casting.parts[at as usize].visit {
@@ -69,7 +85,14 @@ impl Pools {
                 false => self.held.insert(step.conn()),
             };
             let open = self.open.get(&step.peer.process).copied().unwrap_or(0);
-            step.checkout = Some(Checkout { size: self.size, open, takes, returns });
+            let unbound = node.next.is_some_and(|next| !traffic.node(next).is_bound());
+            let may_return = silent && !returns && unbound && !node.connect;
+            let may_take = match may_return {
+                true => !self.loose.insert(step.conn()),
+                false => !self.loose.is_empty() && self.loose.remove(&step.conn()),
+            };
+            step.checkout =
+                Some(Checkout { size: self.size, open, takes, returns, may_take, may_return });
         }
     }
 

@@ -248,7 +248,9 @@ fn cause(
     let borrowed = found.connecting || pooled && deliberate;
     // A quiet application's pool has one connection in use, and visits come as they will.
     let quiet = found.requests > 1.0 && thinks && random && count * 2 >= MANY;
-    let crowd = lines > 2 && random && deliberate && (thinks || found.duty <= SOON || uneven);
+    // Two connections show little of chance, so there the visits must also look like pages.
+    let several = lines > 2 || lines > 1 && alike && found.requests > 1.0 && count >= MANY;
+    let crowd = several && random && deliberate && (thinks || found.duty <= SOON || uneven);
     let arrivals = !serial && (borrowed || quiet || crowd);
     let users = !serial && !arrivals && lines > 1 && thinks && found.requests > 1.0;
 

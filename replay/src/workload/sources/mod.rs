@@ -55,6 +55,12 @@ impl<'a> Evidence<'a> {
         }
         filling::cast(traffic, &self.pools, &mut casting);
         match rules.threads {
+            Threads::Count(users) if self.are_users(users, &casting) => {
+                self.visits.recast(Role::Arrives, Role::Takes(Some(users)), &mut casting);
+                (casting.source, casting.users) = (Some(Source::Users(users)), true);
+                casting.thinking = Some(self.visits.least_rest.max(super::thresholds::THINK / 2));
+                casting.evidence = vec!["--threads says so".into()];
+            }
             Threads::Count(_) | Threads::PerConnection => {
                 self.overrule(rules.threads, &mut casting)
             }
@@ -64,6 +70,12 @@ impl<'a> Evidence<'a> {
             _ => {}
         }
         casting
+    }
+
+    /// More threads than connections, on what looks like arrivals, are users who share a pool.
+    fn are_users(&self, threads: u32, casting: &Casting) -> bool {
+        let used = self.traffic.lines.iter().filter(|line| !line.nodes.is_empty()).count();
+        casting.source == Some(Source::Arrivals) && casting.pooled && threads as usize > used
     }
 
     /// Pauses that are a user's thinking stay as they were inferred.

@@ -77,15 +77,20 @@ fn barrier(traffic: &Traffic, flying: &[u32], quiet: &[Nanos], waits: &[usize]) 
 
     // The more workers wait for the fewer, the less it can be chance.
     let lag = quiet[cut] + (nodes[first].start - nodes[cut].start);
+    // A stall of the whole client also ends at once for all, but it begins at once too.
+    let since = ends().min()?;
+    let outlasted = cut - nodes[..cut].partition_point(|node| node.start < since);
     let weight = match waits.len() {
         waiting if work.len() > 2 && waiting > 2 * working => 1.0,
         waiting if work.len() > 2 && waiting > working => 1.0 / CLEARLY,
+        waiting if quiet[cut] >= traffic.prompt() && waiting > 1 && outlasted > waiting => {
+            1.0 / SOME as f64
+        }
         _ if lag as f64 * CLEARLY <= nodes[cut - 1].duration() as f64 => 1.0 / SEVERAL as f64,
         _ => return None,
     };
     // Those whose last step was in flight as the last wait began are in it too.
     let lately = &nodes[work.start.saturating_sub(traffic.lines.len().min(SAMPLE))..cut];
-    let since = ends().min()?;
     let next: HashMap<u32, Option<u32>> =
         lately.iter().filter(|node| node.end > since).map(|node| (node.line, node.next)).collect();
     let nodes = waits.iter().map(|&at| at as u32).chain(next.into_values().flatten()).collect();

@@ -122,6 +122,11 @@ fn pipeline(
         return false;
     }
     let node = |at: &u32| traffic.node(*at);
+    // A consumer makes room as soon as it has finished its last item.
+    let nodes = consumers.iter().flat_map(|worker| worker.nodes).copied();
+    let ends_item = |at: &u32| node(at).next.is_some_and(|at| taken.binary_search(&at).is_ok());
+    let mut done: Vec<u32> = nodes.filter(ends_item).collect();
+    done.sort_by_key(|at| node(at).end);
     // The tightest pairing in which each of `later` starts after the end of one of `earlier`.
     let shift = |earlier: &[u32], later: &[u32]| {
         let ended = |of: &Node| earlier.partition_point(|at| node(at).end <= of.start);
@@ -129,7 +134,7 @@ fn pipeline(
         let inside = behind.filter(|&(_, ended)| ended > 0 && ended < earlier.len());
         inside.map(|(i, ended)| i + 1 - ended as i64).max()
     };
-    let (Some(feed), Some(room)) = (shift(&made, &taken), shift(&taken, &made)) else {
+    let (Some(feed), Some(room)) = (shift(&made, &taken), shift(&done, &made)) else {
         return false;
     };
     // Sides that only happen to keep pace drift apart, and seldom follow each other at once.
@@ -138,7 +143,7 @@ fn pipeline(
         let pairs = later.iter().enumerate().filter_map(|(i, &at)| Some((partner(i)?, at)));
         pairs.filter(|(before, at)| node(before).end <= node(at).start && before < at).collect()
     };
-    let (fed, freed) = (pairs(&made, &taken, feed), pairs(&taken, &made, room));
+    let (fed, freed) = (pairs(&made, &taken, feed), pairs(&done, &made, room));
     let waits =
         |&(before, at): &(u32, u32)| node(&at).own.is_some_and(|own| own.end < node(&before).end);
     let buffer = (feed + room).unsigned_abs() as usize;

@@ -124,12 +124,14 @@ fn rhythm(traffic: &Traffic, line: &Line, index: u32) -> Option<Timer> {
         && period.deviation * CLEARLY * CLEARLY < rest.deviation
         && rest.deviation * CLEARLY > traffic.prompt() as f64;
     // A timer that fires late does not slip, so its errors do not add up as a sleep's would.
-    let half = ticks.len() / 2;
-    let over_half = Spread::of_times(ticks.iter().zip(&ticks[half..]).map(|(a, b)| b - a));
+    let over = |n: usize| Spread::of_times(ticks.iter().zip(&ticks[n..]).map(|(a, b)| b - a));
     let catches_up = alike
         && ticks.len() >= MANY
         && period.deviation * CLEARLY > traffic.prompt() as f64
-        && over_half.deviation < period.deviation * CLEARLY;
+        && period.deviation < STALL as f64
+        && [SEVERAL, ticks.len() / 2]
+            .iter()
+            .all(|&n| over(n).deviation < period.deviation * CLEARLY);
     let fixed_rate = round || absorbs || catches_up;
     (period.scatter() <= STEADY || catches_up).then_some(Timer {
         line: index,

@@ -72,18 +72,37 @@ impl Visits {
             habits.values_mut().for_each(|habit| habit.follows = false);
             visits.link(traffic, &habits, None);
         }
-        // Pages of one statement have nothing to tell them apart but their length.
-        let usual = Spread::of(visits.all.iter().map(|v| f64::from(v.requests))).median as u32;
-        let whole = |visit: &Visit| visit.requests.is_multiple_of(usual);
-        if recognised < MOST
-            && usual > 1
-            && visits.all.len() >= SEVERAL
-            && share_of(&visits.all, |visit| visit.requests == usual) >= MOST
-            && visits.all.iter().any(|visit| visit.requests > usual && whole(visit))
-        {
-            visits.link(traffic, &habits, Some(usual));
+        if recognised < MOST && visits.all.len() >= SEVERAL {
+            visits.cut_by_length(traffic, &habits);
         }
         visits
+    }
+
+    /// Pages of one statement have nothing to tell them apart but their length. It parts two that
+    /// follow each other at once, and joins the pieces of one that a busy machine held up.
+    fn cut_by_length(&mut self, traffic: &Traffic, habits: &HashMap<u64, Habit>) {
+        let least_rest = self.least_rest;
+        let mut usual = self.usual_length();
+        if usual.is_none() && least_rest < HICCUP {
+            self.least_rest = HICCUP;
+            self.link(traffic, habits, None);
+            usual = self.usual_length();
+            self.least_rest = if usual.is_some() { HICCUP } else { least_rest };
+        } else if usual.is_none_or(|usual| self.all.iter().all(|visit| visit.requests <= usual)) {
+            return;
+        }
+        self.link(traffic, habits, usual);
+    }
+
+    /// The number of requests that most visits have, if nearly all have a multiple of it.
+    fn usual_length(&self) -> Option<u32> {
+        let usual =
+            Spread::of(self.all.iter().map(|visit| f64::from(visit.requests))).median as u32;
+        let long = || self.all.iter().filter(|visit| visit.requests > usual);
+        let whole = |visit: &Visit| visit.requests.is_multiple_of(usual);
+        let alike = self.all.len() >= SEVERAL && share_of(&self.all, whole) >= MOST;
+        (usual > 1 && alike && (long().count() == 0 || share_of(long(), whole) > 0.5))
+            .then_some(usual)
     }
 
     /// Gives the steps of `visits` their roles, with `opening` for the first of each.
@@ -102,6 +121,13 @@ impl Visits {
             (part.visit, part.fans_out, part.sure) = (true, visit.fans_out, true);
             casting.joins.extend(self.joins.get(&at).map(|others| (at, others.clone())));
         }
+    }
+
+    /// Gives the visits that were cast with one opening another.
+    pub fn recast(&self, was: Role, opening: Role, casting: &mut Casting) {
+        let cast = |visit: &&Visit| casting.parts[visit.first as usize].role == was;
+        let visits: Vec<Visit> = self.all.iter().filter(cast).copied().collect();
+        self.cast(&visits, opening, casting);
     }
 
     /// Whether what looks like fan-outs is several threads that started together and sleep alike:
