@@ -1,4 +1,4 @@
-//! The `--json` object. Its keys are promised; `docs/compare.md` lists them.
+//! The `--json` object. Its keys are promised; `docs/json.md` lists them.
 
 use std::collections::BTreeMap;
 
