@@ -41,7 +41,7 @@ fn promise(each: &SignOff) -> Option<String> {
     let subject = if each.interactive { "its pages together" } else { "the job" };
     Some(format!(
         "Unfixed, {subject} would take {unfixed} over the second capture's link. The fixes that \
-         were made promised {promised}, and obtained {obtained}."
+         were made promised to bring that down to {promised}. It took {obtained}."
     ))
 }
 

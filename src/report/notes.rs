@@ -15,6 +15,8 @@ use crate::text::{self, count, counted, duration};
 const NAMED: usize = 4;
 /// A range wider than this, high over low, comes from more than noise.
 const WIDE: f64 = 1.25;
+/// A pool that this share of the pages waited for hides how fast they came.
+const QUEUED_SHARE: f64 = 0.25;
 /// A link that is this much later than asked did not keep time.
 const LATE: f64 = 0.1;
 const LATE_ANYWAY: u64 = 50_000;
@@ -29,8 +31,8 @@ pub fn who_waits(read: &Read) -> Vec<String> {
     let inferred = match found.threads {
         _ if found.arrivals > 0 => {
             format!(
-                "work arrives {} by itself, however slow the server is",
-                counted(found.arrivals, "time")
+                "work keeps arriving however slow the server is ({})",
+                counted(found.arrivals, "arrival")
             )
         }
         0 | 1 => "one thread at a time".into(),
@@ -112,6 +114,15 @@ pub fn warnings(read: &Read) -> Vec<String> {
             whose(&|each| width(each) > WIDE),
             times(widest)
         )
+    });
+    let was_full = |each: &Application| {
+        each.interactive && each.model.checkouts_queued as f64 > each.actions as f64 * QUEUED_SHARE
+    };
+    warn(forecast.applications.iter().any(was_full), &|| {
+        whose(&was_full)
+            + "The pool was already full during the recording, and a wait for a connection never \
+               reaches the wire. Pages took longer, and arrived faster, than they seem to here. \
+               Record again with no delay, or with a larger pool."
     });
     warn(forecast.events.is_a_sweep() && forecast.calibration.is_none(), &|| {
         "The sweep saw too few requests under two of its delays to check the forecast. Record for \

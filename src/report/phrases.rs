@@ -233,6 +233,9 @@ pub fn knock_on(report: &Report, card: &Card<'_>) -> Vec<(String, Vec<String>)> 
         )
     });
     let timeouts = match effects.timeouts {
+        0 if card.application.capacity.overloaded => format!(
+            "No request would newly pass a {TIMEOUT_S}-second timeout in a recording this short."
+        ),
         0 => format!("No request would newly pass a {TIMEOUT_S}-second timeout."),
         n => format!("{} would newly pass a {TIMEOUT_S}-second timeout.", counted(n, "request")),
     };

@@ -60,7 +60,7 @@ fn figures(rtts: &[u32], calibrated: bool) -> Vec<Figure> {
         let replay = folder.json(&line);
         let (runs, recorded) = (replay["runs"].as_array().unwrap(), number(&replay["action_s"]));
         let same = number(&runs[0]["predicted_s"]) / number(&replay["span_s"]);
-        assert!((same - 1.0).abs() < 0.02, "{name} with nothing added: {same}");
+        assert!((same - 1.0).abs() < 0.005, "{name} with nothing added: {same}");
         for (run, &rtt_ms) in runs[1..].iter().zip(rtts) {
             let timed = |ms: u32, key: &str| {
                 let runs = truth["added_rtt_ms"][ms.to_string()].as_array().unwrap();
@@ -165,6 +165,16 @@ fn lock_waits_that_a_hop_caused_go_with_it() {
     let report = site("hot-row-at-12ms").json("report a.hop --rtt 0");
     let (recorded, beside) = (number(&report["action_s"]), number(&report["runs"][0]["action_s"]));
     assert!(recorded > 100.0 && (2.5..10.0).contains(&beside), "{recorded} {beside}");
+}
+
+#[test]
+fn a_second_capture_is_not_expected_to_show_the_wait_for_a_connection() {
+    let folder = site("hot-row-today");
+    std::fs::copy(site("hot-row-at-12ms").path("a.hop"), folder.path("b.hop")).unwrap();
+    let calibration = &folder.json("report a.hop --rtt 12ms --calibrate b.hop")["calibration"];
+    assert_eq!(calibration["trusted"], true, "{calibration}");
+    assert!(folder.ok("report b.hop").contains("The pool was already full"));
+    assert!(!folder.ok("report a.hop").contains("The pool was already full"));
 }
 
 #[test]

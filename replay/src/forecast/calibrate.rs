@@ -12,7 +12,7 @@ use super::question::{Question, RECORDED};
 use super::run::{simulate, survey};
 use super::times::Times;
 use crate::plan::{self, Step};
-use crate::simulate::{Outcome, Scenario};
+use crate::simulate::{Outcome, Scenario, Timing};
 use crate::workload::Reading;
 use crate::workload::thresholds::{
     FITS, FITS_AS_WELL, LEAST_CONTRAST, MANY, WAKING, WAKING_MARGIN,
@@ -106,10 +106,12 @@ pub fn calibrate<I: Iterator<Item = Record>>(
             ..scenario.clone()
         }));
     }
-    let mut times = Times::new(scenarios.len());
+    let (mut times, mut on_wire) = (Times::new(scenarios.len()), Vec::new());
     simulate(records, &question.plan, scenarios, today, |step, outcome| {
         if step.link.rtt == base_link {
-            times.add(step, outcome.timings, 0);
+            on_wire.clear();
+            on_wire.extend(outcome.timings.iter().map(as_seen));
+            times.add(step, &on_wire, 0);
         }
     });
     times.finish();
@@ -158,6 +160,12 @@ pub fn calibrate<I: Iterator<Item = Record>>(
         points: others.iter().enumerate().map(point).collect(),
         sweep,
     })
+}
+
+/// A capture cannot show the wait for a pooled connection, so a prediction of one leaves it out.
+fn as_seen(timing: &Timing) -> Timing {
+    let start = (timing.start + f64::from(timing.pool_wait)).min(timing.end);
+    Timing { start, pool_wait: 0.0, ..*timing }
 }
 
 /// By the RTT of the link that they were recorded under.

@@ -177,9 +177,15 @@ impl Lane {
         let pays = grows && self.path.scenario.edge == Edge::High && step.exchange().is_some();
         let sent = at.saturating_add(if pays { self.path.login(step) as Nanos } else { 0 });
         let progress = Progress { sent, claims: 0, locked: sent, cause: *cause };
-        match step.locking.is_none() && step.cores == 0 && self.moved.is_empty() {
-            true => self.finish(step, priced, progress, sent),
-            false => self.lock(windows, *id, progress),
+        match &step.locking {
+            None if step.cores == 0 && self.moved.is_empty() => {
+                self.finish(step, priced, progress, sent)
+            }
+            Some(locking) if locking.approach > 0 => {
+                self.queued.insert(*id, progress);
+                self.granted.push(Reverse((sent.saturating_add(locking.approach), *id)));
+            }
+            _ => self.lock(windows, *id, progress),
         }
     }
 
@@ -258,7 +264,7 @@ impl Lane {
         }
         if let Some(locking) = &step.locking {
             let held = self.path.server(step, cost).min(end - start) as Nanos;
-            let at = begun.saturating_add(held.saturating_sub(locking.freed_early));
+            let at = begun.saturating_add(held.saturating_add_signed(locking.handed_on));
             let by = Request { step: step.id, owner: locking.owner, at, ..Request::default() };
             for &key in &locking.releases {
                 self.locks

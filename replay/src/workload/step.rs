@@ -145,8 +145,10 @@ pub struct Locking {
     pub owner: StepId,
     pub claims: SmallVec<[Claim; 1]>,
     pub releases: SmallVec<[u64; 2]>,
-    /// Another transaction had one of those this long before the answer left the server.
-    pub freed_early: Nanos,
+    /// The next transaction had one of those this long after the answer left the server, or before.
+    pub handed_on: i64,
+    /// It took this long to reach its lock, as one that came later and got there first shows.
+    pub approach: Nanos,
 }
 
 /// A request for one row or application lock.

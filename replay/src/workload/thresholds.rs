@@ -120,6 +120,9 @@ pub const REFIT: u32 = 32;
 /// Time. Load is judged over stretches of this length. A shorter peak only makes a queue that
 /// drains again.
 pub const PEAK: Nanos = 60_000 * MS;
+/// Time. Of two requests that race for a lock, the loser is put this far behind, so that rounding
+/// does not turn them round.
+pub const NEAR_TIE: Nanos = MS / 100;
 /// Rows. No more than this many are followed in one such stretch, to bound the memory.
 pub const MAX_ROWS: usize = 1 << 16;
 /// Time. No hop on Earth adds more, so a breaking point beyond it is none.

@@ -217,8 +217,9 @@ fn a_login_is_checked_challenged_or_redirected() {
     assert_eq!(server.logins()[0].tokens, [[1], [2], [3]]);
     let federated =
         Login7 { features: vec![(feature::FEDERATED_AUTH, vec![4, 1])], ..Login7::default() };
-    Raw::connect(&server, &federated).0.ask(PacketType::FEDAUTH_TOKEN, 0, &[9]);
-    assert_eq!(server.logins()[1].tokens, [&[4, 1][..], &[9]]);
+    let token = [6, 0, 0, 0, 2, 0, 0, 0, b'9', 0];
+    Raw::connect(&server, &federated).0.ask(PacketType::FEDAUTH_TOKEN, 0, &token);
+    assert_eq!(server.logins()[1].tokens, [&[4, 1][..], &token]);
 
     let redirect =
         Some(Routing { server: "localhost".into(), port: 7, database: Some("d".into()) });

@@ -14,7 +14,7 @@ use sqlhop_capture::sql;
 
 use crate::workload::model::{Model, Reading};
 use crate::workload::step::{Claim, Step, StepId, StepKind};
-use crate::workload::thresholds::{FEW, MANY, SAMPLE, SOME};
+use crate::workload::thresholds::{FEW, HICCUP, MANY, NEAR_TIE, PROMPT, SAMPLE, SEVERAL, SOME};
 use crate::workload::traffic::{blur, ends_transaction};
 
 #[derive(Default)]
@@ -118,11 +118,17 @@ impl Locks {
             for (holder, next) in
                 contacts(all).filter(|(_, next)| self.reading(next, model).is_some())
             {
-                let Some((place, begins, ends)) = holder.release else { continue };
-                let locking =
-                    steps[..ready].get_mut(place as usize).and_then(|step| step.locking.as_mut());
-                if let Some(locking) = locking.filter(|_| (begins..ends).contains(&next.granted)) {
-                    locking.freed_early = locking.freed_early.max(ends - next.granted);
+                let step = holder.release.and_then(|at| steps[..ready].get_mut(at.0 as usize));
+                if let Some(locking) = step.and_then(|step| step.locking.as_mut())
+                    && locking.handed_on == 0
+                {
+                    locking.handed_on = handed_on(holder, next, all);
+                }
+                let step = next.place.and_then(|at| steps[..ready].get_mut(at as usize));
+                if let Some(locking) = step.and_then(|step| step.locking.as_mut())
+                    && (next.asked..next.asked.saturating_add(PROMPT)).contains(&holder.asked)
+                {
+                    locking.approach = holder.asked - next.asked + NEAR_TIE;
                 }
             }
         }
@@ -399,6 +405,21 @@ impl Hold {
     /// When the server got the request that frees it, and when it answered.
     fn releasing(&self) -> (Nanos, Nanos) {
         self.release.map_or((Nanos::MAX, Nanos::MAX), |release| (release.1, release.2))
+    }
+}
+
+/// How long after the answer to `holder`'s release the lock went to `next`, where that is the
+/// server's doing: it frees a lock before it answers, and a waiter takes time to wake.
+fn handed_on(holder: &Hold, next: &Hold, all: &[Hold]) -> i64 {
+    let (begins, ends) = holder.releasing();
+    let later = &all[all.partition_point(|hold| hold.granted <= next.granted)..];
+    let waits = |hold: &Hold| hold.asked < begins && hold.wanted.kind != LockKind::Read;
+    if (begins..ends).contains(&next.granted) {
+        -((ends - next.granted).min(HICCUP) as i64)
+    } else if later.iter().take(SEVERAL).any(waits) {
+        next.asked.saturating_sub(ends).min(HICCUP) as i64
+    } else {
+        0
     }
 }
 

@@ -80,11 +80,11 @@ pub(super) fn cast(
     let (moving, fanning) = (share_of(&visits, |v| v.moves), share_of(&visits, |v| v.fans_out));
     if decided && moving >= FEW {
         casting
-            .because(|| format!("{:.0}% of the visits move between connections", moving * 100.0));
+            .because(|| format!("{:.0}% of the bursts move between connections", moving * 100.0));
     }
     if decided && fanning >= FEW {
         casting
-            .because(|| format!("{:.0}% of the visits run requests side by side", fanning * 100.0));
+            .because(|| format!("{:.0}% of the bursts run requests side by side", fanning * 100.0));
     }
     decided
 }
@@ -185,7 +185,7 @@ fn cause(
         && keeps_round_period(&starts, found.length)
         && !casting.costlier(false, count >= MANY)
     {
-        casting.because(|| format!("{count} visits keep a period of {}", ms(period.median)));
+        casting.because(|| format!("{count} bursts keep a period of {}", ms(period.median)));
         return Cause::Arrivals;
     }
     let own = if casting.users { Cause::Users } else { Cause::Workers };
@@ -198,7 +198,7 @@ fn cause(
         }
         let rest = ms(rest.median);
         casting
-            .because(|| format!("each visit starts {rest} after one of the last {workers} ends"));
+            .because(|| format!("each burst starts {rest} after one of the last {workers} ends"));
         return Cause::Resting(workers);
     }
     if regular && !found.in_order {
@@ -223,7 +223,7 @@ fn cause(
         visits.iter().for_each(|visit| casting.part(visit.first).sure = true);
         if most == 1 && roams {
             casting.because(|| {
-                format!("{count} visits never overlap, though chance says they should")
+                format!("{count} bursts never overlap, though chance says they should")
             });
             return Cause::Resting(1);
         }
@@ -247,7 +247,8 @@ fn cause(
         most == 1 && !scattered && (found.connecting || lines > 1 && (found.in_order || !thinks));
     let borrowed = found.connecting || pooled && deliberate;
     // A quiet application's pool has one connection in use, and visits come as they will.
-    let quiet = found.requests > 1.0 && thinks && random && count * 2 >= MANY;
+    let brief_pages = alike && found.requests >= PAGE && found.duty <= SOON && count >= MANY;
+    let quiet = random && (brief_pages || found.requests > 1.0 && thinks && count * 2 >= MANY);
     // Two connections show little of chance, so there the visits must also look like pages.
     let several = lines > 2 || lines > 1 && alike && found.requests > 1.0 && count >= MANY;
     let crowd = several && random && deliberate && (thinks || found.duty <= SOON || uneven);
@@ -265,7 +266,7 @@ fn cause(
     };
     if casting.choose(arrivals, other) {
         casting.because(|| {
-            format!("{count} visits on {lines} connections start at no fixed time after any end, and up to {most} overlap")
+            format!("{count} bursts on {lines} connections start at no fixed time after any end, and up to {most} overlap")
         });
         return Cause::Arrivals;
     }
