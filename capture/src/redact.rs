@@ -40,7 +40,8 @@ impl Redactor {
     }
 
     fn call(&mut self, call: &mut Call) {
-        let misread = call.error.as_ref().is_some_and(took_a_value_for_sql);
+        // A trace does not say which error it was.
+        let misread = call.error.as_ref().map_or(call.errors > 0, took_a_value_for_sql);
         let mut changed = false;
         for text in [&mut call.pattern, &mut call.subject].into_iter().filter(|t| !t.is_empty()) {
             let before = text.id();

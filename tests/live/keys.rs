@@ -77,6 +77,24 @@ const CHILDREN: [AddChild; 4] = [
 ];
 
 #[test]
+fn the_highest_key_is_followed_and_dynamic_sql_is_warned_of() {
+    let record = |child: fn(i32) -> String| {
+        let studio = studio();
+        let mut app = studio.app();
+        for id in 1..=5 {
+            app.sql(&format!("INSERT parent (tag) VALUES ({})", 1000 + id));
+            app.sql("SELECT MAX(id) FROM parent").sql(&child(id));
+        }
+        drop(app);
+        studio.finish()
+    };
+    reproduce(&record(|id| format!("INSERT child (parent_id, tag) VALUES ({id}, 77)")), 501, "");
+    let dynamic = record(|id| format!("EXEC ('INSERT child (parent_id) VALUES ({id})')"));
+    let outcome = dynamic.replay(&server(501), "--allow-writes");
+    assert!(outcome.stderr.contains("5 requests with bulk data or dynamic SQL"), "{outcome:?}");
+}
+
+#[test]
 fn four_connections_keep_their_children_in_every_style_and_small_numbers_stay() {
     for (add_parent, add_child) in PARENTS.into_iter().zip(CHILDREN) {
         let (studio, last) = (studio(), Mutex::new(0));

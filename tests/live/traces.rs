@@ -29,7 +29,11 @@ const EVENTS: [(&str, &str); 12] = [
     ("rpc_completed", "exec sp_execute 99,4,N'unknown'"),
 ];
 
-/// Imports a ring buffer that holds these events, each with its sequence number.
+const INSERT: (&str, &str) = ("sql_batch_completed", "INSERT t VALUES (1, N'first')");
+const FLAT: (&str, &str) = ("sql_batch_completed", "DELETE t -- old rows  where id = 1");
+
+/// Imports a ring buffer that holds these events, each with its sequence number. A text that ends
+/// in `/*Error*/` or `/*Abort*/` has that result.
 fn imported<'a>(events: impl Iterator<Item = (usize, (&'a str, &'a str))>) -> Recording {
     let event = |(n, (name, text)): (usize, (&str, &str))| {
         let field = if name == "rpc_completed" { "statement" } else { "batch_text" };
@@ -39,8 +43,9 @@ fn imported<'a>(events: impl Iterator<Item = (usize, (&'a str, &'a str))>) -> Re
         let action =
             |name: &str, value| format!("<action name=\"{name}\"><value>{value}</value></action>");
         format!(
-            "<event name=\"{name}\" timestamp=\"2026-03-01T02:00:{:06.3}Z\">{}{}{}{}</event>",
+            "<event name=\"{name}\" timestamp=\"2026-03-01T02:00:{:06.3}Z\">{}{}{}{}{}</event>",
             (n + 1) as f64 / 100.0,
+            data("result", text.split_once("/*").map_or("OK", |(_, end)| &end[..5])),
             data("duration", "50"),
             data(field, &text.replace('<', "&lt;")),
             action("session_id", 55),
@@ -79,8 +84,17 @@ fn its_writes_are_refused_where_it_may_lack_something() {
     for (trace, words) in [
         (
             imported(EVENTS.into_iter().filter(|e| !e.1.is_empty()).enumerate()),
-            "no transaction events",
+            "transaction events",
         ),
+        (
+            imported([EVENTS[1], INSERT, EVENTS[1], INSERT].into_iter().enumerate()),
+            "transaction events",
+        ),
+        (
+            imported([INSERT, EVENTS[3], INSERT, EVENTS[3]].into_iter().enumerate()),
+            "transaction events",
+        ),
+        (imported([EVENTS[0], EVENTS[1], FLAT, EVENTS[3]].into_iter().enumerate()), "line ends"),
         (imported(all().filter(|(n, _)| *n != 4)), "events are missing"),
         (imported(all().chain([(EVENTS.len(), cut)])), "is cut"),
     ] {
@@ -91,6 +105,24 @@ fn its_writes_are_refused_where_it_may_lack_something() {
         assert_eq!(skips(&trace.replay(&fresh, "--read-only").run(0))[0].0, "may_write");
         assert_eq!(rows(&fresh, "t"), [""; 0]);
     }
+}
+
+#[test]
+fn a_write_that_timed_out_and_now_ends_diverges() {
+    let aborted = ("sql_batch_completed", "INSERT t VALUES (2, N'late') /*Abort*/");
+    let trace = imported([EVENTS[1], EVENTS[3], aborted].into_iter().enumerate());
+    let fresh = server();
+    let outcome = trace.replay(&fresh, "--allow-writes");
+    assert_eq!(outcome.status == Some(3), !rows(&fresh, "t").is_empty(), "{outcome:?}");
+}
+
+#[test]
+fn the_retry_of_a_transaction_that_an_error_ended_stays() {
+    let victim = ("sql_batch_completed", "INSERT t VALUES (2, N'victim') /*Error*/");
+    let events = [EVENTS[1], INSERT, victim, EVENTS[1], INSERT, ("commit_tran_completed", "")];
+    let fresh = server();
+    let outcome = imported(events.into_iter().enumerate()).replay(&fresh, "--allow-writes");
+    assert_eq!(rows(&fresh, "t"), ["1,first"], "{outcome:?}");
 }
 
 #[test]

@@ -24,6 +24,8 @@ pub struct Reader {
     losses: Vec<Loss>,
     /// Bytes that were sent and are in none of the packets that were imported.
     missing_bytes: u64,
+    /// What an imported trace leaves out, besides its gaps.
+    untraced: Option<&'static str>,
     stalls: Stalls,
     /// Who is told of progress, and what it was last told.
     watcher: Option<(Watcher, u64)>,
@@ -66,6 +68,7 @@ impl Reader {
             start_unix,
             losses,
             missing_bytes: 0,
+            untraced: None,
             stalls: Stalls::default(),
             watcher: None,
         })
@@ -131,6 +134,7 @@ impl Reader {
         let missing = self.missing_bytes;
         (self.losses.first().map(Loss::to_string))
             .or((missing > 0).then(|| format!("the imported packets lacked {missing} bytes")))
+            .or(self.untraced.map(String::from))
     }
 }
 
@@ -153,6 +157,12 @@ impl Iterator for Reader {
         match &record {
             Some(Record::Closed(closed)) => {
                 self.missing_bytes = self.missing_bytes.saturating_add(closed.missing_bytes);
+            }
+            Some(Record::Trace(trace)) if trace.duration_floor.is_some() => {
+                self.untraced = Some("the trace seems to hold only the slower requests");
+            }
+            Some(Record::Trace(trace)) if trace.cut_short || trace.lost_events > 0 => {
+                self.untraced = Some("events are missing from the trace");
             }
             Some(Record::Timekeeping(kept)) => kept.stalls.iter().for_each(|s| self.stalls.add(s)),
             None => self.watcher = None,

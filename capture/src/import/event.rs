@@ -34,20 +34,38 @@ pub struct Facts {
     pub untimed: u64,
     /// Events that a ring buffer says it dropped or left out of its XML.
     pub dropped: u64,
-    /// The session was set to record transaction-manager requests, whether or not any came.
-    pub transactions: bool,
+    /// Events that a ring buffer had let go before it was read.
+    pub overwritten: u64,
+    /// Whether the file says that its session records begins, commits and rollbacks.
+    listed: [bool; 3],
+    saw_transaction: bool,
     pub duration_filter: bool,
     /// The times are in the server's zone, which the file does not name.
     pub local_time: bool,
     /// A ring buffer held more than its XML could.
     pub truncated: bool,
-    /// Of XML that may have come through a grid: some text has line ends; some lacks those that
-    /// the server always writes; some has a `--` comment and no line end.
-    pub line_ends: bool,
-    pub joined_lines: bool,
-    pub open_comments: bool,
+    /// Some XML came through a grid that turned its line ends into spaces.
+    pub flattened: bool,
     pub server: Text,
     clients: HashMap<u64, Rc<Client>>,
+}
+
+impl Facts {
+    /// The session was set to record events of this kind, whether or not any came.
+    pub fn list(&mut self, kind: Kind) {
+        for (listed, of) in self.listed.iter_mut().zip([Kind::Begin, Kind::Commit, Kind::Rollback])
+        {
+            *listed |= kind == of;
+        }
+    }
+
+    pub fn lacks_transactions(&self) -> bool {
+        if self.listed.contains(&true) {
+            self.listed.contains(&false)
+        } else {
+            !self.saw_transaction
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -141,6 +159,8 @@ pub struct Event {
     pub begins_next: bool,
     /// A session's first request, in a transaction that was begun before the trace.
     pub in_transaction: bool,
+    /// It failed and took its transaction with it, as the next begin shows.
+    pub ends_transaction: bool,
     /// An RPC whose message holds the session's next one too.
     pub continued: bool,
 }
@@ -278,7 +298,7 @@ impl<'a> Draft<'a> {
         if kind == Kind::Other {
             return Some(event);
         }
-        facts.transactions |= kind.is_transaction();
+        facts.saw_transaction |= kind.is_transaction();
         event.usage = Usage {
             cpu: nanos(Role::Cpu),
             logical_reads: self.number(Role::LogicalReads),

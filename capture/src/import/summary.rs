@@ -57,6 +57,8 @@ pub enum Caveat {
     BrokenEvents(u64),
     /// Events too far out of order to be sorted.
     LateEvents(u64),
+    /// Events that a ring buffer had let go before it was read.
+    Overwritten(u64),
 }
 
 impl Summary {

@@ -16,7 +16,15 @@ pub fn returns_keys(pattern: &str) -> bool {
 }
 
 fn reads_identity(pattern: &str) -> bool {
-    contains(pattern, "_IDENTITY(") || contains(pattern, "@@IDENTITY")
+    ["_IDENTITY(", "@@IDENTITY", "IDENT_CURRENT("].iter().any(|word| contains(pattern, word))
+        || reads_highest_key(pattern)
+}
+
+/// `SELECT MAX(id) FROM orders`, which is how some applications learn the key of their insert.
+fn reads_highest_key(pattern: &str) -> bool {
+    let column = || Some(pattern.split_once('(')?.1.split_once(')')?.0);
+    pattern.get(..11).is_some_and(|start| start.eq_ignore_ascii_case("SELECT MAX("))
+        && column().is_some_and(|column| key_stem(&plain(column)).is_some())
 }
 
 /// A name's last part, in lower case and with letters and digits only.

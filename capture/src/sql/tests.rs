@@ -319,12 +319,31 @@ fn passwords_are_recognised_wherever_they_stand() {
         "EXEC ('ALTER LOGIN bob WITH PASSWORD /* new */ = ''hunter2''')",
         "EXEC ('DECLARE @pwd sysname = ''hunter2''')",
         "SELECT 1 -- WITH PASSWORD = 'hunter2'",
+        "EXEC dbo.login @password = hunter2",
+        "EXEC dbo.login 1, @PasswordNew = [hunter2]",
+        "SELECT 1 FROM u WHERE Password = HASHBYTES('SHA2_256', 'hunter2')",
+        "SELECT 1 FROM u WHERE Password LIKE 'hunter2'",
+        "DECLARE @p sysname = 'hunter2'; UPDATE u SET password = @p",
+        "INSERT t VALUES ('Server=a; Password=@hunter2')",
+        r#"INSERT t VALUES ('{"user": "a", "password": "hunter2"}')"#,
     ] {
         let statement = analyze(text);
         assert!(statement.secret && statement.values == 0, "{text}");
         assert!(!statement.pattern.contains("hunter2"), "{text}");
     }
     assert!(!analyze("SELECT password FROM users WHERE name = 'bob' AND password = @p1").secret);
+    assert!(!analyze("SELECT @password = pw FROM users").secret);
+    assert!(!analyze("UPDATE users SET password_changed = 'y'").secret);
+    for (condition, parameter) in [
+        ("a = @__password_0", "@__password_0"),
+        ("@p0 = [u].[Password]", "@p0"),
+        ("Password = (@p0)", "@p0"),
+        ("Password = LOWER(@p0)", "@p0"),
+    ] {
+        let statement = analyze(&format!("SELECT 1 FROM u WHERE {condition} AND b = @p1"));
+        assert!(statement.is_secret_parameter(parameter), "{condition}");
+        assert!(!statement.is_secret_parameter("@p1"), "{condition}");
+    }
 }
 
 #[test]

@@ -32,7 +32,7 @@ pub(super) fn sure_len(tokens: &[Token<'_>], unterminated: bool) -> Option<usize
 /// for `'Smith'`, and the name of a transaction or a savepoint is made up anew each time.
 pub(super) fn bare(tokens: &[Token<'_>]) -> Vec<usize> {
     let mut found = Vec::new();
-    let mut at = tokens.iter().take_while(|t| matches!(t.text, ";" | "{")).count();
+    let mut at = tokens.iter().take_while(|t| matches!(t.text, ";" | "{" | "?" | "=")).count();
     match tokens.get(at) {
         Some(call) if call.is("call") => at = arguments(tokens, at + 1, &mut found),
         Some(first) if !first.opens_statement() => at = arguments(tokens, at, &mut found),
@@ -73,7 +73,9 @@ fn arguments(tokens: &[Token<'_>], callee: usize, found: &mut Vec<usize>) -> usi
         at += 2;
     }
     while let Some(token) = tokens.get(at) {
-        if token.text == ";" || token.is_reserved() && !token.is_any(&["NULL", "DEFAULT"]) {
+        let is_value = token.is_any(&["NULL", "DEFAULT"])
+            || tokens.get(at + 1).is_some_and(|next| next.is(","));
+        if token.text == ";" || token.is_reserved() && !is_value {
             break;
         }
         let returned =

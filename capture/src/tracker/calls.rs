@@ -150,7 +150,7 @@ impl Pending {
                 statement
                     .map_or(sql::is_secret_name(name.as_bytes()), |s| s.is_secret_parameter(&name))
             };
-            let worth_reading = self.hides_commits || bytes.contains(&b'=');
+            let worth_reading = self.hides_commits || memchr::memchr2(b'=', b'"', &bytes).is_some();
             named
                 || self.secrets.contains(&at)
                 || worth_reading

@@ -324,6 +324,7 @@ impl Job {
             let compared = has_results(recorded) && has_results(live) && !is_traced(recorded);
             let whole = match () {
                 () if timed_out => Some(Difference::TimedOut),
+                () if part.verdict.writes && outlived(recorded, live) => Some(Difference::Finished),
                 () if compared => together.clone().filter(|_| !by_call || sent.len() == 1),
                 () => loosely_differs(recorded, live),
             };
@@ -426,6 +427,12 @@ fn ended_by_error(recorded: &Exchange) -> bool {
 
 fn is_traced(recorded: &Exchange) -> bool {
     recorded.fidelity.has(Fidelity::TRACED)
+}
+
+/// Whether a request that a trace shows aborted has now run to its end.
+fn outlived(recorded: &Exchange, live: &Exchange) -> bool {
+    let ended = live.errors == 0 && (live.outcome == Outcome::Complete || live.rows_affected > 0);
+    is_traced(recorded) && recorded.outcome == Outcome::Cancelled && ended
 }
 
 fn cancel_of(recorded: &Exchange) -> Option<Cancel> {

@@ -37,6 +37,12 @@ impl Survey {
         self.keys.unlinked
     }
 
+    /// Bulk loads and strings run as SQL that come after a generated key, which is not looked for
+    /// in them.
+    pub fn unsearched_requests(&self) -> u64 {
+        self.keys.unsearched
+    }
+
     pub(super) fn add(&mut self, recorded: &Exchange, verdict: &Verdict, cut: Option<Cut>) {
         if !recorded.kind.is_request() {
             return;

@@ -76,6 +76,7 @@ pub enum Difference {
     Rows { recorded: u64, replayed: u64 },
     RowsAffected { recorded: u64, replayed: u64 },
     TimedOut,
+    Finished,
     ConnectionLost(String),
 }
 
@@ -87,6 +88,7 @@ impl Difference {
             Self::Rows { .. } => "rows",
             Self::RowsAffected { .. } => "rows_affected",
             Self::TimedOut => "timeout",
+            Self::Finished => "finished",
             Self::ConnectionLost(_) => "connection_lost",
         }
     }
@@ -120,6 +122,9 @@ impl fmt::Display for Difference {
                 write!(f, "rows affected: {recorded} recorded, now {replayed}")
             }
             Self::TimedOut => f.write_str("timed out and was cancelled; it may have been blocked"),
+            Self::Finished => {
+                f.write_str("was cancelled in the trace, and has now made its changes")
+            }
             Self::ConnectionLost(cause) => write!(f, "the connection was lost: {cause}"),
         }
     }

@@ -27,7 +27,7 @@ const MAX_PREPARED_BYTES: usize = 256 << 20;
 /// Why a trace's writes might leave other rows than the application's did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TraceFlaw {
-    #[error("it has no transaction events, so writes that were rolled back would stay")]
+    #[error("it lacks some or all transaction events, so writes that were rolled back would stay")]
     NoTransactions,
     #[error("events are missing from it")]
     EventsLost,
@@ -47,9 +47,9 @@ impl TraceFlaw {
             (trace.lost_events > 0 || trace.cut_short, Self::EventsLost),
             (trace.duration_floor.is_some(), Self::Filtered),
             (trace.lacks_sessions, Self::NoSessions),
-            (trace.inexact_requests > 0, Self::TextCut),
             (trace.flattened, Self::Flattened),
             (trace.lacks_transactions, Self::NoTransactions),
+            (trace.inexact_requests > 0, Self::TextCut),
         ];
         flaws.into_iter().find_map(|(present, flaw)| present.then_some(flaw))
     }

@@ -96,6 +96,11 @@ pub fn caveat(caveat: &Caveat) -> String {
              .xel files themselves",
             counted(*n, "event")
         ),
+        Caveat::Overwritten(n) => format!(
+            "the ring buffer had already let go of its first {}, so the capture is only the end of \
+             the session; record to a file, as `sqlhop trace-script` does",
+            counted(*n, "event")
+        ),
         Caveat::LateEvents(n) => format!(
             "{} came too far out of order to be sorted, so who waits for whom may be misread; \
              save the rows in order of time",

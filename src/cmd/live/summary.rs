@@ -167,6 +167,13 @@ impl Summary {
                 text::counted(survey.unlinked_keys(), "request")
             ));
         }
+        if writes_sent && survey.unsearched_requests() > 0 {
+            warnings.push(format!(
+                "{} with bulk data or dynamic SQL came after the server had generated keys. Any key \
+                 inside went out as recorded; check that rows belong to the right parent",
+                text::counted(survey.unsearched_requests(), "request")
+            ));
+        }
         if let Some(count @ 1..) = self.runs().map(|run| run.tally.keys_in_doubt).max() {
             warnings.push(format!(
                 "{} went out as recorded that may be a generated key, or may equal one by chance, \

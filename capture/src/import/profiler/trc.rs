@@ -8,7 +8,7 @@ use jiff::tz::Offset;
 
 use super::columns::{self, Row, Rows};
 use crate::import::error::FileFault;
-use crate::import::event::{Event, Facts, Kind, Source, Value};
+use crate::import::event::{Event, Facts, Source, Value};
 use crate::import::window::{Fields, Window, number};
 use crate::record::Nanos;
 
@@ -127,9 +127,7 @@ impl Source for Trc<'_> {
                         return Ok(Some(event));
                     }
                 }
-                TRACED_EVENT => {
-                    facts.transactions |= value.u16().map(columns::kind) == Some(Kind::Commit);
-                }
+                TRACED_EVENT => facts.list(value.u16().map(columns::kind).unwrap_or_default()),
                 _ if FILTERS.contains(&tag) => facts.duration_filter |= limits_duration(value),
                 // Only columns have low tags, and they belong inside an event.
                 ..0xf000 => return Err(FileFault::Damaged),

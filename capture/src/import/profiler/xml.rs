@@ -41,7 +41,7 @@ impl Source for ProfilerXml<'_> {
                                 return Ok(Some(event));
                             }
                         }
-                        Ok((kind, None)) => facts.transactions |= kind == Kind::Commit,
+                        Ok((kind, None)) => facts.list(kind),
                         Err(Malformed) => facts.broken += 1,
                     }
                 }

@@ -12,8 +12,9 @@
 use std::borrow::Cow;
 use std::iter::Peekable;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
+use sqlhop_tds::request::Proc;
 
 use crate::sql::{Lexer, Token, TokenKind};
 
@@ -77,6 +78,32 @@ pub fn parse(text: &str) -> Call<'_> {
     call
 }
 
+/// The text with NULL for each value that the server gave back, but for its handles and options.
+pub fn without_outputs(text: &str) -> Cow<'_, str> {
+    if !text.trim_start().starts_with("declare") {
+        return text.into();
+    }
+    let tokens: Vec<_> = Lexer::new(text).collect();
+    let exec = tokens.iter().position(|token| token.is_any(&["exec", "execute"]));
+    let (before, call) = tokens.split_at(exec.unwrap_or(0));
+    let name = call.iter().skip(1).take_while(|token| token.kind != TokenKind::Variable);
+    let proc = name.take(5).find_map(|token| Proc::from_name(&token.unquoted()));
+    let arguments = call.split(|token| token.is(",")).skip(proc.map_or(0, |it| it.layout().values));
+    let pairs = arguments.flat_map(|argument| argument.windows(2));
+    let outputs: HashSet<_> = pairs.filter(|w| w[1].is("output")).map(|w| w[0].text).collect();
+    let (mut kept, mut from) = (String::new(), 0);
+    for statement in before.chunk_by(|_, next| !next.is_any(&["declare", "set"])) {
+        if let [set, variable, equals, .., last] = statement
+            && set.is("set")
+            && outputs.contains(variable.text)
+        {
+            kept.extend([&text[from..equals.range().end], "NULL"]);
+            from = last.range().end;
+        }
+    }
+    if from == 0 { text.into() } else { (kept + &text[from..]).into() }
+}
+
 /// Reads up to and with `exec`, and gives the value of each variable. That of a table-valued
 /// parameter is the text of all its `insert` statements.
 fn variables<'a>(text: &'a str, tokens: &mut Tokens<'a, '_>) -> HashMap<&'a str, Literal<'a>> {
@@ -128,6 +155,19 @@ mod tests {
         };
         let arguments: String = call.arguments.iter().map(argument).collect();
         format!("{}{arguments}{}", call.procedure, if call.whole { "" } else { " ..." })
+    }
+
+    #[test]
+    fn what_the_server_gave_back_is_left_out_but_for_its_handles() {
+        let text = |value: &str| {
+            format!(
+                "declare @p1 int\nset @p1=7\ndeclare @p4 nvarchar(9)\nset @p4={value}\n\
+                 exec sys.sp_prepexec @p1 output,N'@P0 int output',N'EXEC p @P0 OUT',@p4 output\nselect @p1, @p4"
+            )
+        };
+        assert_eq!(without_outputs(&text("N'set, é'")), text("NULL"));
+        let own = "declare @p1 int\nset @p1=-5\ndeclare @p2 xml\nset @p2=N'in'\nexec p @a=@p1 output,@b=@p2";
+        assert_eq!(without_outputs(own), own.replace("-5", "NULL"));
     }
 
     #[test]

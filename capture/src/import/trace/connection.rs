@@ -136,6 +136,11 @@ impl Connection {
         scratch.request.clear();
         scratch.response.clear();
         scratch.request.extend(&self.headers);
+        if request.calls.iter().any(|call| call.ends_transaction) {
+            let descriptor = self.descriptor.to_le_bytes();
+            token::write::env_bytes(&mut scratch.response, ROLLED_BACK, &[], &descriptor);
+            self.set_descriptor(0);
+        }
         let (kind, understood) = match first.kind {
             Kind::Rpc => (PacketType::RPC, self.rpc(request.calls, scratch)),
             Kind::Batch => (PacketType::BATCH, batch(first, scratch)),
@@ -195,7 +200,7 @@ impl Connection {
         for (call, event) in exchange.calls.iter_mut().zip(request.calls) {
             if kind == RequestKind::Rpc {
                 let before = body.len();
-                put_utf16(&mut body, &event.text);
+                put_utf16(&mut body, &call::without_outputs(&event.text));
                 put_utf16(&mut body, if event.continued { "\n" } else { "" });
                 call.request_bytes = (body.len() - before) as u64;
             }

@@ -83,6 +83,7 @@ impl<'a> Import<'a> {
         self.summary.caveats.extend(faults.map(|(name, fault)| Caveat::File(name, fault)));
         let facts = self.merge.facts;
         self.summary.note(facts.broken, Caveat::BrokenEvents);
+        self.summary.note(facts.overwritten, Caveat::Overwritten);
         self.summary.note(self.merge.late, Caveat::LateEvents);
         Summary { repeated: self.merge.repeated, ..self.summary }
     }
@@ -124,7 +125,8 @@ impl<'a> Import<'a> {
             self.sessions.zero = Some(first);
         }
         let (openings, facts) = (&mut self.sessions.openings, &self.merge.facts);
-        openings.traced = Traced { tick: event.tick, lacks_transactions: !facts.transactions };
+        openings.traced =
+            Traced { tick: event.tick, lacks_transactions: facts.lacks_transactions() };
         if openings.server.is_empty() {
             openings.server.clone_from(&facts.server);
         }
@@ -135,7 +137,8 @@ impl<'a> Import<'a> {
     fn finish(&mut self) {
         self.ended = true;
         let at = self.sessions.finish(&mut self.made);
-        let trace = self.findings.trace(&self.merge, self.sequence.lost, &self.summary, at);
+        let mut trace = self.findings.trace(&self.merge, self.sequence.lost, &self.summary, at);
+        trace.lacks_transactions |= self.preview.unpaired && trace.lost_events == 0;
         self.summary.trace = Some(trace.clone());
         self.made.push(Record::Trace(Box::new(trace)));
     }

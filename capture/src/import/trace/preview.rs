@@ -12,9 +12,10 @@ const EVENTS: usize = 1024;
 const BYTES: usize = 16 << 20;
 /// Sessions and programs remembered. Past it, they are learnt afresh.
 const MAX_REMEMBERED: usize = 65_536;
-/// The server goes from one call of a message to the next, and from a cancelled request to its
-/// attention, without waiting for the client.
-const AT_ONCE: Nanos = 10_000_000;
+/// The server goes from a cancelled request to its attention, and from one call of a message to the
+/// next, without waiting for the client. The second is besides the clock's blur.
+const TO_ATTENTION: Nanos = 10_000_000;
+const TO_NEXT_CALL: Nanos = 1_000_000;
 /// A program counts as running requests side by side for this many events after it was seen to.
 const CROWDED_FOR: u64 = 4096;
 
@@ -28,6 +29,10 @@ pub struct Preview {
     latest: HashMap<u64, u64>,
     /// By session, the number of its first request, until its transaction's state is known.
     first: HashMap<u64, Option<u64>>,
+    /// By session, whether it is in a transaction, once that is known.
+    open: HashMap<u64, bool>,
+    /// Some transaction has a begin and no end, or an end and no begin.
+    pub unpaired: bool,
     processes: HashMap<u64, Process>,
 }
 
@@ -49,7 +54,7 @@ impl Preview {
 
     pub fn push(&mut self, event: Event) {
         if self.latest.len().max(self.first.len()).max(self.processes.len()) >= MAX_REMEMBERED {
-            (self.latest, self.first, self.processes) = Default::default();
+            (self.latest, self.first, self.open, self.processes) = Default::default();
         }
         let number = self.given + self.events.len() as u64;
         let previous = match event.kind {
@@ -59,16 +64,19 @@ impl Preview {
             _ => None,
         };
         let previous = previous.and_then(|number| number.checked_sub(self.given));
-        if let Some(previous) = previous.and_then(|index| self.events.get_mut(index as usize))
-            && event.start() <= previous.at + AT_ONCE
-        {
+        self.pair_transactions(&event, previous);
+        if let Some(previous) = previous.and_then(|index| self.events.get_mut(index as usize)) {
+            let pause = event.start().saturating_sub(previous.at);
             match (previous.kind, event.kind) {
                 (Kind::Rpc, Kind::Rpc) => {
                     previous.continued = event.activity != 0
                         && event.activity == previous.activity
                         && event.process() == previous.process()
+                        && pause <= TO_NEXT_CALL + 2 * event.tick
                 }
-                (_, Kind::Attention) if previous.ending == Ending::Unknown => {
+                (_, Kind::Attention)
+                    if previous.ending == Ending::Unknown && pause <= TO_ATTENTION =>
+                {
                     previous.ending = Ending::Abort
                 }
                 _ => {}
@@ -81,6 +89,26 @@ impl Preview {
         let (kind, session) = (event.kind, event.session_key());
         self.events.push_back(event);
         self.find_earlier_transaction(kind, session, number);
+    }
+
+    /// `previous` is the place of the session's request before this one.
+    fn pair_transactions(&mut self, event: &Event, previous: Option<u64>) {
+        let Some(session) = event.session else { return };
+        match event.kind {
+            Kind::Begin if self.open.insert(session, true) == Some(true) => {
+                // A driver sends no rollback for a transaction that an error has ended.
+                let previous = previous.and_then(|index| self.events.get_mut(index as usize));
+                match previous.filter(|it| matches!(it.ending, Ending::Error | Ending::Abort)) {
+                    Some(failed) => failed.ends_transaction = true,
+                    None => self.unpaired = true,
+                }
+            }
+            Kind::Commit | Kind::Rollback => {
+                self.unpaired |= self.open.insert(session, event.begins_next) == Some(false);
+            }
+            Kind::Login | Kind::Logout | Kind::Reset => drop(self.open.remove(&session)),
+            _ => {}
+        }
     }
 
     /// A session that ends a transaction before it has begun one was in it when the trace began.

@@ -22,8 +22,6 @@ pub struct Metadata {
     /// The FILETIME of tick 0, and the ticks in a second.
     clock: (u64, u64),
     read: usize,
-    /// It describes only the events of its session, so this tells what was being recorded.
-    pub has_transactions: bool,
 }
 
 pub struct EventType {
@@ -78,7 +76,6 @@ impl Metadata {
         for _ in 0..block.u32()? {
             let (id, name) = head(block)?;
             let event = event_type(name, block)?;
-            self.has_transactions |= event.kind == Kind::Commit;
             self.events.insert(id, event);
         }
         for _ in 0..block.u32()? {

@@ -65,7 +65,8 @@ impl<'a> Xel<'a> {
             1 => {
                 self.metadata.add(self.window.need(len)?).ok_or(FileFault::Damaged)?;
                 self.window.take(len);
-                facts.transactions |= self.metadata.has_transactions;
+                // It describes only the events of its session.
+                self.metadata.events.values().for_each(|event| facts.list(event.kind));
             }
             _ => self.padding += len,
         }

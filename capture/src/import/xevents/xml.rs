@@ -10,6 +10,7 @@ use crate::import::error::FileFault;
 use crate::import::event::{Draft, Event, Facts, Kind, Source, Value};
 use crate::import::xml::{Elements, Found, Malformed, Tags, attribute, instant, parsed, tag_in};
 use crate::record::Nanos;
+use crate::settings::contains;
 
 const MILLISECOND: Nanos = 1_000_000;
 
@@ -20,12 +21,35 @@ pub struct EventXml<'a> {
     /// Events that a ring buffer too large for its XML has promised and not yet given.
     promised: u64,
     in_ring_buffer: bool,
+    /// Some text has line ends; some has a `--` comment and none.
+    line_ends: bool,
+    open_comments: bool,
 }
 
 impl<'a> EventXml<'a> {
     pub fn new(source: Box<dyn Read + 'a>) -> Self {
         let elements = Elements::new(source, "event");
-        Self { elements, tick: MILLISECOND, promised: 0, in_ring_buffer: false }
+        let (promised, in_ring_buffer, line_ends, open_comments) = Default::default();
+        Self { elements, tick: MILLISECOND, promised, in_ring_buffer, line_ends, open_comments }
+    }
+
+    /// A grid can turn line ends into spaces, so that a `--` comment swallows the rest of a
+    /// statement. Says whether this event shows by itself that one did.
+    fn lost_line_ends(&mut self, event: &Event) -> bool {
+        let text = &event.text;
+        if text.contains(['\n', '\r']) {
+            self.line_ends = true;
+            return false;
+        }
+        let comment = text.split_once("--").filter(|_| event.kind.is_statement());
+        self.open_comments |= comment.is_some();
+        comment.is_some_and(|(_, rest)| contains(rest, " WHERE "))
+            // The server always writes these on several lines.
+            || match event.kind {
+                Kind::Login | Kind::Existing => text.contains(" set "),
+                Kind::Rpc => text.starts_with("declare @"),
+                _ => false,
+            }
     }
 }
 
@@ -43,6 +67,8 @@ impl Source for EventXml<'_> {
                         let count = |name| parsed::<u32>(&root, name).map_or(0, u64::from);
                         facts.dropped += count("droppedCount") + self.promised;
                         self.promised = count("truncated").min(1) * count("eventCount");
+                        let kept = count("eventCount") + count("droppedCount");
+                        facts.overwritten += count("totalEventsProcessed").saturating_sub(kept);
                         facts.truncated |= count("truncated") > 0;
                         self.in_ring_buffer = count("eventCount") > 0;
                     } else if self.in_ring_buffer {
@@ -63,10 +89,11 @@ impl Source for EventXml<'_> {
             if let Some(mut event) = draft.finish(kind, at, self.tick, facts) {
                 // Saved in a code page, its other characters are lost.
                 event.inexact |= matches!(text, Cow::Owned(_)) && event.text.contains('\u{fffd}');
-                note_line_ends(&event, facts);
+                facts.flattened |= self.lost_line_ends(&event);
                 return Ok(Some(event));
             }
         }
+        facts.flattened |= self.open_comments && !self.line_ends;
         facts.dropped += std::mem::take(&mut self.promised);
         if self.in_ring_buffer { Err(FileFault::CutEvent) } else { Ok(None) }
     }
@@ -93,20 +120,4 @@ fn parse(text: &str) -> Result<(Kind, Nanos, Draft<'_>), Malformed> {
         }
     }
     Ok((kind, at.ok_or(Malformed)?, draft))
-}
-
-/// A grid can turn line ends into spaces, so that a `--` comment swallows the rest of a statement.
-fn note_line_ends(event: &Event, facts: &mut Facts) {
-    let text = &event.text;
-    if text.contains(['\n', '\r']) {
-        facts.line_ends = true;
-        return;
-    }
-    // The server always writes these on several lines.
-    facts.joined_lines |= match event.kind {
-        Kind::Login | Kind::Existing => text.contains(" set "),
-        Kind::Rpc => text.starts_with("declare @"),
-        _ => false,
-    };
-    facts.open_comments |= event.kind.is_statement() && text.contains("--");
 }

@@ -6,8 +6,9 @@
 use foldhash::{HashMap, HashSet};
 use sqlhop_capture::keys::{RECENT_ROWS, returns_keys};
 use sqlhop_capture::record::{
-    Access, Call, ConnId, Exchange, Fidelity, KeyLink, Naming, Position, Rarity,
+    Access, Call, ConnId, Exchange, Fidelity, KeyLink, Naming, Position, Rarity, RequestKind,
 };
+use sqlhop_capture::sql::Lexer;
 
 /// A place follows a source if it holds one of its keys in this share of the statement's runs.
 const NEARLY_ALWAYS: f64 = 0.9;
@@ -101,10 +102,13 @@ pub struct Census {
     seen: HashSet<(Place, ConnId, u64, u32, Position)>,
     /// Calls that may have returned a key that nobody looked for, and those of them before a write.
     unlinked: (u64, u64),
+    unsearched: u64,
 }
 
 impl Census {
     pub fn add(&mut self, recorded: &Exchange) {
+        let has_keys = self.rows.values().any(|&rows| rows > 0);
+        self.unsearched += u64::from(has_keys && hides_values(recorded));
         for call in &recorded.calls {
             let writes = call.access > Access::TempWrite;
             if writes {
@@ -156,7 +160,11 @@ impl Census {
         for (place, evidence) in self.places.iter().filter(|(p, e)| finding(p, e) == Finding::Key) {
             followers.entry((place.pattern, place.source)).or_default().push(evidence.naming);
         }
-        let mut found = Dependencies { unlinked: self.unlinked.1, ..Dependencies::default() };
+        let mut found = Dependencies {
+            unlinked: self.unlinked.1,
+            unsearched: self.unsearched,
+            ..Dependencies::default()
+        };
         for (place, evidence) in &self.places {
             let rivals =
                 followers.get(&(place.pattern, place.source)).map_or(&[][..], Vec::as_slice);
@@ -198,6 +206,8 @@ pub struct Dependencies {
     sources: HashMap<u64, bool>,
     /// Calls that returned what may be a key before a write, in a capture that has no links for it.
     pub unlinked: u64,
+    /// Requests that may hold a key where none is looked for.
+    pub unsearched: u64,
 }
 
 /// A value in a request that is, or may be, a key.
@@ -234,4 +244,17 @@ impl Dependencies {
         let keys = recorded.calls.iter().filter_map(|call| call.keys.as_ref());
         keys.filter_map(|keys| self.sources.get(&keys.source.id()).copied()).max()
     }
+}
+
+/// Whether it is bulk data, or runs a string as SQL.
+fn hides_values(recorded: &Exchange) -> bool {
+    let runs_text = |call: &Call| {
+        let mut after_exec = false;
+        call.access > Access::TempWrite
+            && Lexer::new(&call.pattern).any(|token| {
+                std::mem::replace(&mut after_exec, token.is_any(&["EXEC", "EXECUTE"]))
+                    && token.is("(")
+            })
+    };
+    recorded.kind == RequestKind::Bulk || recorded.calls.iter().any(runs_text)
 }
