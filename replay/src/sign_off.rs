@@ -34,6 +34,8 @@ pub struct SignOff {
     pub unfixed_s: f64,
     pub promised_s: f64,
     pub obtained_s: f64,
+    /// The second capture wrote other rows, or read next to none, so it has no `loops`.
+    pub other_work: bool,
     pub loops: Vec<Checked>,
 }
 
@@ -81,7 +83,15 @@ pub fn sign_off(before: &Forecast, after: &Forecast) -> Vec<SignOff> {
     let pair = |was: &Application| {
         let is = match (&before.applications[..], &after.applications[..]) {
             ([_], [only]) => only,
-            (_, all) => all.iter().find(|is| is.name == was.name)?,
+            // A name that two applications shared in one capture may be one's alone in the other.
+            (_, all) => all.iter().find(|is| is.name == was.name).or_else(|| {
+                let same = |is: &&Application| {
+                    (&is.name_in_login, is.interactive) == (&was.name_in_login, was.interactive)
+                };
+                all.iter()
+                    .find(same)
+                    .filter(|is| before.applications.iter().all(|it| it.name != is.name))
+            })?,
         };
         Some(Pair { before, after, was, is }.sign_off())
     };
@@ -131,7 +141,10 @@ impl Pair<'_> {
             obtained_s: None,
             lost_s: 0.0,
         }));
+        let other_work = self.is_other_work();
+        checked.retain(|_| !other_work);
         SignOff {
+            other_work,
             application: was.name.clone(),
             interactive: was.interactive,
             latency_before: was.recorded_action_latency,
@@ -159,6 +172,19 @@ impl Pair<'_> {
             .filter(|rows| (rows - 1.0).abs() > NOISE)
             .filter(|rows| (UNCHANGED..1.0 / UNCHANGED).contains(&(rows / requests)))
             .unwrap_or(1.0)
+    }
+
+    /// Only a lone job's rows are known: the totals are of a whole capture.
+    fn is_other_work(&self) -> bool {
+        let (was, is) = (&self.before.summary.totals, &self.after.summary.totals);
+        let share = |was: u64, is: u64| is as f64 * self.scale() / was as f64;
+        let kept = |was, is| (UNCHANGED..1.0 / UNCHANGED).contains(&share(was, is));
+        let lone_job = !self.was.interactive && self.before.applications.len() == 1;
+        lone_job
+            && match was.rows_written {
+                0 => share(was.rows, is.rows) < NOISE,
+                rows => !kept(rows, is.rows_written) && !kept(was.rows_affected, is.rows_affected),
+            }
     }
 
     fn of_loop<'l>(&self, old: &Loop, new: impl Iterator<Item = &'l Loop> + Clone) -> Checked {

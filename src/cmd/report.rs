@@ -10,7 +10,7 @@ use crate::output::{self, Output};
 use crate::page::Page;
 use crate::report::server_side::Sort;
 use crate::report::{self, Asked, DEFAULT_TOP, Inputs, Limits, Report, Targets};
-use crate::{exit, text};
+use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -77,7 +77,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     }
     let about = &report.about;
     match targets.doubt(&report).filter(|_| about.thresholds_crossed.is_empty()) {
-        Some(doubt) => exit::of_gate(false, Some(&doubt)),
+        Some(doubt) => anyhow::bail!("the targets cannot be judged: {doubt}"),
         None => limits.exit(&about.thresholds_crossed, about.blind_spot.as_deref()),
     }
 }

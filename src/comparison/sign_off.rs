@@ -35,6 +35,9 @@ fn pages(each: &SignOff) -> Option<String> {
 }
 
 fn promise(each: &SignOff) -> Option<String> {
+    if each.other_work {
+        return Some("It worked on other rows, so no fix can be signed off.".into());
+    }
     each.loops.iter().find(|it| it.status.improved() && it.promised_s.is_some())?;
     let [unfixed, promised, obtained] =
         [each.unfixed_s, each.promised_s, each.obtained_s].map(duration);

@@ -158,6 +158,12 @@ fn headline(comparison: &Comparison, [before, after]: &[String; 2]) -> String {
     if comparison.total_changed() {
         let way = if sums[1] > sums[0] { "slower" } else { "faster" };
         format!("{after} is {way} than {before}: its total time of {}.", became(sums))
+    } else if comparison.is_fix() && rtt_changed(comparison) {
+        let [was, is] = comparison.totals().map(|totals| time(totals.mean_rtt));
+        format!(
+            "{after} takes as long at an RTT of {is} as {before} did at {was}: its total time of {}.",
+            became(sums)
+        )
     } else if comparison.waiting_changed() {
         format!("{after} takes as long as {before}, but its waiting changed: {}.", became(waits))
     } else {
@@ -250,7 +256,7 @@ fn warnings(comparison: &Comparison, names: &[String; 2]) -> Vec<String> {
             .collect();
         if ways.is_empty() {
             let share = comparison.unmatched_share() * 100.0;
-            ways.push(format!("{share:.0}% of the calls have no like in the other"));
+            ways.push(format!("{share:.0}% of the calls have no counterpart in the other"));
         }
         let ways = ways.join("; ");
         warnings.push(format!(

@@ -92,7 +92,7 @@ fn calibration(report: &Report, measured: Vec<(f64, f64)>) -> Option<Chart> {
             false => [run.low_s, run.predicted_s, run.high_s]
                 .map(|span| run.active_s + span - run.predicted_s),
         };
-        let moved = Estimate { low_s, likely_s, high_s, overloaded: false };
+        let moved = Estimate { low_s, likely_s, high_s, ..Estimate::default() };
         Sample { rtt_ms: run.rtt_ms, moved, fixed: None }
     };
     let samples: Vec<Sample> = report.stops.iter().map(sample).collect();

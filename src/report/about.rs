@@ -56,6 +56,9 @@ pub struct About {
     pub thresholds_crossed: Vec<String>,
     /// Why no threshold can be said to hold.
     pub blind_spot: Option<String>,
+    /// An application of the estate file that the capture lacks.
+    #[serde(skip)]
+    pub unjudged: Option<String>,
     #[serde(flatten)]
     pub usage: Usage,
     pub traces: Vec<Traced>,
@@ -113,6 +116,7 @@ impl About {
                 .map(|(budget, allowance)| BudgetAnswer::new(budget, allowance, forecast)),
             thresholds_crossed: limits.crossed(forecast),
             blind_spot: read.blind_spot.clone(),
+            unjudged: None,
             usage: forecast.summary.totals.usage.into(),
             traces: read.server_side.traces.iter().map(Traced::from).collect(),
             server_stats: Statistics::of(&read.server_side),

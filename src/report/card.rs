@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use sqlhop_capture::record::Text;
 use sqlhop_replay::advice::{Certainty, DriverTrips, Fix, Loop, Needs, Written};
-use sqlhop_replay::estate::{Decision, Judgement, Outlook};
+use sqlhop_replay::estate::{DEFAULT_GROWTH, Decision, Judgement, Outlook};
 use sqlhop_replay::forecast::{ActionKind, Allowance, Application, Estimate, Measure, Resource};
 
 use super::figures::application_name;
@@ -23,6 +23,8 @@ pub struct Card<'a> {
     pub written: Vec<&'a Written>,
     /// A second recording contradicts the forecast.
     pub is_refuted: bool,
+    /// It has been recorded under a delay, so doing that would settle nothing.
+    was_delayed: bool,
 }
 
 impl Report {
@@ -52,6 +54,7 @@ impl Report {
                 pages: pages.remove(name).unwrap_or_default(),
                 written: written.remove(name).unwrap_or_default(),
                 is_refuted: self.about.calibration.as_ref().is_some_and(|found| !found.trusted),
+                was_delayed: self.about.calibration.is_some() || self.about.hop_cost.is_some(),
             }
         });
         cards.collect()
@@ -120,10 +123,11 @@ impl Card<'_> {
             Decision::Move => return String::new(),
             Decision::Unsure if self.is_refuted => return "the second recording disagrees".into(),
             Decision::Unsure => match at.fixed.filter(|_| at.moved.meets(target_s).is_some()) {
-                Some(fixed) => format!("{} once fixed; fix it and record again", spread(fixed)),
+                Some(fixed) => format!("too slow as it is, and {} once fixed", spread(fixed)),
                 None if self.needs_pool_size() => {
                     format!("{}; give its pool size", spread(at.moved))
                 }
+                None if self.was_delayed => format!("{}; too close to call", spread(at.moved)),
                 None => format!("{}; record it at {}", spread(at.moved), plus(at.rtt_ms)),
             },
             Decision::FixFirst => self.changes(at),
@@ -134,7 +138,12 @@ impl Card<'_> {
             }
             Decision::KeepClose => "no fix was found".into(),
         };
+        let is_hidden = at.moved.typical_misses && at.moved.low_s <= target_s;
         match breaks {
+            None if is_hidden => {
+                let slowdown = at.moved.typical_s / self.application.times.typical_today_s;
+                format!("its typical page slows {}; {cause}", times(slowdown))
+            }
             Some(breaks) if at.decision == Decision::FixFirst => breaks,
             Some(breaks) => format!("{breaks}; {cause}"),
             None => cause,
@@ -147,7 +156,10 @@ impl Card<'_> {
         Some(match point.resource {
             Resource::Pool => format!("its {} runs out at {from}", point.name),
             Resource::Lock => {
-                format!("its lock on {} is never free from {from}", text::fit(&point.name, 40))
+                format!(
+                    "from {from}, the queue for its lock on {} never clears",
+                    text::fit(&point.name, 40)
+                )
             }
         })
     }
@@ -170,7 +182,8 @@ impl Card<'_> {
             let count = fixes().filter(|fix| fix.needs == needs).count() as u64;
             (count > 0).then(|| counted(count, noun))
         });
-        counts.collect::<Vec<_>>().join(" and ")
+        let bound = if needed.is_none() && self.fixes.len() > 1 { "up to " } else { "" };
+        bound.to_owned() + &counts.collect::<Vec<_>>().join(" and ")
     }
 
     /// Its time today and over a link.
@@ -220,7 +233,14 @@ impl Card<'_> {
 
     /// Its target, and how much round trip that leaves if the forecast has a curve.
     pub fn room(&self) -> String {
-        let default = if self.judged.target_given { "" } else { ", by default" };
+        let Judgement { today_s, target_s, target_given, .. } = *self.judged;
+        let default = match target_s - today_s {
+            _ if target_given => String::new(),
+            more if more > today_s * DEFAULT_GROWTH * 1.001 => {
+                format!(" by default (today plus {})", duration(more))
+            }
+            _ => format!(" by default (today plus {:.0}%)", DEFAULT_GROWTH * 100.0),
+        };
         let room = match self.judged.allowance() {
             None => String::new(),
             Some(Allowance::Nothing) => " As it is, it may miss that with no added delay.".into(),
@@ -229,7 +249,7 @@ impl Card<'_> {
                 format!(" As it is, it meets that up to {}.", plus((ms * grain).floor() / grain))
             }
         };
-        format!("Its target is {}{default}.{room}", duration(self.judged.target_s))
+        format!("Its target is {}{default}.{room}", duration(target_s))
     }
 
     /// What holds at the link that is diagnosed, besides its times.
@@ -269,12 +289,11 @@ impl Card<'_> {
             }
             Decision::Unsure if focus.moved.meets(self.judged.target_s).is_some() => {
                 return Some(
-                    "It cannot move as it is. To settle whether the fixes are enough, make them \
-                     and record it again."
-                        .into(),
+                    "To settle whether the fixes are enough, make them and record it again.".into(),
                 );
             }
             Decision::Unsure if self.needs_pool_size() => format!("give --pool-size, or {record}"),
+            Decision::Unsure if self.was_delayed => "record for longer, or set --target".into(),
             Decision::Unsure => record,
             _ => {
                 let needed = self.judged.fixes_needed.filter(|&needed| needed < self.fixes.len());

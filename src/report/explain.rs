@@ -25,7 +25,7 @@ pub fn models<'a>(page: &mut Page, applications: impl Iterator<Item = &'a Applic
                     Some(other) => {
                         format!("{}, which the range covers{}", source(other), flag(other))
                     }
-                    None => "none fits".into(),
+                    None => "no other reading fits".into(),
                 },
             );
         }
@@ -61,7 +61,7 @@ fn flag(source: Source) -> String {
 
 fn pool(model: &Model) -> String {
     match model.pool {
-        PoolSize::None => "None limits this work.".into(),
+        PoolSize::None => "No pool limit was seen.".into(),
         PoolSize::Given(size) => format!("{size}, as given."),
         PoolSize::Plateau(size) => format!(
             "{size}, because {} began just as one of {size} ended.",
@@ -110,6 +110,6 @@ fn cores(model: &Model) -> String {
             counted(cores.into(), "core"),
             duration(model.recorded_cpu_wait_s)
         ),
-        None => "Responses do not slow with the requests in flight, so none queues.".into(),
+        None => "No queue for them was seen: responses do not slow as more requests run.".into(),
     }
 }

@@ -46,6 +46,9 @@ impl Report {
         let judgements = read.estate.judge(&read.forecast, fixed.as_ref());
         let mut report = Self::new(About::new(inputs, limits, &read), read.forecast, judgements);
 
+        report.about.unjudged =
+            unmatched.into_iter().next().filter(|_| read.question.plan.filter.is_empty());
+
         let cards = report.cards();
         let notes = if cards.len() > 1 { verdict::notes(&report) } else { Vec::new() };
         report.headline = [verdict::headline(&report, &cards), notes].concat();

@@ -15,6 +15,8 @@ use crate::text::{self, count, counted, duration};
 const NAMED: usize = 4;
 /// A range wider than this, high over low, comes from more than noise.
 const WIDE: f64 = 1.25;
+/// Below this many, the 95th percentile is the slowest.
+const FEW_PAGES: u64 = 20;
 /// A pool that this share of the pages waited for hides how fast they came.
 const QUEUED_SHARE: f64 = 0.25;
 /// A link that is this much later than asked did not keep time.
@@ -52,7 +54,7 @@ pub fn who_waits(read: &Read) -> Vec<String> {
     let named: Vec<String> =
         found.chain_connections.iter().map(|id| connection(*id, read)).collect();
     let chain = format!(
-        "The last request ends after {} of the {} and {} have run one after another, on connection{} {}{}.",
+        "The finish waits for {} of the {} and {}, one after another, on connection{} {}{}.",
         count(found.chain_requests),
         counted(forecast.summary.totals.requests.max(found.chain_requests), "request"),
         counted(found.chain_logins, "login"),
@@ -94,7 +96,7 @@ pub fn warnings(read: &Read) -> Vec<String> {
     let unmatched = read.estate.unmatched(&forecast.applications);
     warn(!unmatched.is_empty() && read.question.plan.filter.is_empty(), &|| {
         format!(
-            "No connection matches {} of the estate file, so there is no verdict for that. \
+            "No connection matches the estate file's {}, which therefore has no verdict. \
              `sqlhop estate` shows what the capture holds.",
             listed(unmatched.iter().map(String::as_str))
         )
@@ -123,6 +125,12 @@ pub fn warnings(read: &Read) -> Vec<String> {
             + "The pool was already full during the recording, and a wait for a connection never \
                reaches the wire. Pages took longer, and arrived faster, than they seem to here. \
                Record again with no delay, or with a larger pool."
+    });
+    let has_few = |each: &Application| each.interactive && each.actions < FEW_PAGES;
+    warn(forecast.applications.iter().any(has_few), &|| {
+        whose(&has_few)
+            + "With so few pages, p95 is the slowest one. If that is a cold first page, leave it \
+               out with --from; otherwise record for longer."
     });
     warn(forecast.events.is_a_sweep() && forecast.calibration.is_none(), &|| {
         "The sweep saw too few requests under two of its delays to check the forecast. Record for \
@@ -184,7 +192,7 @@ pub fn warnings(read: &Read) -> Vec<String> {
     // Nearly all of a trace's are, and its own notes say whether it has logins.
     warn(coverage.midway_connections > 0 && traces.is_empty(), &|| {
         format!(
-            "{}{} opened before the recording began, so the cost of logging in is left out there.",
+            "{}{} opened before the recording began, so their logins are not counted.",
             whose(&|each| each.coverage.midway_connections > 0),
             counted(coverage.midway_connections, "connection")
         )

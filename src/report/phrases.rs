@@ -51,7 +51,7 @@ pub fn fix_details(fix: &Fix) -> Vec<(&'static str, String)> {
     let why = (fix.saves_s > fix.adds_s && fix.saves_today_s > fix.saves_s * NOTABLE).then(|| {
         format!(
             "It saves more than the hop adds, because each request also costs the client and the \
-             server time. About {:.0}% of the saving would be won today too.",
+             server time. About {:.0}% of the saving would apply even without the move.",
             100.0 * fix.saves_today_s / fix.saves_s
         )
     });
@@ -59,13 +59,13 @@ pub fn fix_details(fix: &Fix) -> Vec<(&'static str, String)> {
         let caution = other.risks.first().map_or(String::new(), |risk| format!(" {risk}"));
         ("Or", format!("{}{caution}", other.how))
     });
-    let address = fix.source.trim_start_matches("https://");
-    let unrun = if fix.ran { "" } else { " (from the manual; not run by sqlhop's own checks)" };
+    let address = fix.source.trim_start_matches("https://").replace('#', " #");
+    let unrun = if fix.ran { "" } else { " (not tested by sqlhop)" };
     (fix.requires.iter().map(|line| ("Needs", line.clone())))
         .chain(fix.risks.iter().map(|line| ("Risk", line.clone())))
         .chain(why.map(|why| ("Saving", why)))
         .chain(others)
-        .chain([("Source", format!("{}{unrun}", address.replace('#', " #")))])
+        .chain([("Source", format!("{address}{unrun}"))])
         .collect()
 }
 
@@ -75,10 +75,12 @@ fn frameworks(card: &Card<'_>) -> Vec<String> {
         let looks = match each.framework.name() {
             name if each.told => format!("The advice is for {name}, as --framework says."),
             "" => "It shows no driver or framework; --framework names one.".into(),
-            name => format!("It looks like {name}; --framework overrules that."),
+            name => format!("It looks like {name}. If it is not, give --framework."),
         };
-        let tags =
-            each.how_to_tag.iter().map(|how| format!(" To see where in the code a loop is: {how}"));
+        let tags = each
+            .how_to_tag
+            .iter()
+            .map(|how| format!(" Comments in its SQL would lead to the code. {how}"));
         looks + &tags.collect::<String>()
     };
     card.written.iter().filter(|_| !card.fixes.is_empty()).map(sentence).collect()
@@ -91,7 +93,11 @@ pub fn page_kind(kind: &ActionKind) -> String {
     let most = if most > mean { format!(" (up to {})", count(most)) } else { String::new() };
     let [was, will_be] = [0.0, kind.mean_gain_s].map(|more| duration(kind.mean_recorded_s + more));
     let (pages, requests) = (counted(kind.count, "page"), counted(mean, "request"));
-    format!("{pages} of {requests}{each}{most}: {was} becomes {will_be}.")
+    format!("{pages} of {requests}{each}{most}: {}.", becomes(&was, &will_be))
+}
+
+fn becomes(was: &str, will_be: &str) -> String {
+    if was == will_be { format!("{was} as recorded") } else { format!("{was} becomes {will_be}") }
 }
 
 /// Its iterations, and its part of its application's round trips.
@@ -133,7 +139,11 @@ pub fn overhead_notes(card: &Card<'_>) -> Vec<String> {
             let mut kinds: Vec<&str> = alike().map(|(_, other)| other.what).collect();
             kinds.sort_unstable();
             kinds.dedup();
-            notes.push(format!("For {} ({}): {how}", kinds.join(", "), needs.name()));
+            notes.push(format!(
+                "To cut the trips for {} ({}): {how}",
+                kinds.join(", "),
+                needs.name()
+            ));
         }
     }
     notes
@@ -145,26 +155,23 @@ pub fn fix_notes(report: &Report, card: &Card<'_>) -> Vec<String> {
         .then(|| "The savings take each loop's work to be shared evenly among its threads.".into());
     let (times, moved) = (&card.application.times, card.judged.focus.moved.likely_s);
     let beside = times.beside_s.filter(|&beside| beside < moved * 0.99).map(|beside| {
-        let lead = if card.fixes.is_empty() { "Next" } else { "Or, with no fix, next" };
-        format!("{lead} to the database, {} {}.", card.subject(), duration(beside))
+        let unfixed = if card.fixes.is_empty() { "" } else { " with no fix" };
+        format!("If it moves with the database, {} {}{unfixed}.", card.subject(), duration(beside))
     });
     frameworks(card).into_iter().chain(shared).chain(beside).collect()
 }
 
 pub fn loop_remarks(card: &Card<'_>, each: &Loop) -> Vec<String> {
-    let sizes: Vec<String> = each.batched.iter().map(|batched| count(batched.size)).collect();
-    let times: Vec<String> = each.batched.iter().map(|batched| duration(batched.time_s)).collect();
-    let how = if each.kind == LoopKind::Cursor {
-        "With this many rows a fetch,"
-    } else {
-        "In batches of"
-    };
+    let batched = each.batched.iter();
+    let times: Vec<String> =
+        batched.map(|it| format!("{} with {}", duration(it.time_s), count(it.size))).collect();
+    let unit = if each.kind == LoopKind::Cursor { "rows to a fetch" } else { "to a batch" };
     let (was, will_be) = (duration(each.recorded_s), duration(each.predicted_s));
     let summed = if card.application.interactive { "For all pages together, " } else { "" };
     let batches = format!(
-        "{summed}{was} becomes {will_be}. {how} {}: {}.",
-        sizes.join(" / "),
-        times.join(" / ")
+        "{summed}{}. Sparing only its round trips leaves {} {unit}.",
+        becomes(&was, &will_be),
+        times.join(", ")
     );
     let together: Option<Vec<String>> =
         each.batched.iter().map(|b| b.one_transaction_s.map(duration)).collect();
@@ -234,10 +241,10 @@ pub fn knock_on(report: &Report, card: &Card<'_>) -> Vec<(String, Vec<String>)> 
     });
     let timeouts = match effects.timeouts {
         0 if card.application.capacity.overloaded => format!(
-            "No request would newly pass a {TIMEOUT_S}-second timeout in a recording this short."
+            "In a recording this short, the move takes no request past a {TIMEOUT_S}-second timeout."
         ),
-        0 => format!("No request would newly pass a {TIMEOUT_S}-second timeout."),
-        n => format!("{} would newly pass a {TIMEOUT_S}-second timeout.", counted(n, "request")),
+        0 => format!("The move takes no request past a {TIMEOUT_S}-second timeout."),
+        n => format!("The move takes {} past a {TIMEOUT_S}-second timeout.", counted(n, "request")),
     };
     let slow = |slow: &Slow| {
         format!(
@@ -256,13 +263,13 @@ pub fn knock_on(report: &Report, card: &Card<'_>) -> Vec<(String, Vec<String>)> 
 /// Those that are counted over all applications.
 fn shared_effects(effects: &KnockOn) -> Vec<String> {
     let (was, will_be) = (count(effects.connections_recorded), count(effects.connections_needed));
-    let connections =
-        format!("Connections wanted at once: {was} in the recording, and {will_be} once moved.");
+    let connections = (was != will_be)
+        .then(|| format!("The most connections in use at once goes from {was} to {will_be}."));
     let deadlocks = (effects.deadlocks > 0).then(|| {
         let times = counted(effects.deadlocks, "time");
         format!("Two transactions would deadlock {times}. The forecast lets both through.")
     });
-    [connections].into_iter().chain(deadlocks).collect()
+    connections.into_iter().chain(deadlocks).collect()
 }
 
 pub fn recorded_heading(report: &Report) -> String {
@@ -290,6 +297,8 @@ pub fn recorded(report: &Report) -> Vec<String> {
     let counts = counts.map(|(n, noun)| counted(n, noun)).join(", ");
     let [span, active, client, network, server] =
         [about.span_s, about.active_s, time.client_s, time.network_s, time.server_s].map(duration);
+    let idle =
+        if span == active { String::new() } else { format!(", or {active} without its idle gaps") };
     let mut facts = vec![
         format!(
             "{counts}; {} returned, {} affected.",
@@ -297,7 +306,7 @@ pub fn recorded(report: &Report) -> Vec<String> {
             count(report.rows_affected)
         ),
         format!(
-            "It lasts {span}, or {active} without its idle gaps. Summed over connections, the client takes {client}, the network {network} and the server {server}."
+            "It lasts {span}{idle}. Summed over connections, the client takes {client}, the network {network} and the server {server}."
         ),
     ];
     facts.extend(about.server_stats.iter().flat_map(Statistics::sentences));
@@ -317,16 +326,16 @@ pub fn recorded(report: &Report) -> Vec<String> {
     {
         let (name, driver) =
             (text::fit(&only.application.name, 60), text::fit(&only.application.driver, 60));
-        facts.push(format!(
-            "Application {name}{}{driver}.",
-            if driver.is_empty() { "" } else { ", through " }
-        ));
+        facts.push(match driver.is_empty() || driver == name {
+            true => format!("Application {name}."),
+            false => format!("Application {name}, through {driver}."),
+        });
     }
     if let Some(kept) = &report.timekeeping {
         let [asked, achieved, late] =
             [kept.asked_ms, kept.achieved_ms, kept.late_p99_ms].map(millis);
         facts.push(format!(
-            "Delay each way: {asked} asked, {achieved} achieved; late by {late} at p99."
+            "Delay each way: {asked} asked, {achieved} achieved; 99% of the messages were within {late} of their time."
         ));
     }
     if !report.marks.is_empty() {

@@ -28,12 +28,12 @@ pub fn alarms(forecast: &Forecast) -> Vec<String> {
     let soonest = overloaded().filter_map(|app| app.capacity.timeouts_after_s).reduce(f64::min);
     lines.extend(soonest.map(|soonest| {
         let timeouts = match forecast.knock_on.timeouts {
-            0 => "None would in a recording this short".into(),
+            0 => "This recording is too short for that".into(),
             n => format!("{} of this recording would", counted(n, "request")),
         };
         format!(
             "The backlog grows for as long as the load lasts, so a longer recording gives worse \
-             figures than those below. After {} of it, requests pass a {TIMEOUT_S}-second timeout. \
+             figures than those below. After {} of such load, requests would pass a {TIMEOUT_S}-second timeout. \
              {timeouts}. If the load is a fixed number of users, give --threads N.",
             duration(soonest)
         )
@@ -62,7 +62,9 @@ pub fn limits(app: &Application) -> Vec<String> {
     let breaks = app.breaking_point.as_ref().map(|point| {
         let what = match point.resource {
             Resource::Pool => format!("its {} runs out", point.name),
-            Resource::Lock => format!("its lock on {} is never free", text::fit(&point.name, NAME)),
+            Resource::Lock => {
+                format!("the queue for its lock on {} never clears", text::fit(&point.name, NAME))
+            }
         };
         match point.rtt_ms > 0.0 {
             true => format!("From +{}, {what}.", millis((point.rtt_ms * 10.0).round() / 10.0)),

@@ -18,10 +18,14 @@ pub const HEADINGS: [&str; 7] =
 
 /// `At +12 ms, 1 of 3 applications can move as it is.`
 pub fn headline(link: &str, decisions: impl Iterator<Item = Decision>) -> String {
-    let (all, free) = decisions
-        .fold((0, 0), |(all, free), each| (all + 1, free + u64::from(each == Decision::Move)));
+    let decisions: Vec<Decision> = decisions.collect();
+    let with = |decision| decisions.iter().filter(|&&each| each == decision).count() as u64;
+    let (all, free) = (decisions.len() as u64, with(Decision::Move));
     let applications = counted(all, "application");
     let answer = match free {
+        0 if with(Decision::Unsure) > 0 => {
+            format!("none of the {applications} is sure to be able to move as it is")
+        }
         0 if all == 2 => "neither application can move as it is".into(),
         2 if all == 2 => "both applications can move as they are".into(),
         0 => format!("none of the {applications} can move as it is"),
@@ -61,7 +65,11 @@ pub fn key(cards: &[Card<'_>]) -> Vec<String> {
     let meanings = [
         (
             has(Measure::PageP95),
-            "page p95: 95% of pages, or other bursts of requests, are this quick.",
+            "page p95: 95% of pages, or other bursts of requests, finish their database work within this time.",
+        ),
+        (
+            cards.iter().any(|card| card.judged.focus.moved.overloaded),
+            "fails: work comes faster than it can be done.",
         ),
         (has(Measure::ActiveTime), "busy time: a mostly idle job's time at work."),
     ];

@@ -31,8 +31,10 @@ const COLUMNS: [(&str, Cell); 17] = [
     }),
     ("fixes", |card, _, _| {
         let fixes = card.fixes.iter().zip(1..);
-        let fixes = fixes
-            .map(|(fix, n)| format!("{n}. {}: {} ({}).", fix.title, fix.remedy, fix.needs.name()));
+        let fixes = fixes.map(|(fix, n)| {
+            let place = fix.tag.as_ref().map_or(String::new(), |tag| format!(", in {tag}"));
+            format!("{n}. {}{place}: {} ({}).", fix.title, fix.remedy, fix.needs.name())
+        });
         inert(&fixes.collect::<Vec<_>>().join(" ")).into()
     }),
 ];

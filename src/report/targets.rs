@@ -45,6 +45,9 @@ impl Targets {
             let (name, target) = (text::fit(card.name(), 60), duration(card.judged.target_s));
             let time = match at.moved.overloaded {
                 true => "it cannot keep up".into(),
+                false if at.moved.likely_s <= card.judged.target_s => {
+                    format!("its typical page takes {}", duration(at.moved.typical_s))
+                }
                 false => format!("{} {}", card.what(), duration(at.moved.likely_s)),
             };
             (at.moved.likely_misses(card.judged.target_s))
@@ -59,8 +62,13 @@ impl Targets {
             (at.decision == Decision::Unsure)
                 .then(|| format!("{name} may miss its target {link} ({})", card.reason(at)))
         });
-        let unseen = report.about.blind_spot.clone().filter(|_| self.fail_on_miss);
-        unseen.or(unsure.into_iter().next())
+        let about = &report.about;
+        let unseen =
+            about.blind_spot.as_ref().map(|why| format!("{why}; record the workload again"));
+        let absent = about.unjudged.as_ref().map(|name| {
+            format!("the estate file's \"{}\" matches no connection", text::fit(name, 60))
+        });
+        unseen.or(absent).filter(|_| self.fail_on_miss).or(unsure.into_iter().next())
     }
 
     fn gated(

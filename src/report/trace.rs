@@ -48,7 +48,7 @@ pub fn assumptions(trace: &Trace) -> Vec<String> {
     [
         (true, "It comes from the server's own trace, which has no byte counts: only the range allows for large results, bandwidth and windows, at 200 bytes a row. Nor has it today's RTT, which counts as the client's time."),
         (trace.tick >= 1_000_000, &tick),
-        (trace.lacks_transactions, "The trace shows no transaction events. If the driver begins and commits without SQL text, as SqlClient and ODBC do, two round trips a transaction are missing, which only the range allows for."),
+        (trace.lacks_transactions, "The trace lacks some or all transaction events. If the driver begins and commits without SQL text, as SqlClient and ODBC do, two round trips a transaction are missing, which only the range allows for."),
         (trace.lacks_logins, "The trace shows no logins, so the cost of new connections is left out."),
         (trace.lacks_causality, "The trace has no activity ids, so calls that a driver sent together count as a round trip each."),
         (trace.lacks_sequence, "The trace has no sequence numbers, so any events that it dropped went unnoticed."),

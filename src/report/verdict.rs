@@ -30,7 +30,7 @@ pub fn answer(about: &About, run: &Run) -> Vec<String> {
         vec![
             format!("{subject}: a typical page goes from {was_typical} to {typical}."),
             format!(
-                "The slowest 5% take over {most} (range {}), against {was_most}. For all pages \
+                "95% of pages take up to {most} (range {}), against {was_most}. For all pages \
                  together, {was_all} becomes {all} ({}).",
                 range(low.p95_s, high.p95_s),
                 times(run.action_slowdown)

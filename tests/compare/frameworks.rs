@@ -55,6 +55,36 @@ fn a_queue_is_freed_first_and_its_pages_take_what_was_measured() {
 }
 
 #[test]
+fn a_cold_first_page_does_not_hide_that_all_the_others_slow_down() {
+    for line in ["hibernate-sql-comments.hop --rtt 12ms", "hibernate-nested-n-plus-1-at-12ms.hop"] {
+        let site = &ask(&format!("report {line}"))["applications"][0];
+        assert!(site["decision"] != "move" && site["moved"]["typical_misses"] == true, "{site}");
+    }
+}
+
+#[test]
+fn a_budget_counts_from_today_and_not_from_a_recorded_link() {
+    let most = |capture: &str| {
+        let report = ask(&format!("report hibernate-identity-{capture}.hop --budget 20%"));
+        report["budget"]["max_rtt_ms"].as_f64().unwrap()
+    };
+    assert!((0.5..2.0).contains(&(most("at-12ms") / most("today"))));
+}
+
+#[test]
+fn other_work_is_no_fix_and_no_cause_exceeds_the_change() {
+    let other = ask("compare django-update-or-create.hop powershell-import.hop");
+    assert_eq!(other["applications"][0]["other_work"], true, "{other}");
+    let back = ask(
+        "compare hibernate-nested-n-plus-1-fixed-at-12ms.hop hibernate-nested-n-plus-1-at-12ms.hop",
+    );
+    let causes: Vec<f64> =
+        (back["causes"].as_object().unwrap().values()).filter_map(Value::as_f64).collect();
+    let change: f64 = causes.iter().sum();
+    assert!(causes.iter().all(|cause| cause.abs() < change * 1.1), "{causes:?}");
+}
+
+#[test]
 fn every_level_and_every_transaction_has_its_trips() {
     let trips = |capture: &str| {
         let found = &ask(&format!("report {capture}.hop --rtt 12ms"))["loops"][0];

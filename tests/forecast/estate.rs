@@ -172,7 +172,8 @@ fn the_estate_file_names_joins_and_sets() {
     near(&named(&report, "Shop")["target_s"], 0.05);
     near(&named(&report, "Reports")["target_s"], 20.0 * 0.202);
     assert_eq!(named(&report, "Shop")["model"]["pool"], json!({"basis": "given", "size": 7}));
-    assert!(report["warnings"][0].as_str().unwrap().contains("No connection matches Gone"));
+    let warning = report["warnings"][0].as_str().unwrap();
+    assert!(warning.contains("No connection matches the estate file's Gone"), "{warning}");
 
     let flagged = folder.json("report a.hop --estate e.toml --app night --target night=2h");
     assert_eq!(each(&flagged, "target_s"), json!({"Night": 7200.0}));

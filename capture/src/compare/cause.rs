@@ -72,7 +72,7 @@ impl Causes {
                 }
             }
         }
-        causes.add(replaced);
+        causes.add_replaced(replaced);
         causes.add(logins);
         causes
     }
@@ -95,6 +95,19 @@ impl Causes {
             let (was, is) = (before.time[side], after.time[side]);
             let at_old_speed =
                 if before.count > 0.0 { was * after.count / before.count } else { is };
+            self.0[Cause::Workload as usize] += at_old_speed - was;
+            self.0[side] += is - at_old_speed;
+        }
+    }
+
+    /// Other statements take another time each, so their count explains no more than each side's
+    /// change, and not the reverse of it.
+    fn add_replaced(&mut self, [before, after]: [Work; 2]) {
+        let more = after.count / before.count;
+        for side in 0..3 {
+            let (was, is) = (before.time[side], after.time[side]);
+            let at_old_speed = if before.count > 0.0 { was * more } else { is };
+            let at_old_speed = at_old_speed.max(was.min(is)).min(was.max(is));
             self.0[Cause::Workload as usize] += at_old_speed - was;
             self.0[side] += is - at_old_speed;
         }

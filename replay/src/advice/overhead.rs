@@ -37,7 +37,7 @@ pub(super) fn name(kind: Overhead) -> &'static str {
         Overhead::Prepare => "prepare and unprepare",
         Overhead::Describe => "describing parameters and types",
         Overhead::Settings => "SET and USE",
-        Overhead::Attention => "attentions with nothing to cancel",
+        Overhead::Attention => "needless cancel requests",
     }
 }
 

@@ -31,7 +31,7 @@ impl Estimate {
     /// `None` where its range leaves that open. A backlog meets no target, however little it grew
     /// in a short recording.
     pub fn meets(&self, target_s: f64) -> Option<bool> {
-        if self.overloaded || self.low_s > target_s {
+        if self.overloaded || self.typical_misses || self.low_s > target_s {
             return Some(false);
         }
         (self.high_s <= target_s).then_some(true)
@@ -39,7 +39,7 @@ impl Estimate {
 
     /// Whether its likeliest figure misses.
     pub fn likely_misses(&self, target_s: f64) -> bool {
-        self.overloaded || self.likely_s > target_s
+        self.overloaded || self.typical_misses || self.likely_s > target_s
     }
 }
 
@@ -60,7 +60,8 @@ mod tests {
 
     #[test]
     fn only_a_whole_range_on_one_side_of_the_target_decides() {
-        let range = |low_s, high_s| Estimate { low_s, likely_s: low_s, high_s, overloaded: false };
+        let range =
+            |low_s, high_s| Estimate { low_s, likely_s: low_s, high_s, ..Estimate::default() };
         let (under, across, over) = (range(1.0, 2.0), range(1.0, 3.0), range(2.1, 3.0));
         let backlog = Estimate { overloaded: true, ..under };
         for (moved, fixed, decision) in [

@@ -95,7 +95,9 @@ impl Entry {
         if selector.logins.iter().any(|login| login.contains(['\t', '\n', '\r', '\x08', '\x0c'])) {
             return Err("a login with a backslash needs single quotes, as in 'CORP\\tom'".into());
         }
-        entry.name = name.ok_or("there is no name; add a line such as `name = \"Shop\"`")?;
+        entry.name = name
+            .filter(|name| !name.is_empty())
+            .ok_or("there is no name; add a line such as `name = \"Shop\"`")?;
         entry.selector = (selector != Selector::default()).then_some(selector);
         Ok(entry)
     }
@@ -128,7 +130,7 @@ fn each<T>(
 
 fn text(key: &str, value: &Value) -> Result<String, String> {
     let text = match value {
-        Value::String(text) => text.clone(),
+        Value::String(text) => text.trim().into(),
         Value::Array(_) | Value::Table(_) => return Err(format!("`{key}` takes one value")),
         other => other.to_string(),
     };
@@ -178,6 +180,7 @@ mod tests {
             ("name = 'a'\nlogon = 'b'", "`logon` is no key"),
             ("name = 'a'\nlogin = []", "empty list"),
             ("name = 'a'\nlogin = \"CORP\\tom\"", "single quotes"),
+            ("name = ' '", "there is no name"),
             ("login = 'b'", "in application 1, there is no name"),
             ("name = 'a'\n[[application]]\nname = 'a'", "two applications are named `a`"),
             ("name = 'a'\n[shop]", "`shop` must stand under"),

@@ -32,16 +32,35 @@ pub struct Judgement {
 impl Judgement {
     /// The most round trip at which its whole range meets the target as it is, if the forecast has a curve.
     pub fn allowance(&self) -> Option<Allowance> {
-        let time = |moved: Estimate| if moved.overloaded { f64::INFINITY } else { moved.high_s };
+        let time = |moved: Estimate| match moved.overloaded || moved.typical_misses {
+            true => f64::INFINITY,
+            false => moved.high_s,
+        };
         let points: Vec<_> = self.curve.iter().map(|at| (at.rtt_ms, time(at.moved))).collect();
         (points.len() > 1).then(|| Allowance::along(&points, self.target_s))
     }
 }
 
+/// A target in seconds. One that is a growth holds the typical page to that growth too.
+#[derive(Clone, Copy)]
+struct Limit {
+    target_s: f64,
+    typical_s: f64,
+    given: bool,
+}
+
+impl Limit {
+    fn mark(self, estimate: Estimate) -> Estimate {
+        Estimate { typical_misses: estimate.typical_s > self.typical_s, ..estimate }
+    }
+}
+
 impl Estate {
-    fn target_of(&self, application: &Application) -> (f64, bool) {
+    fn limit(&self, application: &Application) -> Limit {
         let target = self.said(application, |entry| entry.target).or(self.target);
-        (Target::seconds(target, application.times.today_s), target.is_some())
+        let (today_s, typical_s) = (application.times.today_s, application.times.typical_today_s);
+        let [target_s, typical_s] = [today_s, typical_s].map(|time| Target::seconds(target, time));
+        Limit { target_s, typical_s, given: target.is_some() }
     }
 
     /// Whether [`Self::judge`] needs the capture to be run again with the fixes made. A long job's
@@ -49,9 +68,10 @@ impl Estate {
     pub fn needs_fixed(&self, forecast: &Forecast, draws_curve: bool) -> bool {
         let fixes = by_application(forecast);
         forecast.applications.iter().filter(|each| fixes.contains_key(&each.name)).any(|each| {
-            let (target_s, _) = self.target_of(each);
+            let limit = self.limit(each);
             let mut links = each.times.runs.iter().chain([&each.times.focus]);
-            let in_doubt = links.any(|moved| moved.meets(target_s) != Some(true));
+            let in_doubt =
+                links.any(|&moved| limit.mark(moved).meets(limit.target_s) != Some(true));
             draws_curve || in_doubt && (each.interactive || forecast.is_quick())
         })
     }
@@ -63,12 +83,14 @@ impl Estate {
         let fixed: HashMap<_, _> = fixed.map(|each| (&each.name, &each.times)).collect();
         let refuted = forecast.calibration.as_ref().is_some_and(|found| !found.trusted);
         let judge = |each: &Application| {
-            let (times, (target_s, target_given)) = (&each.times, self.target_of(each));
+            let (times, limit) = (&each.times, self.limit(each));
+            let Limit { target_s, given: target_given, .. } = limit;
             let fixes = fixes.get(&each.name).map_or(&[][..], Vec::as_slice);
             let fixed = fixed.get(&each.name).filter(|_| !fixes.is_empty());
             let outlook = |run: &Run, moved: Estimate, fixed: Option<Estimate>| {
                 let added_up = || less_savings(moved, fixes, run.rtt_ms - forecast.focus.rtt_ms);
                 let fixed = fixed.or_else(|| added_up().filter(|_| !each.interactive));
+                let (moved, fixed) = (limit.mark(moved), fixed.map(|fixed| limit.mark(fixed)));
                 let decision =
                     if refuted { Decision::Unsure } else { Decision::of(moved, fixed, target_s) };
                 Outlook { rtt_ms: run.rtt_ms, decision, moved, fixed }
@@ -87,7 +109,7 @@ impl Estate {
                 target_given,
                 focus,
                 fixes_needed: (focus.decision == Decision::FixFirst)
-                    .then(|| needed(each, fixes, &focus, target_s)),
+                    .then(|| needed(each, fixes, &focus, limit)),
                 runs: along(&forecast.runs, &times.runs, fixed.map(|fixed| &fixed.runs)),
                 curve: along(&forecast.curve, &times.curve, fixed.map(|fixed| &fixed.curve)),
             }
@@ -114,16 +136,16 @@ fn less_savings(moved: Estimate, fixes: &[&Fix], more_ms: f64) -> Option<Estimat
 }
 
 /// The fewest of `fixes` that meet the target with the margin that all of them are given.
-fn needed(application: &Application, fixes: &[&Fix], focus: &Outlook, target_s: f64) -> usize {
+fn needed(application: &Application, fixes: &[&Fix], focus: &Outlook, limit: Limit) -> usize {
     let margin = focus.fixed.map_or(1.0, |fixed| fixed.high_s / fixed.likely_s);
     let mut saved = 0.0;
     let is_enough = |fix: &&Fix| {
         saved += fix.saves_s;
         let left = match application.interactive {
-            true => fix.leaves_latency.map(|pages| pages.p95_s),
+            true => fix.leaves_latency.filter(|it| it.p50_s <= limit.typical_s).map(|it| it.p95_s),
             false => Some(focus.moved.likely_s - saved),
         };
-        left.is_some_and(|left| left * margin <= target_s)
+        left.is_some_and(|left| left * margin <= limit.target_s)
     };
     fixes.iter().position(is_enough).map_or(fixes.len(), |at| at + 1)
 }

@@ -93,6 +93,7 @@ impl App {
                 measure: share.measure(),
                 recorded_s: share.seconds(RECORDED),
                 today_s: share.seconds(layout.today),
+                typical_today_s: share.typical(layout.today),
                 beside_s: layout.beside.map(|scenario| share.seconds(scenario)),
                 focus: estimate(&layout.focus),
                 runs: layout.runs.iter().map(estimate).collect(),

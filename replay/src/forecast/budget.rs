@@ -28,7 +28,12 @@ impl Budget {
         let (limit, points): (f64, Vec<_>) = match self {
             Self::Growth(growth) => (1.0 + growth, slowdowns(share, layout)),
             Self::Time(time) if share.is_interactive() => {
-                (time, along(&|at| share.tally.gain(at).map_or(0.0, |gain| gain.p95_s)))
+                let p95 = |at| share.tally.latency(at).unwrap_or_default().p95_s;
+                let gain = |at| match layout.today {
+                    RECORDED => share.tally.gain(at).map_or(0.0, |gain| gain.p95_s),
+                    today => p95(at) - p95(today),
+                };
+                (time, along(&gain))
             }
             Self::Time(time) => (time, along(&|at| share.extents[at].span() / 1e9)),
         };
@@ -43,7 +48,7 @@ fn slowdowns(share: Share<'_>, layout: &Layout) -> Vec<(f64, f64)> {
         false => share.extents[scenario].active(),
     };
     // Both start with nothing added, where the curve keeps all of the proxy's delay.
-    let today = time(RECORDED) - (time(layout.curve[0].likely) - time(layout.direct[0].1));
+    let today = time(layout.today) - (time(layout.curve[0].likely) - time(layout.direct[0].1));
     layout.direct.iter().map(|&(ms, scenario)| (ms, ratio(time(scenario), today))).collect()
 }
 

@@ -50,9 +50,9 @@ struct Sample {
 
 /// `first` gives the forecast's records each time that it is called. With no `second`, the parts of
 /// the first that were recorded under longer links serve.
-pub fn calibrate<I: Iterator<Item = Record>>(
+pub fn calibrate<I: Iterator<Item = Record> + Send>(
     first: impl Fn() -> I,
-    second: Option<impl Iterator<Item = Record>>,
+    second: Option<impl Iterator<Item = Record> + Send>,
     question: &Question,
 ) -> Result<Calibration, CalibrationError> {
     let as_recorded =
@@ -169,7 +169,10 @@ fn as_seen(timing: &Timing) -> Timing {
 }
 
 /// By the RTT of the link that they were recorded under.
-fn samples(records: impl Iterator<Item = Record>, question: &Question) -> BTreeMap<Nanos, Sample> {
+fn samples(
+    records: impl Iterator<Item = Record> + Send,
+    question: &Question,
+) -> BTreeMap<Nanos, Sample> {
     let (records, today, _) = survey(records, question);
     let mut samples = BTreeMap::new();
     let recorded = vec![Scenario { recorded: true, ..Scenario::default() }];

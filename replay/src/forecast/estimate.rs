@@ -28,6 +28,12 @@ pub struct Estimate {
     pub high_s: f64,
     /// It cannot keep up, so the time grows with the length of the recording.
     pub overloaded: bool,
+    /// The median page, for an application that has pages.
+    #[serde(skip)]
+    pub typical_s: f64,
+    /// That has grown by more than a target allows. A few slow pages, such as a cold first one, can
+    /// hide it from the 95th percentile.
+    pub typical_misses: bool,
 }
 
 /// One application's, as recorded and over the links of [`super::Forecast`].
@@ -37,6 +43,7 @@ pub struct Estimates {
     pub recorded_s: f64,
     /// Without any link that it was recorded under.
     pub today_s: f64,
+    pub typical_today_s: f64,
     /// With the application next to the database.
     pub beside_s: Option<f64>,
     pub focus: Estimate,
@@ -97,6 +104,12 @@ impl<'a> Share<'a> {
             _ => range.span().map(|end| likely_s + (end - range.likely.span()) / 1e9),
         };
         let low_s = ends.clone().fold(noise[0], f64::min).max(0.0);
-        Estimate { low_s, likely_s, high_s: ends.fold(noise[1], f64::max), overloaded }
+        let (high_s, typical_s) = (ends.fold(noise[1], f64::max), self.typical(point.likely));
+        Estimate { low_s, likely_s, high_s, overloaded, typical_s, typical_misses: false }
+    }
+
+    /// The median page, or 0 for a job.
+    pub fn typical(self, scenario: usize) -> f64 {
+        self.tally.latency(scenario).filter(|_| self.is_interactive()).map_or(0.0, |it| it.p50_s)
     }
 }

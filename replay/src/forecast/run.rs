@@ -8,7 +8,7 @@ use super::pass::Pass;
 use super::question::{FOCUS, Layout, Question};
 use super::times::Times;
 use crate::advice::{Fix, Left};
-use crate::plan::{self, Namesakes, Plan, Step, run_ahead, take};
+use crate::plan::{self, Namesakes, Step, run_ahead, take};
 use crate::simulate::{Outcome, Scenario, Simulator, Today};
 
 /// Today's log flush is estimated from this many records at the start of a capture.
@@ -56,7 +56,7 @@ impl Forecast {
     }
 
     /// Runs the same `records` with each application's fixes made one after another.
-    pub fn refine(&mut self, records: impl Iterator<Item = Record>, question: &Question) {
+    pub fn refine(&mut self, records: impl Iterator<Item = Record> + Send, question: &Question) {
         let (records, today, _) = survey(records, question);
         let mut scenarios = Layout::new(question, today).scenarios;
         let focus = scenarios.swap_remove(FOCUS);
@@ -84,25 +84,18 @@ impl Forecast {
 
 /// Gives `each` the steps that the filters choose.
 pub(super) fn simulate(
-    records: impl Iterator<Item = Record>,
+    records: impl Iterator<Item = Record> + Send,
     options: &plan::Options,
     scenarios: Vec<Scenario>,
     today: Today,
     mut each: impl FnMut(&Step, &Outcome),
 ) {
-    let mut plan = Plan::new(records, options.clone());
-    let (mut simulator, mut spare) = (Simulator::new(scenarios, usize::MAX, today), Vec::new());
-    loop {
-        let window = plan.window(spare);
-        let last = window.is_empty();
-        let chosen = |step: &Step, outcome: Option<&Outcome>| {
+    let mut simulator = Simulator::new(scenarios, usize::MAX, today);
+    run_ahead(records, options.clone(), |window| {
+        simulator.run(window, |step, outcome| {
             outcome.filter(|_| step.selected).into_iter().for_each(|outcome| each(step, outcome));
-        };
-        spare = simulator.run(window, chosen).pop().unwrap_or_default();
-        if last {
-            return;
-        }
-    }
+        })
+    });
 }
 
 pub(super) fn survey(
