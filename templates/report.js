@@ -81,8 +81,10 @@ for (const control of document.querySelectorAll(".slider, .tools, .tools button"
 }
 document.addEventListener("click", ({ target }) => {
   if (target instanceof HTMLButtonElement) press(target);
-  // The browser moves the focus after this event, and says nothing if the address stays the same.
-  if (target instanceof HTMLAnchorElement) setTimeout(() => visit(target.hash));
+  // The browser says nothing if the address stays the same, and moves the focus after this event.
+  if (target instanceof HTMLAnchorElement && target.hash === location.hash) {
+    setTimeout(() => visit(target.hash));
+  }
 });
 addEventListener("beforeprint", () => {
   if (document.querySelectorAll(".application").length <= PRINTED_WHOLE) {
