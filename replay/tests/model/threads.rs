@@ -488,3 +488,31 @@ fn a_gap_is_not_the_clients_time_and_widens_the_range() {
     assert!(answer.summary.totals.split.client < 100 * MS && answer.active_s < 0.35);
     assert!(answer.runs[0].high_s > 20.0 && answer.runs[0].predicted_s < 14.0);
 }
+
+#[test]
+fn workers_with_work_of_their_own_between_brief_visits_do_not_wait_for_each_other() {
+    let quick = |pattern| Run(Query { server: 30 * US, ..query(pattern) });
+    for (threads, inserts) in [(2, 0), (3, 9), (6, 3), (16, 3)] {
+        for [least, most] in [[20, 20], [2, 6], [10, 30], [0, 40], [50, 90]] {
+            let mut random = fastrand::Rng::with_seed(most);
+            let mut visit = |_| {
+                let first = vec![Sleep(random.u64(least * MS..=most * MS)), quick("SELECT a")];
+                [first, vec![quick("INSERT b"); inserts]].concat()
+            };
+            let main = workers(threads, |i| [vec![Connect(i)], repeat(40, &mut visit)].concat());
+            check_over(&World::of(main), rtt(0), rtt(10 * MS), 0.05);
+        }
+    }
+}
+
+#[test]
+fn two_or_three_workers_that_rest_between_rounds_wait_for_the_slowest() {
+    for (threads, pause) in [(2, 5 * MS), (2, 50 * MS), (3, 5 * MS), (3, 50 * MS)] {
+        check(|seed| {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut task = |i| [vec![Use(i)], inserts(random.usize(1..=8))].concat();
+            let round = |_| [workers(threads, &mut task), vec![Sleep(pause)]].concat();
+            World::of([fill_pool(threads), repeat(20, round)].concat())
+        });
+    }
+}

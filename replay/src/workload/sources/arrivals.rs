@@ -9,6 +9,7 @@ use sqlhop_capture::record::Nanos;
 use super::cadence::{self, Waves};
 use super::casting::{Casting, Role, ms};
 use super::visits::{Visit, Visits};
+use super::{pace, rounds};
 use crate::workload::model::{Reading, Source};
 use crate::workload::stats::{Spread, chance_of_at_least, keeps_round_period, levels, share_of};
 use crate::workload::thresholds::*;
@@ -154,9 +155,17 @@ fn cause(
     let roams = share_of(visits, |visit| visit.moves || visit.fans_out) >= MOST;
     let pooled = found.in_order || found.resets || roams;
     let uneven = cut.recognised >= MOST && found.rests.scatter() >= RANDOM;
+    let keeps_connections = lines > 1 && !found.connecting && !found.resets && !roams;
+    if keeps_connections && rounds::cast_visits(visits, casting) {
+        return Cause::Workers;
+    }
+    let loose = keeps_connections && pace::is_loose(traffic, visits, found.rests);
     if count < SEVERAL
         || !(found.rests_much || pooled && uneven || uneven && found.rests.median > HICCUP as f64)
     {
+        if loose {
+            pace::cast(traffic, visits, found.rests, casting);
+        }
         return Cause::Workers;
     }
     match found.connecting.then(|| cadence::waves(visits)).flatten() {
@@ -189,12 +198,20 @@ fn cause(
         return Cause::Arrivals;
     }
     let own = if casting.users { Cause::Users } else { Cause::Workers };
+    let paced = loose || keeps_connections && pace::is_steady(visits, found.rests);
+    let on_their_own = |casting: &mut Casting| {
+        if paced {
+            pace::cast(traffic, visits, found.rests, casting);
+        }
+        casting.because(|| format!("each connection rests for about {}", ms(found.rests.median)));
+        own
+    };
     let regular = !found.connecting && cadence::rests_regularly(visits);
     if let Some((workers, rest)) = resting {
         // A connection's own pause may be steadier still, and then it has a thread to itself.
         let keeps = found.rests.deviation * CLEARLY < rest.deviation || workers >= lines && !roams;
         if keeps && !found.connecting {
-            return own;
+            return on_their_own(casting);
         }
         let rest = ms(rest.median);
         casting
@@ -202,8 +219,7 @@ fn cause(
         return Cause::Resting(workers);
     }
     if regular && !found.in_order {
-        casting.because(|| format!("each connection rests for about {}", ms(found.rests.median)));
-        return own;
+        return on_their_own(casting);
     }
     let overlap = levels(visits.iter().map(|visit| (visit.start, visit.end)));
     let most = overlap.iter().copied().max().unwrap_or(1);
@@ -230,10 +246,22 @@ fn cause(
         return Cause::Workers;
     }
 
+    // With no overlap at all, one thread remains possible.
+    let thinks = found.rests.median >= THINK as f64;
+    let paced = loose
+        && !casting.costlier(false, most > 1 || thinks)
+        && pace::cast(traffic, visits, found.rests, casting);
+    if paced && !thinks {
+        casting.because(|| {
+            let rest = ms(found.rests.median);
+            format!("each of {lines} connections rests for about {rest}, in no pool's order")
+        });
+        return Cause::Workers;
+    }
+
     // A stall on a busy machine falls anywhere, so it cuts a loop into visits of any length.
     let alike = cut.recognised >= MOST
         || share_of(visits, |visit| f64::from(visit.requests) == found.requests) >= MOST;
-    let thinks = found.rests.median >= THINK as f64;
     let deliberate = alike || found.rests.median * CLEARLY >= THINK as f64;
     let short = |rest: Nanos| (rest as f64) < found.rests.median * SHORT_GAP;
     let random = found.rests.scatter() >= RANDOM
@@ -243,8 +271,8 @@ fn cause(
     let apart = if found.requests >= PAGE || roams { HICCUP } else { THINK } as f64;
     let scattered =
         expected(most) * CLEARLY < CONVINCING && gaps.median >= apart && gaps.scatter() > EVEN;
-    let serial =
-        most == 1 && !scattered && (found.connecting || lines > 1 && (found.in_order || !thinks));
+    let in_turn = found.connecting || lines > 1 && (found.in_order || !thinks);
+    let serial = most == 1 && !scattered && !paced && in_turn;
     let borrowed = found.connecting || pooled && deliberate;
     // A quiet application's pool has one connection in use, and visits come as they will.
     let brief_pages = alike && found.requests >= PAGE && found.duty <= SOON && count >= MANY;
@@ -252,7 +280,7 @@ fn cause(
     // Two connections show little of chance, so there the visits must also look like pages.
     let several = lines > 2 || lines > 1 && alike && found.requests > 1.0 && count >= MANY;
     let crowd = several && random && deliberate && (thinks || found.duty <= SOON || uneven);
-    let arrivals = !serial && (borrowed || quiet || crowd);
+    let arrivals = !serial && !paced && (borrowed || quiet || crowd);
     let users = !serial && !arrivals && lines > 1 && thinks && found.requests > 1.0;
 
     let stalls = !deliberate && gaps.median < HICCUP as f64;
@@ -277,6 +305,9 @@ fn cause(
                 ms(found.rests.median)
             )
         });
+    }
+    if arrivals && keeps_connections && !found.in_order {
+        pace::cast(traffic, visits, found.rests, casting);
     }
     if users || arrivals && thinks { Cause::Users } else { Cause::Workers }
 }

@@ -57,14 +57,28 @@ pub(super) enum Waves {
     ByTheClock,
 }
 
-/// Whether visits start in groups, and what starts those.
-pub(super) fn waves(visits: &[Visit]) -> Option<Waves> {
+/// Cuts the visits wherever none is under way.
+pub(super) fn groups(visits: &[Visit]) -> Vec<&[Visit]> {
     let mut end = 0;
     let overlap = |visit: &Visit, next: &Visit| {
         end = visit.end.max(end);
         next.start < end
     };
-    let groups: Vec<&[Visit]> = visits.chunk_by(overlap).collect();
+    visits.chunk_by(overlap).collect()
+}
+
+/// The pauses between groups, and the times from one's start to the next's.
+pub(super) fn gap_and_period(groups: &[&[Visit]]) -> (Spread, Spread) {
+    let end = |group: &[Visit]| group.iter().map(|visit| visit.end).max().unwrap_or(0);
+    (
+        Spread::of_times(groups.windows(2).map(|g| g[1][0].start.saturating_sub(end(g[0])))),
+        Spread::of_times(groups.windows(2).map(|g| g[1][0].start - g[0][0].start)),
+    )
+}
+
+/// Whether visits start in groups, and what starts those.
+pub(super) fn waves(visits: &[Visit]) -> Option<Waves> {
+    let groups = groups(visits);
     let length = Spread::of_times(visits.iter().map(|visit| visit.end - visit.start)).median;
     let at_once = |group: &&[Visit]| {
         group.len() > 1 && (group[group.len() / 2].start - group[0].start) as f64 <= length * SOON
@@ -74,9 +88,7 @@ pub(super) fn waves(visits: &[Visit]) -> Option<Waves> {
         return None;
     }
     // Groups that a clock starts keep their period, and not their distance from the last end.
-    let end = |group: &[Visit]| group.iter().map(|visit| visit.end).max().unwrap_or(0);
-    let gap = Spread::of_times(groups.windows(2).map(|g| g[1][0].start.saturating_sub(end(g[0]))));
-    let period = Spread::of_times(groups.windows(2).map(|g| g[1][0].start - g[0][0].start));
+    let (gap, period) = gap_and_period(&groups);
     if gap.median * CLEARLY < length || gap.deviation * CLEARLY < period.deviation {
         return Some(Waves::Chained(waves.iter().map(|wave| wave[0].first).collect()));
     }

@@ -42,6 +42,8 @@ pub(in crate::workload) struct Part {
     pub visit: bool,
     pub fans_out: bool,
     pub polls: bool,
+    /// The pause before it is its own thread's, whatever others did meanwhile.
+    pub paced: bool,
 }
 
 pub(in crate::workload) struct Casting {
@@ -60,6 +62,8 @@ pub(in crate::workload) struct Casting {
     pub plateau: Option<(usize, u32)>,
     /// Its visits borrow their connections.
     pub pooled: bool,
+    /// Its visits show how its workers wait, so single steps have nothing to add.
+    pub settled: bool,
     pub source: Option<Source>,
     pub runner_up: Option<Source>,
     pub evidence: Vec<String>,
@@ -78,6 +82,7 @@ impl Casting {
             users: false,
             plateau: None,
             pooled: false,
+            settled: false,
             source: None,
             runner_up: None,
             evidence: Vec::new(),

@@ -8,6 +8,7 @@ mod cadence;
 mod casting;
 mod crews;
 mod filling;
+mod pace;
 mod rounds;
 mod sharing;
 pub(super) mod timers;

@@ -6,8 +6,10 @@
 use foldhash::{HashMap, HashSet};
 use sqlhop_capture::record::Nanos;
 
+use super::cadence;
 use super::casting::{Casting, Role};
-use crate::workload::stats::share;
+use super::visits::Visit;
+use crate::workload::stats::{Spread, share};
 use crate::workload::thresholds::*;
 use crate::workload::traffic::{Node, Traffic};
 
@@ -16,6 +18,35 @@ struct Barrier {
     nodes: Vec<u32>,
     /// How far it goes to show that there are barriers. 1 is enough.
     weight: f64,
+}
+
+/// Finds rounds with a rest between them: visits that end apart, and yet start together again with
+/// no clock to tell them. Says whether there are.
+pub(super) fn cast_visits(visits: &[Visit], casting: &mut Casting) -> bool {
+    let groups = cadence::groups(visits);
+    let rounds = || groups.iter().filter(|group| group.len() > 1);
+    let apart = |time: fn(&Visit) -> Nanos| {
+        let spread =
+            |round: &&[Visit]| Some(round.iter().map(time).max()? - round.iter().map(time).min()?);
+        Spread::of_times(rounds().filter_map(spread)).median
+    };
+    let (gap, period) = cadence::gap_and_period(&groups);
+    let found = rounds().count() >= SEVERAL
+        && share(rounds().map(|round| round.len()).sum(), visits.len()) >= NEARLY_ALL
+        && apart(|visit| visit.start) * CLEARLY < apart(|visit| visit.end)
+        && gap.deviation * CLEARLY < period.deviation;
+    if found {
+        casting.because(|| went_on_together(rounds().count()));
+        casting.settled = true;
+        for visit in rounds().copied().flatten().filter(|visit| visit.rest.is_some()) {
+            casting.part(visit.first).role = Role::Wakes;
+        }
+    }
+    found
+}
+
+fn went_on_together(times: usize) -> String {
+    format!("workers wait for the slowest and go on together {times} times")
 }
 
 pub(super) fn cast(traffic: &Traffic, flying: &[u32], quiet: &[Nanos], casting: &mut Casting) {
@@ -44,9 +75,7 @@ pub(super) fn cast(traffic: &Traffic, flying: &[u32], quiet: &[Nanos], casting: 
     if explained <= 0.5 || !casting.costlier(likely, likely && weight > 1.0) {
         return;
     }
-    casting.because(|| {
-        format!("workers wait for the slowest and go on together {} times", barriers.len())
-    });
+    casting.because(|| went_on_together(barriers.len()));
     for at in barriers.into_iter().flat_map(|barrier| barrier.nodes) {
         if casting.part(at).role == Role::Follows {
             casting.part(at).role = Role::Wakes;

@@ -28,6 +28,9 @@ pub(super) fn cast(traffic: &Traffic, casting: &mut Casting) {
         }
     }
     wakes(traffic, &flying, &quiet, &overlaps, casting);
+    if casting.settled {
+        return;
+    }
     rounds::cast(traffic, &flying, &quiet, casting);
     // A little work in the background must not hide that the main work is one thread's.
     let main: Vec<u32> = (0..traffic.nodes.len() as u32)
@@ -56,7 +59,8 @@ fn wakes(
         let others_worked = traffic.nodes[at - 1].start >= own.end && pause / 2 > quiet[at];
         let line = &traffic.lines[node.line as usize].nodes;
         let usual = !own.connect && line.len() > SOME && !traffic.is_long(node.line, pause);
-        if !others_worked || usual || casting.parts[at].role != Role::Follows {
+        let part = casting.parts[at];
+        if !others_worked || usual || part.paced || part.role != Role::Follows {
             continue;
         }
         // A worker that was merely stalled, or had work of its own, goes on with what it was doing.
