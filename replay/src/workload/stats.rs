@@ -5,7 +5,9 @@ use std::collections::BinaryHeap;
 
 use sqlhop_capture::record::Nanos;
 
-use super::thresholds::{CLEARLY, CLOCK_DRIFT, NEAR_ROUND, ROUND, SOME, STEADY, THINK};
+use super::thresholds::{
+    CLEARLY, CLOCK_DRIFT, MANY, NEAR_ROUND, ROUND, SEVERAL, SOME, STEADY, THINK,
+};
 
 /// The middle of some values, and their median distance from it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -91,8 +93,7 @@ pub(super) fn keeps_round_period(starts: &[Nanos], length: f64) -> bool {
     }
     let half = starts.len() / 2;
     let (single, period) = (over(1), over(half));
-    let grid = if period.median < THINK as f64 { ROUND } else { 2 * ROUND } as f64;
-    let round = (period.median / grid).round() * grid;
+    let (round, grid) = rounded(period.median);
     let error = (period.median - round).abs();
     // A timer's errors do not add up, so half its turns show the period that much better.
     let noise = ((1.0 + CLEARLY) * single.deviation / half as f64).min(grid * NEAR_ROUND);
@@ -100,6 +101,31 @@ pub(super) fn keeps_round_period(starts: &[Nanos], length: f64) -> bool {
         && single.scatter() < STEADY / CLEARLY
         && error <= noise + round * CLOCK_DRIFT
         && error.max(period.deviation) < length / CLEARLY
+}
+
+/// Whether the mean of `gaps` between `starts` is a round period, as nearly as they can show.
+pub(super) fn is_round_on_average(starts: &[Nanos], gaps: Spread) -> bool {
+    let half = (starts.len() / 2).max(1);
+    let apart = starts.iter().zip(starts.iter().skip(half)).map(|(a, b)| b - a);
+    let period = Spread::of_times(apart).median / half as f64;
+    (period - rounded(period).0).abs() * half as f64 <= gaps.deviation
+}
+
+/// The nearest period that a person would set, and the spacing of such periods.
+fn rounded(period: f64) -> (f64, f64) {
+    let grid = if period < THINK as f64 { ROUND } else { 2 * ROUND } as f64;
+    ((period / grid).round() * grid, grid)
+}
+
+/// Whether uneven `starts` make up for lateness, as a schedule does. The errors of sleeps add up.
+pub(super) fn catches_up(starts: &[Nanos]) -> bool {
+    let variance = |n: usize| {
+        Spread::of_times(starts.iter().zip(&starts[n..]).map(|(a, b)| b - a)).deviation.powi(2)
+    };
+    starts.len() >= MANY
+        && [SEVERAL, starts.len() / SOME, starts.len() / 2]
+            .iter()
+            .all(|&n| variance(n) < variance(1) * (1.0 + CLEARLY))
 }
 
 /// The chance that an arrival waits, with `servers` that `busy` are in use on average (Erlang C).

@@ -34,8 +34,7 @@ fn clerks(row: impl Fn(usize, usize) -> u64) -> World {
 }
 
 fn site(visit: Vec<Op>, mean: Nanos, pool_size: usize) -> World {
-    let visit = [vec![Borrow], visit, vec![Release]].concat();
-    let main = [fill_pool(pool_size), arrivals(0, 150, mean, &visit)].concat();
+    let main = [fill_pool(pool_size), arrivals(0, 150, mean, &borrowing(visit))].concat();
     World { pool_size, resets: true, ..World::of(main) }
 }
 
@@ -376,4 +375,67 @@ fn a_second_recording_chooses_between_readings_or_rejects_them_all() {
     let other = with(&clerks(|_, _| 1), 5 * MS).unwrap();
     assert!(!other.calibration.unwrap().trusted && other.runs[0].predicted_s == plain.predicted_s);
     assert!(with(&world, 0).unwrap_err().to_string().contains("one cannot test the other"));
+}
+
+fn borrowing(visit: Vec<Op>) -> Vec<Op> {
+    [vec![Borrow], visit, vec![Release]].concat()
+}
+
+#[test]
+fn workers_who_share_a_pool_and_rest_unevenly_are_counted() {
+    // Those who rest first do not set out together, and are counted only roughly.
+    for (threads, rests_first, tolerance) in [(1, true, 0.01), (4, false, 0.05), (4, true, 0.25)] {
+        for lifo in [false, true] {
+            let mut random = fastrand::Rng::with_seed(3);
+            let mut task = |_| {
+                let mut task = [borrowing(page(6)), vec![Sleep(random.u64(10..30) * MS)]].concat();
+                task.rotate_right(usize::from(rests_first));
+                task
+            };
+            let main = [fill_pool(10), workers(threads, |_| repeat(30, &mut task))].concat();
+            let world = World { lifo, resets: true, ..World::of(main) };
+            check_over(&world, rtt(0), rtt(10 * MS), tolerance);
+        }
+    }
+}
+
+#[test]
+fn users_with_a_fixed_think_time_may_outnumber_their_pool() {
+    for lifo in [false, true] {
+        let mut random = fastrand::Rng::with_seed(3);
+        let turn = [vec![Spawn(borrowing(order(1))), Join], vec![Sleep(500 * MS)]].concat();
+        let user = |_| [vec![Sleep(random.u64(..300 * MS))], repeat(7, |_| turn.clone())].concat();
+        let main = [fill_pool(4), workers(20, user)].concat();
+        let answer = check_users(&World { lifo, pool_size: 4, ..World::of(main) }, 10 * MS, 0.2);
+        assert_eq!(answer.applications[0].model.source(), Some(Source::Users(20)));
+    }
+}
+
+#[test]
+fn the_clients_work_between_a_pages_statements_does_not_cut_it() {
+    for lifo in [false, true] {
+        let (mut random, mut at) = (fastrand::Rng::with_seed(3), 0);
+        let arrive = |_| {
+            at += (-(1.0 - random.f64()).ln() * 30e6) as Nanos;
+            let working = |query| [Sleep(random.u64(500 * US..4 * MS)), query];
+            let visit = page(6).into_iter().flat_map(working).skip(1).collect();
+            vec![Until(at), Spawn(borrowing(visit))]
+        };
+        let main = [fill_pool(4), vec![Spawn(repeat(150, arrive))]].concat();
+        check_users(&World { lifo, pool_size: 4, ..World::of(main) }, 10 * MS, 0.1);
+    }
+}
+
+#[test]
+fn arrivals_on_a_loose_schedule_or_none_are_not_counted_as_workers() {
+    for seed in 0..6 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let visit = borrowing(page(12));
+        let due = |n| vec![Until(n as u64 * 30 * MS + random.u64(..30 * MS)), Spawn(visit.clone())];
+        for main in [vec![Spawn(repeat(100, due))], arrivals(seed, 100, 30 * MS, &visit)] {
+            let world = World { lifo: seed % 2 == 0, ..World::of([fill_pool(6), main].concat()) };
+            let answer = answer(&world.record(rtt(0)).records, &ask(rtt(0)));
+            assert_eq!(answer.applications[0].model.source(), Some(Source::Arrivals), "{seed}");
+        }
+    }
 }

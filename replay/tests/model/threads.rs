@@ -492,7 +492,7 @@ fn a_gap_is_not_the_clients_time_and_widens_the_range() {
 #[test]
 fn workers_with_work_of_their_own_between_brief_visits_do_not_wait_for_each_other() {
     let quick = |pattern| Run(Query { server: 30 * US, ..query(pattern) });
-    for (threads, inserts) in [(2, 0), (3, 9), (6, 3), (16, 3)] {
+    for (threads, inserts) in [(2, 1), (3, 9), (6, 3), (16, 3)] {
         for [least, most] in [[20, 20], [2, 6], [10, 30], [0, 40], [50, 90]] {
             let mut random = fastrand::Rng::with_seed(most);
             let mut visit = |_| {

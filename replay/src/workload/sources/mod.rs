@@ -6,8 +6,11 @@
 mod arrivals;
 mod cadence;
 mod casting;
+mod causes;
 mod crews;
 mod filling;
+mod head_count;
+mod measured;
 mod pace;
 mod rounds;
 mod sharing;

@@ -8,26 +8,33 @@ use sqlhop_capture::patterns::IDLE;
 use sqlhop_capture::record::Nanos;
 
 use super::casting::Casting;
+use super::measured::Measured;
 use super::visits::Visit;
 use crate::workload::stats::{Spread, share, share_of};
 use crate::workload::thresholds::*;
 use crate::workload::traffic::Traffic;
 
 /// Whether steady rests count from each connection's own last end, and not from the slowest's.
-pub(super) fn is_steady(visits: &[Visit], rests: Spread) -> bool {
+pub(super) fn is_steady(found: &Measured) -> bool {
+    let Measured { visits, rests, .. } = *found;
     let mut ends: Vec<Nanos> = visits.iter().map(|visit| visit.end).collect();
     ends.sort_unstable();
     let since_slowest = |visit: &Visit| {
         let midway = visit.start.saturating_sub(visit.rest? / 2);
         Some(visit.start - ends[..ends.partition_point(|&end| end <= midway)].last()?)
     };
-    rests.scatter() <= STEADY
+    found.keeps_connections()
+        && rests.scatter() <= STEADY
         && rests.deviation <= Spread::of_times(visits.iter().filter_map(since_slowest)).deviation
 }
 
 /// Whether uneven rests are too even for anything that hands work to connections. Taken in no
 /// order, those would have some very short rests, some very long ones, and unequal shares.
-pub(super) fn is_loose(traffic: &Traffic, visits: &[Visit], rests: Spread) -> bool {
+pub(super) fn is_loose(found: &Measured) -> bool {
+    let Measured { traffic, visits, rests, .. } = *found;
+    if !found.keeps_connections() {
+        return false;
+    }
     let all = || visits.iter().filter_map(|visit| visit.rest).map(|rest| rest as f64);
     let lacks = |seen: usize, by_chance: f64| {
         let expected = all().count() as f64 * by_chance;
@@ -36,7 +43,8 @@ pub(super) fn is_loose(traffic: &Traffic, visits: &[Visit], rests: Spread) -> bo
     // Of the gaps between independent events, one in 2ⁿ is longer than n medians.
     let short = all().filter(|&rest| rest < rests.median * SHORT_GAP).count();
     let long = all().filter(|&rest| rest > rests.median / SHORT_GAP).count();
-    let is_even = lacks(short, 1.0 - (-SHORT_GAP).exp2())
+    let are_short_seen = found.cut.least_rest as f64 * CLEARLY <= rests.median * SHORT_GAP;
+    let is_even = are_short_seen && lacks(short, 1.0 - (-SHORT_GAP).exp2())
         || lacks(long, (-1.0 / SHORT_GAP).exp2())
         || has_fixed_shares(visits);
     is_even && breaks_pool_order(visits) && !go_on_together(traffic, visits)
@@ -92,12 +100,8 @@ fn breaks_pool_order(visits: &[Visit]) -> bool {
 
 /// Marks the visits that follow a usual rest on a connection that does the same work as another,
 /// if those are most of the traffic. Says whether they are.
-pub(super) fn cast(
-    traffic: &Traffic,
-    visits: &[Visit],
-    rests: Spread,
-    casting: &mut Casting,
-) -> bool {
+pub(super) fn cast(found: &Measured, casting: &mut Casting) -> bool {
+    let Measured { traffic, visits, rests, .. } = *found;
     let opening = |visit: &Visit| traffic.node(visit.first).pattern;
     let rested = || visits.iter().filter(|visit| visit.rest.is_some());
     let mut only_on: HashMap<u64, Option<u32>> = HashMap::default();

@@ -5,7 +5,7 @@ use sqlhop_capture::record::Nanos;
 
 use super::casting::{Casting, Role, ms};
 use crate::workload::model::Source;
-use crate::workload::stats::{Spread, keeps_round_period, share_of};
+use crate::workload::stats::{Spread, catches_up, keeps_round_period, share_of};
 use crate::workload::thresholds::*;
 use crate::workload::traffic::{Line, Traffic};
 
@@ -123,15 +123,10 @@ fn rhythm(traffic: &Traffic, line: &Line, index: u32) -> Option<Timer> {
     let absorbs = ticks.len() > SEVERAL
         && period.deviation * CLEARLY * CLEARLY < rest.deviation
         && rest.deviation * CLEARLY > traffic.prompt() as f64;
-    // A timer that fires late does not slip, so its errors do not add up as a sleep's would.
-    let over = |n: usize| Spread::of_times(ticks.iter().zip(&ticks[n..]).map(|(a, b)| b - a));
     let catches_up = alike
-        && ticks.len() >= MANY
         && period.deviation * CLEARLY > traffic.prompt() as f64
         && period.deviation < STALL as f64
-        && [SEVERAL, ticks.len() / 2]
-            .iter()
-            .all(|&n| over(n).deviation < period.deviation * CLEARLY);
+        && catches_up(&ticks);
     let fixed_rate = round || absorbs || catches_up;
     (period.scatter() <= STEADY || catches_up).then_some(Timer {
         line: index,

@@ -270,7 +270,31 @@ fn least_rest(traffic: &Traffic) -> Nanos {
         half -= pause as f64;
         half <= 0.0
     });
-    (typical.unwrap_or(0) / REST_RATIO).clamp(traffic.prompt(), IDLE)
+    let least = (typical.unwrap_or(0) / REST_RATIO).clamp(traffic.prompt(), IDLE);
+    least.max(longest_work(traffic).unwrap_or(0))
+}
+
+/// A pause that the client's work within a visit stays under. That work shows before the
+/// statements that never follow as long a pause as some others do, where those are most.
+fn longest_work(traffic: &Traffic) -> Option<Nanos> {
+    let mut by_statement: HashMap<u64, Vec<Nanos>> = HashMap::default();
+    for node in traffic.nodes.iter().take(SOME * SAMPLE) {
+        let pause = node.pause().filter(|_| node.own.is_some_and(|own| !own.connect));
+        by_statement.entry(signature(traffic, node)).or_default().extend(pause);
+    }
+    let all: usize = by_statement.values().map(Vec::len).sum();
+    let mut frequent: Vec<Vec<Nanos>> = by_statement.into_values().collect();
+    frequent.retain(|pauses| pauses.len() >= SEVERAL);
+    frequent.iter_mut().for_each(|pauses| pauses.sort_unstable());
+    let at = |pauses: &[Nanos], share: f64| pauses[(pauses.len() as f64 * share) as usize] as f64;
+    let longest = frequent.iter().map(|pauses| at(pauses, 1.0 - STRAY)).reduce(f64::max)?;
+    frequent.retain(|pauses| {
+        at(pauses, 1.0 - STRAY) * CLEARLY * CLEARLY <= longest
+            && at(pauses, NEARLY_ALL) * CLEARLY < HICCUP as f64
+    });
+    let work = frequent.iter().map(|pauses| at(pauses, NEARLY_ALL)).reduce(f64::max)?;
+    let is_most = share(frequent.iter().map(Vec::len).sum(), all) >= 0.5;
+    is_most.then_some((work * CLEARLY) as Nanos)
 }
 
 /// A pause spent reading a result is no rest.
