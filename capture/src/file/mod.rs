@@ -3,6 +3,7 @@
 mod ahead;
 mod chunk;
 mod error;
+mod in_order;
 mod loss;
 mod parts;
 mod reader;

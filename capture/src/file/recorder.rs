@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
+use super::in_order::InOrder;
 use super::standing::Standing;
 use super::{Options, Summary, WriteError, Writer};
 use crate::record::{Gap, GapCause, Record};
@@ -38,6 +39,7 @@ struct Sink {
     writer: Option<Writer>,
     /// Kept here while there is no writer.
     standing: Standing,
+    in_order: InOrder,
     spare: Vec<Record>,
     warned: bool,
 }
@@ -73,7 +75,7 @@ impl Recorder {
     }
 
     pub fn start(&self, options: &Options) -> Result<(), WriteError> {
-        let mut sink = self.0.drain();
+        let mut sink = self.0.drain(true);
         if let Some(writer) = &sink.writer {
             return Err(WriteError::Busy(writer.summary().path));
         }
@@ -87,7 +89,7 @@ impl Recorder {
     /// Writes all that was submitted and closes the capture. `None` if none was running. What the
     /// disk refused is counted in the summary; it is an error only if that could not be counted.
     pub fn stop(&self) -> Option<Result<Summary, WriteError>> {
-        let mut sink = self.0.drain();
+        let mut sink = self.0.drain(true);
         let mut writer = sink.writer.take()?;
         sink.standing = std::mem::take(&mut writer.standing);
         *lock(&self.0.status) = None;
@@ -126,11 +128,13 @@ impl Queue {
 }
 
 impl Shared {
-    fn drain(&self) -> MutexGuard<'_, Sink> {
+    /// Without `all`, the latest records wait for the next time.
+    fn drain(&self, all: bool) -> MutexGuard<'_, Sink> {
         let mut guard = lock(&self.sink);
         let sink = &mut *guard;
         let fresh = Queue { records: std::mem::take(&mut sink.spare), ..Queue::default() };
         let Queue { mut records, dropped, .. } = std::mem::replace(&mut *lock(&self.queue), fresh);
+        let ready = sink.in_order.turn(&mut records, all || dropped.is_some());
         match &mut sink.writer {
             Some(writer) => {
                 if dropped.is_some() && !std::mem::replace(&mut sink.warned, true) {
@@ -138,12 +142,9 @@ impl Shared {
                         "the disk cannot keep up, so the capture has a gap; record to a faster one, or with --redact"
                     );
                 }
-                records
-                    .drain(..)
-                    .chain(dropped.map(Record::Gap))
-                    .for_each(|record| writer.write(record));
+                ready.chain(dropped.map(Record::Gap)).for_each(|record| writer.write(record));
             }
-            None => records.drain(..).for_each(|record| sink.standing.note(&record)),
+            None => ready.for_each(|record| sink.standing.note(&record)),
         }
         sink.spare = records;
         guard
@@ -152,7 +153,7 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.drain().writer.take().map(Writer::close);
+        self.drain(true).writer.take().map(Writer::close);
     }
 }
 
@@ -160,7 +161,7 @@ fn run(shared: Weak<Shared>) {
     let mut flushed = Instant::now();
     while let Some(shared) = shared.upgrade() {
         let began = Instant::now();
-        if let Some(writer) = &mut shared.drain().writer {
+        if let Some(writer) = &mut shared.drain(false).writer {
             if flushed.elapsed() >= FLUSH_EVERY {
                 writer.flush();
                 writer.replace_old();
