@@ -87,16 +87,17 @@ impl Cycle {
         self.members.iter().position(|member| member.symbol == symbol)
     }
 
-    /// Its loops, each before those inside it. `counts` says how often each member ran.
+    /// Its loops, each before those inside it. `counts` says how often each member ran, and
+    /// `outer` which heads the outermost, where that is not the first.
     ///
     /// A compiler finds loops in the same way: without the statement that heads a loop, whatever
     /// can still lead back to itself is a loop inside it.
-    pub fn levels(&self, counts: &[u64]) -> Vec<Level> {
+    pub fn levels(&self, counts: &[u64], outer: Option<usize>) -> Vec<Level> {
         let count = |at: usize| counts.get(at).copied().unwrap_or(0);
         let ran = || (0..self.members.len()).filter(|&at| count(at) > 0);
         let statements = ran().filter(|&at| self.members[at].overhead.is_none());
         let mut levels = Vec::new();
-        self.nest(statements.fold(0, |set, at| set | 1 << at), 0, &count, &mut levels);
+        self.nest(statements.fold(0, |set, at| set | 1 << at), outer, 0, &count, &mut levels);
         // Overhead goes to the level that turns about as often as it comes, or half as often.
         for at in ran().filter(|&at| self.members[at].overhead.is_some()) {
             let distance = |level: &Level| {
@@ -109,8 +110,15 @@ impl Cycle {
         levels
     }
 
-    fn nest(&self, set: u64, depth: usize, count: &dyn Fn(usize) -> u64, levels: &mut Vec<Level>) {
-        let Some(head) = each(set).next() else { return };
+    fn nest(
+        &self,
+        set: u64,
+        head: Option<usize>,
+        depth: usize,
+        count: &dyn Fn(usize) -> u64,
+        levels: &mut Vec<Level>,
+    ) {
+        let Some(head) = head.or(each(set).next()) else { return };
         let own = levels.len();
         levels.push(Level { depth, members: vec![head], iterations: count(head) });
         let mut left = set & !(1 << head);
@@ -119,7 +127,7 @@ impl Cycle {
             let inner =
                 each(self.reached(first, left)).filter(back).fold(0, |set, at| set | 1 << at);
             if inner != 0 && count(first) as f64 >= count(head) as f64 * NESTED {
-                self.nest(inner, depth + 1, count, levels);
+                self.nest(inner, None, depth + 1, count, levels);
                 left &= !inner;
             } else {
                 levels[own].members.push(first);

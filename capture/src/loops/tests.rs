@@ -41,7 +41,7 @@ fn loops(text: &str, piece: usize) -> Vec<(String, usize)> {
             ">".repeat(level.depth) + &members.collect::<String>()
         };
         (
-            cycle.levels(&counts).into_iter().map(level).collect(),
+            cycle.levels(&counts, None).into_iter().map(level).collect(),
             counts.iter().sum::<u64>() as usize,
         )
     };

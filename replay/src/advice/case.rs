@@ -81,6 +81,22 @@ impl Saving {
     }
 }
 
+/// A query that comes seldom, and lists about as many rows as the loop has turns: the next page of
+/// the rows that it goes through. The first page's query often differs, so the cycle began later.
+fn pager(cycle: &Cycle, sums: &LoopSums) -> Option<usize> {
+    let members = cycle.members.iter().zip(&sums.phases).enumerate();
+    let mut statements =
+        members.filter(|(_, (it, phase))| it.overhead.is_none() && phase.count > 0);
+    let turns = statements.next()?.1.1.count;
+    let lists = |member: &Member, phase: &Phase| {
+        member.access == Access::Read
+            && member.kind != CallKind::CursorFetch
+            && phase.count * 2 <= turns
+            && (turns / 2..=turns).contains(&phase.rows)
+    };
+    statements.find(|(_, (member, phase))| lists(member, phase)).map(|found| found.0)
+}
+
 impl<'a> Case<'a> {
     /// `None` if it is too short to matter.
     pub fn new(
@@ -92,14 +108,16 @@ impl<'a> Case<'a> {
     ) -> Option<Self> {
         let sums = account.loops.get(&cycle_id)?;
         let counts: Vec<u64> = sums.phases.iter().map(|phase| phase.count).collect();
-        let levels = cycle.levels(&counts);
+        let pager = pager(cycle, sums);
+        let levels = cycle.levels(&counts, pager);
         levels.iter().find(|level| level.iterations >= MIN_ITERATIONS)?;
         let texts = cycle.members.iter().chain(&cycle.parent).map(|member| member.pattern.as_str());
         let framework = told.unwrap_or_else(|| account.evidence.framework(texts));
         let kind = LoopKind::Repeated;
         let mut case =
             Self { id, cycle_id, cycle, sums, account, stakes, levels, top: 0, kind, framework };
-        case.top = usize::from(case.outer_loop_stays());
+        let is_paged = pager.is_some() && case.levels.len() > 1;
+        case.top = usize::from(is_paged || case.outer_loop_stays());
         let reads = case.statements().all(|(member, _)| member.access == Access::Read);
         let (lead, phase) = case.statements().next()?;
         // ODBC refreshes the row that it has just fetched.

@@ -129,6 +129,20 @@ fn each_kind_of_loop_gets_its_own_remedy() {
 }
 
 #[test]
+fn no_batch_reaches_from_one_page_of_rows_into_the_next() {
+    let page = |n| {
+        let list = returning(if n == 0 { "SELECT TOP orders" } else { "SELECT next orders" }, 20);
+        let order =
+            [vec![run("SELECT customer"), run("SELECT lines")], vec![run("SELECT item"); 3]];
+        [vec![Run(list)], repeat(20, |_| order.concat())].concat()
+    };
+    let diagnosis = diagnose(repeat(12, page)).diagnosis;
+    assert_eq!(diagnosis.loops[0].kind, LoopKind::NPlusOne);
+    near(diagnosis.fixes[0].saves_trips as f64, 12.0 * (100.0 - 3.0));
+    assert!(diagnosis.fixes[0].saves_trips < 1170, "{:?}", diagnosis.fixes[0]);
+}
+
+#[test]
 fn a_connection_per_request_is_told_to_pool() {
     let records =
         World::of(repeat(30, |_| vec![Connect(0), run("SELECT t"), Close])).record(rtt(0)).records;
