@@ -1,7 +1,7 @@
 //! The range of a forecast: what its low and high scenarios give, and no less than noise allows.
 
 use super::extent::Extent;
-use crate::workload::thresholds::{MARGIN, MARGIN_PARALLEL, TIME_SLICE};
+use crate::workload::thresholds::{CROWDING, MARGIN, MARGIN_PARALLEL, TIME_SLICE};
 
 /// One link's scenarios, with the recording.
 #[derive(Clone, Copy)]
@@ -26,8 +26,10 @@ impl Range<'_> {
         let closed = low.span() > likely.span() + margin(likely, 1.0) + order(likely);
         let closed = closed
             .then(|| low.span() + (high.own - low.own).max(0.0) + margin(low, 2.0) + order(low));
-        let least =
-            low.span().min(high.span()).min(likely.span() - margin(likely, 1.0)) - order(likely);
+        let thinned = (1.0 - recorded.active() / likely.active().max(1.0)).max(0.0);
+        let relieved = if parallel { recorded.active() * CROWDING * thinned } else { 0.0 };
+        let least = low.span().min(high.span()).min(likely.span() - margin(likely, 1.0));
+        let least = least - order(likely) - relieved;
         let most = high.span().max(likely.span() + margin(likely, 2.0)) + order(likely);
         [least.max(0.0), closed.map_or(most, |closed| closed.max(most))]
     }

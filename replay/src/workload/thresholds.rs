@@ -143,6 +143,9 @@ pub const WAKING_MARGIN: f64 = 0.25;
 pub const MARGIN: f64 = 0.01;
 /// A ratio. Several workers or users meet in another order in each run, which adds this both ways.
 pub const MARGIN_PARALLEL: f64 = 0.04;
+/// A share of the recorded time. Threads slow one another on the client and the server, and by less
+/// once they mostly wait for the network. Jobs on two cores have been seen to win back this much.
+pub const CROWDING: f64 = 0.25;
 /// Bytes. A trace counts rows and not their size; the range allows for a dozen ordinary columns.
 pub const ROW_BYTES: u64 = 200;
 /// Time. Any run may gain or lose a time slice of the scheduler, which shows in a short one.
