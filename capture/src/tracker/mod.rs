@@ -66,7 +66,8 @@ pub struct Tracker {
     missing_bytes: u64,
     /// Until its record is out.
     logging_in: Option<Box<LoginTracker>>,
-    login: Option<Box<Login>>,
+    /// A login's record has been given out.
+    has_login: bool,
     opaque: bool,
     session: Session,
     /// Boxed, so that an idle connection keeps no room for them.
@@ -94,7 +95,7 @@ impl Tracker {
             sent: [0; 2],
             missing_bytes: 0,
             logging_in: Some(login),
-            login: None,
+            has_login: false,
             opaque: false,
             session: Session::default(),
             running: SmallVec::new(),
@@ -206,11 +207,6 @@ impl Tracker {
         self.opaque || self.logging_in.as_ref().is_some_and(|login| login.login.opaque)
     }
 
-    /// The login's record, from when its response has been passed on.
-    pub fn login(&self) -> Option<&Login> {
-        self.login.as_deref()
-    }
-
     pub fn requests(&self) -> u64 {
         self.requests
     }
@@ -276,7 +272,7 @@ impl Tracker {
             self.end_exchange(index, None, at, out);
         }
         // Live replay must ask for what the stored requests were written for.
-        if self.login.is_none() && self.session.negotiated.enclaves == Some(true) {
+        if !self.has_login && self.session.negotiated.enclaves == Some(true) {
             self.restate_login(Login { column_encryption: ENCLAVES, ..Login::default() }, at, out);
         }
     }
@@ -284,7 +280,7 @@ impl Tracker {
     /// Says that a connection joined midway uses MARS, whose window the forecast must allow for.
     fn note_mars(&mut self, at: Nanos, out: &mut Vec<Record>) {
         // The tail of an encrypted request can have the size of an SMP header by chance.
-        if self.login.is_none() && self.running.iter().all(|open| open.has_response()) {
+        if !self.has_login && self.running.iter().all(|open| open.has_response()) {
             self.restate_login(Login { mars: true, ..Login::default() }, at, out);
         }
     }
@@ -292,7 +288,8 @@ impl Tracker {
     fn restate_login(&mut self, known: Login, end: Nanos, out: &mut Vec<Record>) {
         let (conn, opaque, outcome) = (self.conn, self.opaque, LoginOutcome::Accepted);
         let login = Login { conn, end, outcome, opaque, restated: true, ..known };
-        out.push(Record::Login(self.login.insert(Box::new(login)).clone()));
+        self.has_login = true;
+        out.push(Record::Login(Box::new(login)));
     }
 
     fn begin(
@@ -344,8 +341,9 @@ impl Tracker {
         let Some(mut tracker) = self.logging_in.take() else { return };
         self.session.dialect = tracker.dialect();
         self.opaque = tracker.login.opaque;
-        self.login = tracker.finish().map(Box::new);
-        out.extend(self.login.clone().map(Record::Login));
+        let login = tracker.finish();
+        self.has_login = login.is_some();
+        out.extend(login.map(|login| Record::Login(Box::new(login))));
     }
 
     /// Gives out the records whose last byte has left.

@@ -20,6 +20,13 @@ fn stored(records: &[Record]) -> usize {
     records.iter().map(|r| if let Record::Fragment(f) = r { f.data.len() } else { 0 }).sum()
 }
 
+fn last_login(records: &[Record]) -> Option<&Login> {
+    records.iter().rev().find_map(|record| match record {
+        Record::Login(login) => Some(&**login),
+        _ => None,
+    })
+}
+
 #[test]
 fn both_edges_are_timed_and_the_record_waits_for_the_last_byte() {
     let mut talk = Talk::new(Tracker::relay);
@@ -29,7 +36,7 @@ fn both_edges_are_timed_and_the_record_waits_for_the_last_byte() {
     talk.pass(ToServer, login7().len(), 15);
     talk.say(ToClient, &ack);
     talk.pass(ToClient, ack.len(), 90);
-    assert_eq!(talk.tracker.login().map(|login| (login.end, login.flights.len())), Some((90, 2)));
+    assert_eq!(last_login(&talk.out).map(|login| (login.end, login.flights.len())), Some((90, 2)));
 
     talk.say(ToServer, &request);
     talk.pass(ToServer, request.len(), 150);
@@ -295,7 +302,7 @@ fn encrypted_mars_shows_by_its_control_frames() {
             talk.say(ToClient, &tls(23, 50));
         }
         talk.say(ToServer, &tls(23, 33));
-        assert!(talk.tracker.login().is_some_and(|login| login.mars && login.opaque));
+        assert!(last_login(&talk.out).is_some_and(|login| login.mars && login.opaque));
     }
 }
 

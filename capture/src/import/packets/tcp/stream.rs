@@ -31,8 +31,9 @@ pub struct Stream {
     front: Option<(u32, Offset)>,
     /// The next byte to hand on, once it is known where the stream starts.
     pub next: Option<Offset>,
-    /// They never overlap, and none starts before `next`.
-    pieces: BTreeMap<Offset, Piece>,
+    /// They never overlap, and none starts before `next`. Boxed, since the map makes room for
+    /// eleven at once, and most streams hold one.
+    pieces: BTreeMap<Offset, Box<Piece>>,
     pub held: usize,
     /// The end of the highest data seen.
     pub seen_to: Option<Offset>,
@@ -82,7 +83,7 @@ impl Stream {
                 let kept = |offset: Offset| data.len().min((offset - start) as usize);
                 let cost = data.len() + PIECE_OVERHEAD;
                 let data = data.slice(kept(from)..kept(to));
-                self.pieces.insert(from, Piece { at, len: to - from, data, ack, cost });
+                self.pieces.insert(from, Box::new(Piece { at, len: to - from, data, ack, cost }));
                 self.held += cost;
                 any = true;
             }
@@ -92,7 +93,7 @@ impl Stream {
     }
 
     pub fn head(&self) -> Option<(Offset, &Piece)> {
-        self.pieces.first_key_value().map(|(offset, piece)| (*offset, piece))
+        self.pieces.first_key_value().map(|(offset, piece)| (*offset, &**piece))
     }
 
     /// The piece that comes next, if it had been seen by `now`.
@@ -108,7 +109,7 @@ impl Stream {
             // An emptied map keeps its last node.
             self.pieces = BTreeMap::new();
         }
-        Some(piece)
+        Some(*piece)
     }
 
     /// How many bytes are missing at `next`, going by the data seen by `now` and by the
