@@ -109,11 +109,9 @@ impl Recorder {
 
 impl Queue {
     fn push(&mut self, record: Record) {
-        const ITEM_BYTES: usize = 256;
-        let data = if let Record::Fragment(fragment) = &record { fragment.data.len() } else { 0 };
         let of_exchange = matches!(record, Record::Begin(_) | Record::Fragment(_) | Record::End(_));
         if self.bytes < if of_exchange { MAX_QUEUED } else { 2 * MAX_QUEUED } {
-            self.bytes += data + record.items() * ITEM_BYTES;
+            self.bytes += record.weight();
             return self.records.push(record);
         }
         let at = record.at();

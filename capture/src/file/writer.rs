@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::sync_channel;
 use std::time::Duration;
 
 use super::replace::Replacement;
@@ -16,6 +17,8 @@ use crate::record::{Gap, GapCause, Header, LoginOutcome, Nanos, Origin, Record};
 use crate::redact::Redactor;
 
 const RETRY_ROTATION: Nanos = 1_000_000_000;
+/// Of records that go to the writing thread at once.
+const BATCH_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -158,6 +161,24 @@ impl Writer {
             standing: Standing::default(),
             linker: Linker::default(),
         })
+    }
+
+    /// Writes on a second thread while this one makes the next records.
+    pub fn write_all(&mut self, mut records: impl Iterator<Item = Record>) {
+        std::thread::scope(|scope| {
+            let (made, batches) = sync_channel::<Vec<Record>>(2);
+            scope.spawn(move || batches.into_iter().flatten().for_each(|it| self.write(it)));
+            loop {
+                let (mut batch, mut bytes) = (Vec::new(), 0);
+                while let Some(record) = (bytes < BATCH_BYTES).then(|| records.next()).flatten() {
+                    bytes += record.weight();
+                    batch.push(record);
+                }
+                if made.send(batch).is_err() || bytes < BATCH_BYTES {
+                    break;
+                }
+            }
+        });
     }
 
     /// A failure to write is counted as a gap, and reported by [`Self::finish`].

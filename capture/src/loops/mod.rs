@@ -40,7 +40,6 @@ pub struct Finder {
     cycles: Vec<Cycle>,
     /// The loops that each statement is in.
     index: HashMap<u64, Vec<u32>>,
-    shapes: Shapes,
     /// Hashes of recent values, each overwriting whatever had its slot.
     recent: Box<[u64; 256]>,
     /// Counts threads, so that one user's values are not taken for another's repeated.
@@ -66,8 +65,8 @@ impl Scan<'_> {
 
 impl Default for Finder {
     fn default() -> Self {
-        let (cycles, index, shapes) = Default::default();
-        Self { cycles, index, shapes, recent: Box::new([0; 256]), thread: 0 }
+        let (cycles, index) = Default::default();
+        Self { cycles, index, recent: Box::new([0; 256]), thread: 0 }
     }
 }
 
@@ -76,11 +75,12 @@ impl Finder {
         &self.cycles
     }
 
-    /// Appends a place for each of the consecutive `requests` of one action: what separate pages
-    /// or ticks do cannot be batched. `before` is the place of the request before them.
+    /// Appends a place for each of the consecutive `requests` of one action, given their `shapes`:
+    /// what separate pages or ticks do cannot be batched. `before` is the place of the one before.
     pub fn scan(
         &mut self,
         requests: &[&Exchange],
+        mut shapes: Vec<Shape>,
         before: Option<InLoop>,
         places: &mut Vec<Option<InLoop>>,
     ) {
@@ -90,8 +90,6 @@ impl Finder {
             return;
         }
         self.thread += 1;
-        let mut shapes: Vec<Shape> =
-            requests.iter().map(|request| self.shapes.of(request)).collect();
         // A pool pings once before a statement. Many in a row are the work itself.
         for stretch in shapes.split_mut(|shape| shape.overhead.is_none()) {
             let is_ping = |shape: &Shape| shape.overhead == Some(Overhead::Ping);

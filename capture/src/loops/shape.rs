@@ -138,7 +138,8 @@ impl Shapes {
 
 impl Outline {
     fn of(pattern: &str) -> Self {
-        let tokens: Vec<Token<'_>> = Lexer::new(pattern).collect();
+        let mut tokens = Vec::with_capacity(pattern.len() / 3);
+        tokens.extend(Lexer::new(pattern));
         let mut outline = Self { symbol: 1, overhead: overhead_in(&tokens), ..Self::default() };
         let mut rest = &tokens[..];
         while let [token, after @ ..] = rest {

@@ -30,7 +30,8 @@ fn loops(text: &str, piece: usize) -> Vec<(String, usize)> {
     let (mut finder, mut places) = (Finder::default(), Vec::new());
     for piece in text.chars().map(request).collect::<Vec<_>>().chunks(piece) {
         let before = places.last().copied().flatten();
-        finder.scan(&piece.iter().collect::<Vec<_>>(), before, &mut places);
+        let shapes = piece.iter().map(|request| Shapes::default().of(request)).collect();
+        finder.scan(&piece.iter().collect::<Vec<_>>(), shapes, before, &mut places);
     }
     let describe = |(cycle, id): (&Cycle, u32)| {
         let mut counts = vec![0; cycle.members.len()];

@@ -252,6 +252,13 @@ impl Record {
         }
     }
 
+    /// About how many bytes of memory it takes.
+    pub(crate) fn weight(&self) -> usize {
+        const ITEM_BYTES: usize = 256;
+        let data = if let Self::Fragment(fragment) = self { fragment.data.len() } else { 0 };
+        data + self.items() * ITEM_BYTES
+    }
+
     /// How many things it lists, as a measure of its memory.
     pub(crate) fn items(&self) -> usize {
         match self {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use sqlhop_capture::loops::{Overhead, Shape, Shapes, main_call};
+use sqlhop_capture::loops::{Overhead, Shape, main_call};
 use sqlhop_capture::record::{Call, ConnId, Exchange, Text};
 
 use super::framework::{Evidence, Framework};
@@ -93,7 +93,6 @@ pub struct Ledger {
     pub(super) accounts: Vec<Account>,
     /// By the names of an application and its driver.
     index: HashMap<[u64; 2], usize>,
-    shapes: Shapes,
     sessions: HashMap<ConnId, Session>,
     /// A connection that is known to be past [`SHORT_LIVED`].
     settled: Option<ConnId>,
@@ -151,7 +150,7 @@ impl Ledger {
             }
             return;
         };
-        let mut shape = self.shapes.of(exchange);
+        let mut shape = step.shape;
         // A loop starts with its work, even if that is `SELECT 1`.
         shape.overhead.take_if(|_| step.looped.is_some_and(|place| place.phase == 0));
         let fresh = self.session(step, shape);

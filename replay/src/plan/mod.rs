@@ -11,7 +11,7 @@ mod namesakes;
 mod naming;
 
 use foldhash::HashMap;
-use sqlhop_capture::loops::{Cycle, Finder, InLoop};
+use sqlhop_capture::loops::{Cycle, Finder, InLoop, Shapes};
 use sqlhop_capture::record::{Nanos, Record, Text};
 
 pub(crate) use ahead::{run_ahead, take};
@@ -84,6 +84,7 @@ pub struct Plan<I> {
     options: Options,
     intake: Intake,
     inference: Inference,
+    shapes: Shapes,
     finder: Finder,
     /// Where each thread stood in a loop at the end of the last window.
     looping: HashMap<u64, InLoop>,
@@ -104,6 +105,7 @@ impl<I: Iterator<Item = Record>> Plan<I> {
             intake: Intake::new(options.filter.clone(), options.naming.clone()),
             inference: Inference::new(given, own_shares),
             options,
+            shapes: Shapes::default(),
             finder: Finder::default(),
             looping: HashMap::default(),
             unsettled: Vec::new(),
@@ -145,6 +147,7 @@ impl<I: Iterator<Item = Record>> Plan<I> {
         let ready = steps.len() - if self.records.is_some() { in_view } else { 0 };
         for (step, id) in steps.iter_mut().zip(self.next_id..) {
             step.id = id;
+            step.shape = step.exchange().map(|request| self.shapes.of(request)).unwrap_or_default();
         }
         self.next_id += ready as u64;
         self.inference.settle(steps, ready, &self.intake.events.gaps);
@@ -183,7 +186,8 @@ fn find_loops(finder: &mut Finder, looping: &mut HashMap<u64, InLoop>, steps: &m
     for thread in order.chunk_by(|a, b| a.0 == b.0) {
         requests.clear();
         requests.extend(thread.iter().filter_map(|&(_, at)| steps[at].exchange()));
-        finder.scan(&requests, before.get(&thread[0].0).copied(), &mut places);
+        let shapes = thread.iter().map(|&(_, at)| steps[at].shape).collect();
+        finder.scan(&requests, shapes, before.get(&thread[0].0).copied(), &mut places);
         if let Some(&Some(last)) = places.last() {
             looping.insert(thread[0].0, last);
         }

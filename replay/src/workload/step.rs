@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use sqlhop_capture::loops::InLoop;
+use sqlhop_capture::loops::{InLoop, Shape};
 use sqlhop_capture::patterns::Split;
 use sqlhop_capture::record::{ConnId, Exchange, LinkSettings, Login, Nanos, Opened, Text};
 
@@ -61,6 +61,7 @@ pub struct Step {
     pub polls: bool,
     /// The client's pause after it, if that may be time spent reading its result.
     pub reading: Nanos,
+    pub shape: Shape,
     pub looped: Option<InLoop>,
     pub rewrite: Rewrite,
 }
@@ -316,6 +317,7 @@ impl Step {
             lead: Lead::Work,
             polls: false,
             reading: 0,
+            shape: Shape::default(),
             looped: None,
             rewrite: Rewrite::default(),
         }

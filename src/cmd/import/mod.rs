@@ -45,9 +45,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         start_unix: import.start_unix(),
         ..Options::default()
     })?;
-    for record in import.by_ref() {
-        writer.write(record);
-    }
+    writer.write_all(import.by_ref());
     writer.finish()?;
     bar.finish_and_clear();
     let summary = import.summary();
