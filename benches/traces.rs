@@ -6,6 +6,8 @@ mod support;
 #[path = "../tests/import/traces/write.rs"]
 mod write;
 
+use std::fs::File;
+
 use write::Event;
 
 const SESSIONS: u64 = 50;
@@ -38,6 +40,8 @@ fn main() -> anyhow::Result<()> {
             let (path, file) = (folder.path().join(format!("{count}.{name}")), encode(&events));
             (bytes, count) = (bytes + file.len(), count + EVENTS_A_FILE);
             std::fs::write(&path, file)?;
+            // Or the kernel would write it out during the import.
+            File::options().append(true).open(&path)?.sync_all()?;
             import.arg(path);
         }
         let (time, peak) = support::measure(&mut import)?;

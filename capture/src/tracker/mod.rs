@@ -73,7 +73,8 @@ pub struct Tracker {
     /// Boxed, so that an idle connection keeps no room for them.
     running: SmallVec<[Box<Open>; 1]>,
     leaving: VecDeque<Box<Open>>,
-    spare_decoder: Option<Decoder>,
+    /// Saves the relay an allocation a request. An import follows too many connections to keep one.
+    spare_decoder: Option<Box<Decoder>>,
     next_seq: u64,
     requests: u64,
     commits: Commits,
@@ -312,7 +313,8 @@ impl Tracker {
             Begin { conn: self.conn, seq: self.next_seq, stream: piece.stream, at, kind, reset };
         self.next_seq += 1;
         self.requests += u64::from(kind.is_request());
-        let mut open = Open::begin(&begin, self.spare_decoder.take().unwrap_or_default());
+        let decoder = self.spare_decoder.as_deref_mut().map(std::mem::take);
+        let mut open = Open::begin(&begin, decoder.unwrap_or_default());
         if self.opaque {
             open.record.fidelity |= crate::record::Fidelity::INFERRED;
         }
@@ -333,7 +335,9 @@ impl Tracker {
         open.record.ack_step = self.framers[Direction::ToServer as usize].ack_step;
         open.end(closed, at, &mut self.session, out);
         self.commits += open.commits().since(before);
-        self.spare_decoder = Some(std::mem::take(&mut open.decoder));
+        if !self.tap {
+            **self.spare_decoder.get_or_insert_default() = std::mem::take(&mut open.decoder);
+        }
         self.leaving.push_back(open);
     }
 
