@@ -73,8 +73,7 @@ pub struct Tracker {
     /// Boxed, so that an idle connection keeps no room for them.
     running: SmallVec<[Box<Open>; 1]>,
     leaving: VecDeque<Box<Open>>,
-    /// Saves the relay an allocation a request. An import follows too many connections to keep one.
-    spare_decoder: Option<Box<Decoder>>,
+    spare_decoder: Option<Decoder>,
     next_seq: u64,
     requests: u64,
     commits: Commits,
@@ -313,8 +312,7 @@ impl Tracker {
             Begin { conn: self.conn, seq: self.next_seq, stream: piece.stream, at, kind, reset };
         self.next_seq += 1;
         self.requests += u64::from(kind.is_request());
-        let decoder = self.spare_decoder.as_deref_mut().map(std::mem::take);
-        let mut open = Open::begin(&begin, decoder.unwrap_or_default());
+        let mut open = Open::begin(&begin, self.spare_decoder.take().unwrap_or_default());
         if self.opaque {
             open.record.fidelity |= crate::record::Fidelity::INFERRED;
         }
@@ -335,9 +333,7 @@ impl Tracker {
         open.record.ack_step = self.framers[Direction::ToServer as usize].ack_step;
         open.end(closed, at, &mut self.session, out);
         self.commits += open.commits().since(before);
-        if !self.tap {
-            **self.spare_decoder.get_or_insert_default() = std::mem::take(&mut open.decoder);
-        }
+        self.spare_decoder = Some(std::mem::take(&mut open.decoder));
         self.leaving.push_back(open);
     }
 
