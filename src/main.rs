@@ -1,5 +1,6 @@
 //! The `sqlhop` command: arguments in; text, JSON and HTML out.
 
+mod allocator;
 mod args;
 mod cmd;
 mod comparison;
@@ -23,6 +24,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 fn main() -> ExitCode {
+    allocator::tune();
     let cli = match cmd::Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return exit::from_clap(&error, &cmd::Cli::command()),
