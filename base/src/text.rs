@@ -17,10 +17,12 @@ pub struct Text {
 
 impl Text {
     /// A hash of the contents: the same in every run, and 0 for the empty text.
+    #[inline]
     pub fn id(&self) -> u64 {
         self.hash
     }
 
+    #[inline]
     pub fn as_str(&self) -> &str {
         self.text.as_deref().unwrap_or_default()
     }
@@ -44,14 +46,18 @@ impl From<String> for Text {
 impl Deref for Text {
     type Target = str;
 
+    #[inline]
     fn deref(&self) -> &str {
         self.as_str()
     }
 }
 
 impl PartialEq for Text {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.hash == other.hash && self.text == other.text
+        // Most equal texts are clones of one, and `Arc<str>` would still compare their bytes.
+        self.hash == other.hash
+            && (std::ptr::eq(self.as_str(), other.as_str()) || self.text == other.text)
     }
 }
 

@@ -4,6 +4,7 @@
 
 pub mod file;
 pub mod keys;
+mod memo;
 pub mod record;
 mod redact;
 pub mod settings;

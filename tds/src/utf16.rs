@@ -1,6 +1,6 @@
 //! The protocol's little-endian UTF-16 strings.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 /// A string as it is on the wire, decoded only when asked. Lone surrogates become U+FFFD.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -35,7 +35,7 @@ impl Utf16<'_> {
 
 impl fmt::Display for Utf16<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.chars().try_for_each(|c| f.write_char(c))
+        f.write_str(&self.decode())
     }
 }
 

@@ -5,12 +5,12 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
-use sqlhop_sql::Lexer;
 use sqlhop_tds::Dialect;
 
-use super::places::{self, Sent, key_in, literals};
+use super::places::{self, Sent, Spot};
 use super::returned::returns_keys;
 use super::scopes::Table;
+use crate::memo::Memo;
 use crate::record::{Access, Call, ConnId, Exchange, Key, KeyLink, Position, RequestKind, Text};
 use crate::settings::contains;
 
@@ -34,6 +34,9 @@ pub(crate) struct Linker {
     grown: HashSet<Text>,
     /// Each connection's last write, for a key that is asked for in a request of its own.
     written: HashMap<ConnId, Written>,
+    /// Each table's bare name, and whether each pattern inserts.
+    names: Memo<Option<Text>>,
+    inserts: Memo<bool>,
 }
 
 struct Written {
@@ -96,26 +99,26 @@ impl Linker {
 
     /// Notes an insert, or drops what a read returned if it cannot be a key of this capture's.
     fn sift(&mut self, call: &mut Call) {
-        let name = |call: &Call| Table::parse(&call.table).map(|table| table.name);
+        let bare_name = || Table::parse(&call.table).map(|table| table.name);
+        let mut name = || self.names.get(call.table.as_bytes(), bare_name);
         if call.access == Access::Read {
             let looked_at = call.keys.as_ref().is_some_and(|keys| !keys.generated.is_empty());
-            let grown =
-                || !self.grown.is_empty() && name(call).is_some_and(|n| self.grown.contains(&n));
+            let mut grown =
+                || !self.grown.is_empty() && name().is_some_and(|n| self.grown.contains(&n));
             if looked_at && !grown() && !returns_keys(&call.pattern) {
                 call.keys = None;
             }
-        } else if self.grown.len() < MAX_TABLES && contains(&call.pattern, "INSERT") {
-            self.grown.extend(name(call));
+        } else if self.grown.len() < MAX_TABLES
+            && self.inserts.get(call.pattern.as_bytes(), || contains(&call.pattern, "INSERT"))
+        {
+            self.grown.extend(name());
         }
     }
 
     fn links(&self, sent: &Sent<'_>) -> Vec<KeyLink> {
-        let tokens: Vec<_> = Lexer::new(&sent.text).collect();
-        let params = sent.params().iter().map(key_in).zip(0..).map(|found| (false, found));
-        let literals = literals(&tokens).map(|literal| literal.key).zip(0..);
         let mut links = Vec::new();
-        for (literal, (key, place)) in params.chain(literals.map(|found| (true, found))) {
-            let origins = key.and_then(|key| self.origins.get(&key)).into_iter().flatten();
+        for (Spot { literal, place }, key) in sent.keys() {
+            let origins = self.origins.get(&key).into_iter().flatten();
             let room = MAX_LINKS - links.len();
             links.extend(origins.take(room).map(|origin| KeyLink {
                 place,
@@ -130,11 +133,11 @@ impl Linker {
     fn remember(&mut self, from: KeyLink, call: &mut Call, sent: &Sent<'_>) {
         let reads = call.access == Access::Read;
         let looks_up = reads && !returns_keys(&call.pattern);
-        let mut known: HashSet<Key> = sent.keys().into_iter().collect();
+        let mut known: HashSet<Key> = sent.keys().map(|(_, key)| key).collect();
         let mut table = call.table.id();
         if let Some(written) = self.written.get(&from.conn).filter(|_| reads && !looks_up) {
             let calls = places::calls(written.kind, &written.body, written.dialect);
-            known.extend(calls.iter().flat_map(Sent::keys));
+            known.extend(calls.iter().flat_map(Sent::keys).map(|(_, key)| key));
             table = written.table.id();
         }
         let Some(keys) = call.keys.as_mut() else { return };

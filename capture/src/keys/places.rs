@@ -1,37 +1,47 @@
 //! The parameters and literals of a request that could hold a key, and putting another there.
 
+use std::borrow::Cow;
+use std::cell::RefCell;
 use std::ops::Range;
+use std::rc::Rc;
 
 use sqlhop_sql::{Lexer, Token, TokenKind};
 use sqlhop_tds::request::{Batch, Param, Rpc, RpcCall, write};
-use sqlhop_tds::{Dialect, put_utf16};
+use sqlhop_tds::{Dialect, Utf16, put_utf16};
 
+use crate::memo::Memo;
 use crate::record::{Key, RequestKind};
+
+/// The longest statement whose literals a thread remembers, in bytes. They can take six times that.
+const MAX_REMEMBERED_LEN: usize = 8 << 10;
+
+/// What each of a statement's literals would be as a key.
+type LiteralKeys = Rc<[Option<Key>]>;
+
+thread_local! {
+    static LITERALS: RefCell<Memo<LiteralKeys>> = RefCell::new(Memo::up_to(MAX_REMEMBERED_LEN));
+}
 
 /// One call of a request.
 pub(super) struct Sent<'a> {
-    /// Its statement, if it carries one, and where that is in the body.
-    pub text: String,
+    /// Its statement in UTF-16, if it carries one, and where that is in the body.
+    text: Cow<'a, [u8]>,
     text_at: Range<usize>,
     pub rpc: Option<RpcCall<'a>>,
 }
 
 pub(super) fn calls(kind: RequestKind, body: &[u8], dialect: Dialect) -> Vec<Sent<'_>> {
     if kind == RequestKind::Batch {
-        let batch = Batch::parse(body, dialect).into_iter();
-        let sent = |batch: Batch<'_>| {
-            let mut text = String::new();
-            batch.text.append_to(&mut text);
-            Sent { text, text_at: batch.text_at..body.len(), rpc: None }
-        };
-        return batch.map(sent).collect();
+        let Ok(batch) = Batch::parse(body, dialect) else { return Vec::new() };
+        let text_at = batch.text_at..body.len();
+        return vec![Sent { text: batch.text.0.into(), text_at, rpc: None }];
     }
     let calls = Rpc::parse(body, dialect).into_iter().flatten();
     calls
         .map(|call| {
             let param = call.proc.and_then(|proc| call.params.get(proc.layout().text?));
             let param = param.filter(|param| param.info.is_utf16());
-            let text = param.and_then(Param::text).unwrap_or_default();
+            let text = param.and_then(|param| param.value.bytes()).unwrap_or_default();
             Sent { text, text_at: param.map_or(0..0, type_and_value), rpc: Some(call) }
         })
         .collect()
@@ -42,6 +52,11 @@ fn type_and_value(param: &Param<'_>) -> Range<usize> {
 }
 
 impl<'a> Sent<'a> {
+    /// Its statement, or nothing if it carries none.
+    pub fn text(&self) -> String {
+        Utf16(&self.text).decode()
+    }
+
     /// The statement's own parameters: no handle, text or option of a system procedure.
     pub fn params(&self) -> &[Param<'a>] {
         let own = self
@@ -58,11 +73,24 @@ impl<'a> Sent<'a> {
         variables(&self.rpc.as_ref().and_then(declaration).unwrap_or_default())
     }
 
-    /// Every value that could be a key.
-    pub fn keys(&self) -> Vec<Key> {
-        let tokens: Vec<_> = Lexer::new(&self.text).collect();
-        let literals = literals(&tokens).filter_map(|literal| literal.key);
-        self.params().iter().filter_map(key_in).chain(literals).collect()
+    /// Every value that could be a key, with its place: the parameters, and then the literals.
+    pub fn keys(&self) -> impl Iterator<Item = (Spot, Key)> {
+        let in_text = self.literal_keys();
+        let params = (self.params().iter().zip(0..))
+            .filter_map(|(param, place)| Some((Spot { literal: false, place }, key_in(param)?)));
+        let literals = (0..in_text.len()).filter_map(move |at| {
+            Some((Spot { literal: true, place: at as u32 }, in_text[at].clone()?))
+        });
+        params.chain(literals)
+    }
+
+    fn literal_keys(&self) -> LiteralKeys {
+        let lex = || {
+            let text = self.text();
+            let tokens: Vec<_> = Lexer::new(&text).collect();
+            literals(&tokens).map(|literal| literal.key).collect()
+        };
+        LITERALS.with_borrow_mut(|memo| memo.get(&self.text, lex))
     }
 }
 
@@ -127,7 +155,8 @@ pub fn replace(
     let (mut edits, mut differing) = (Vec::new(), 0);
     for keys in keys.chunk_by(|a, b| a.call == b.call) {
         let sent = calls.get(keys[0].call)?;
-        let tokens: Vec<_> = Lexer::new(&sent.text).collect();
+        let text = sent.text();
+        let tokens: Vec<_> = Lexer::new(&text).collect();
         let literals: Vec<_> = literals(&tokens).collect();
         let mut in_text = Vec::new();
         for &Replacement { spot: Spot { literal, place }, ref key, .. } in keys {
@@ -148,7 +177,7 @@ pub fn replace(
             }
         }
         if !in_text.is_empty() {
-            let text = String::from_utf8(edited(sent.text.as_bytes(), in_text)?).ok()?;
+            let text = String::from_utf8(edited(text.as_bytes(), in_text)?).ok()?;
             let mut new = Vec::new();
             if sent.rpc.is_some() {
                 write::text_param(&mut new, &text);

@@ -93,7 +93,8 @@ struct Reader {
 fn read_call(call: &Call, sent: &Sent<'_>) -> Reading {
     let mut reader = Reader::default();
     // A call by handle has only its pattern, which keeps the names and drops the literals.
-    let text = Scopes::of(if sent.text.is_empty() { &call.pattern } else { &sent.text });
+    let carried = sent.text();
+    let text = Scopes::of(if carried.is_empty() { &call.pattern } else { &carried });
     let targets = reader.text(&text, 0);
     let procedure = call.pattern.strip_prefix('<').and_then(Table::parse);
     let numbering = Numbering::of(call, &text);

@@ -1,11 +1,13 @@
 //! What the columns of a statement's answer hold.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use sqlhop_sql::{Token, TokenKind};
 
 use super::columns::{Column, Targets, column_at};
 use super::scopes::{Scopes, Table};
+use crate::memo::Memo;
 use crate::settings::contains;
 
 const IDENTITY_FUNCTIONS: [&str; 3] = ["SCOPE_IDENTITY", "@@IDENTITY", "IDENT_CURRENT"];
@@ -13,8 +15,12 @@ const IDENTITY_FUNCTIONS: [&str; 3] = ["SCOPE_IDENTITY", "@@IDENTITY", "IDENT_CU
 /// Whether a statement asks for what the server generated: by an `OUTPUT` clause, or by
 /// `SCOPE_IDENTITY()` and its kin.
 pub fn returns_keys(pattern: &str) -> bool {
-    IDENTITY_FUNCTIONS.iter().any(|word| contains(pattern, word))
-        || contains(pattern, "OUTPUT") && contains(pattern, "inserted")
+    thread_local!(static ANSWERS: RefCell<Memo<bool>> = RefCell::default());
+    let search = || {
+        IDENTITY_FUNCTIONS.iter().any(|word| contains(pattern, word))
+            || contains(pattern, "OUTPUT") && contains(pattern, "inserted")
+    };
+    ANSWERS.with_borrow_mut(|memo| memo.get(pattern.as_bytes(), search))
 }
 
 /// One item of a `SELECT` or of an `OUTPUT` clause.

@@ -7,27 +7,20 @@ use foldhash::HashMap;
 use sqlhop_sql::{self as sql, Statement};
 use sqlhop_tds::Dialect;
 use sqlhop_tds::token::Columns;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::negotiated::Negotiated;
 use super::transaction::Transaction;
+use crate::memo::Memo;
 use crate::record::{CallKind, Handles};
 
 /// Per connection. A statement prepared beyond it has no pattern when it is executed.
 pub const MAX_HANDLES: usize = 65_536;
-/// Statements that a thread remembers, and the longest of them in bytes.
-const MAX_REMEMBERED: usize = 1024;
+/// The longest statement that a thread remembers, in bytes.
 const MAX_REMEMBERED_LEN: usize = 64 << 10;
 
-/// A pool's connections all run the same statements, so each is lexed once for all of them.
-struct Recent {
-    /// Unknown to any client, so that one cannot make its text pass for another's.
-    seed: u64,
-    statements: HashMap<u64, Arc<Statement>>,
-}
-
 thread_local! {
-    static RECENT: RefCell<Recent> = RefCell::new(Recent { seed: fastrand::u64(..), statements: HashMap::default() });
+    /// A pool's connections all run the same statements, so each is lexed once for all of them.
+    static STATEMENTS: RefCell<Memo<Arc<Statement>>> = RefCell::new(Memo::up_to(MAX_REMEMBERED_LEN));
 }
 
 #[derive(Default)]
@@ -51,19 +44,7 @@ pub(super) struct Handle {
 impl Session {
     /// `bytes` identify the text, which is decoded only if it is new.
     pub fn analyze(&mut self, bytes: &[u8], text: impl FnOnce() -> String) -> Arc<Statement> {
-        if bytes.len() > MAX_REMEMBERED_LEN {
-            return Arc::new(sql::analyze(&text()));
-        }
-        RECENT.with_borrow_mut(|recent| {
-            let key = xxh3_64_with_seed(bytes, recent.seed);
-            if let Some(known) = recent.statements.get(&key) {
-                return known.clone();
-            }
-            if recent.statements.len() == MAX_REMEMBERED {
-                recent.statements.clear();
-            }
-            recent.statements.entry(key).or_insert(Arc::new(sql::analyze(&text()))).clone()
-        })
+        STATEMENTS.with_borrow_mut(|memo| memo.get(bytes, || Arc::new(sql::analyze(&text()))))
     }
 
     /// The cursor, if `handles` has one, or else the prepared statement.
