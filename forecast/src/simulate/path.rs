@@ -11,10 +11,6 @@ use super::relief::{Changes, Spared, Target};
 use super::scenario::{Edge, Scenario, Tuning};
 use super::transfer::Crossing;
 
-/// Small exchanges keep a connection's window from shrinking. The link need only hear of one
-/// this often.
-const KEEP_WARM: f64 = 100e6;
-
 /// One application under one scenario.
 #[derive(Clone, Copy)]
 pub struct Path<'a> {
@@ -29,8 +25,8 @@ pub struct Path<'a> {
 #[derive(Default)]
 pub(super) struct Wires {
     link: Link,
-    /// Those that have needed the whole link model, and when each last did.
-    connections: HashMap<u64, (Connection, f64)>,
+    /// Those that have needed the whole link model.
+    connections: HashMap<u64, Connection>,
     /// On a lossy link, each connection's two directions.
     lossy: HashMap<u64, [Expected; 2]>,
 }
@@ -110,9 +106,8 @@ impl Path<'_> {
         let is_shaped = self.scenario.is_shaped(self.recorded(leg));
         if leg.steps == 1 && (is_shaped || !leg.is_plain()) {
             let cost = self.cost(leg, 0);
-            let wire = wires.connections.get(&leg.connection);
-            let is_warm = wire.map_or(!leg.windowed, |wire| start - wire.1 < KEEP_WARM);
-            if cost.request.bytes > 0 && (is_shaped || cost.is_large() || !is_warm) {
+            // A small exchange too keeps its connection's window from shrinking.
+            if cost.request.bytes > 0 && (is_shaped || cost.is_large() || leg.windowed) {
                 return self.transfer(wires, leg, cost, start);
             }
         }
@@ -174,9 +169,8 @@ impl Path<'_> {
         // What its window was when the recording began is not known, so the high end starts it cold.
         let warmed_by = if scenario.edge == Edge::High { 0 } else { leg.warmed_by };
         let established =
-            || (Connection::established(leg.connection).warmed(warmed_by, start as Nanos), 0.0);
-        let (connection, used) =
-            wires.connections.entry(leg.connection).or_insert_with(established);
+            || Connection::established(leg.connection).warmed(warmed_by, start as Nanos);
+        let connection = wires.connections.entry(leg.connection).or_insert_with(established);
         let lossy = settings.loss.is_some().then(|| wires.lossy.entry(leg.connection).or_default());
         let crossing = Crossing { link: &mut wires.link, connection, lossy, scenario, settings };
         let (end, done) = crossing.run(&cost, start, server, reading);
@@ -184,7 +178,6 @@ impl Path<'_> {
         let rounds =
             ((end - start - server) / (settings.rtt as f64).max(1.0)).min(cost.mars_trips());
         extra += rounds.max(0.0) * self.per_trip(leg, &cost) / 2.0;
-        *used = end;
         (
             (end + extra).max(start + cost.client.min(0.0)),
             (done + extra - reading).max(start - reading),
