@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use sqlhop_capture::record::Nanos;
 
-use crate::chance::{CONVINCING, SEVERAL, excess, quantile};
+use crate::chance::{CONVINCING, SEVERAL, excess, pace};
+use crate::overlap::levels;
 use crate::pages::{Groups, Link, Nodes};
-use crate::sources::levels;
 
 /// A page, or one of its checkouts.
 #[derive(Clone, Copy)]
@@ -53,21 +53,15 @@ pub(crate) fn find(spells: &[Vec<Spell>], prompt: Nanos) -> Limit {
                 fills += 1.0;
             }
         }
-        limit.missing += rate(spells) * time_full;
-        let by_chance = fills * -(-rate(spells) * prompt as f64).exp_m1();
+        let starts: Vec<Nanos> = spells.iter().filter(|it| it.opens).map(|it| it.start).collect();
+        let rate = if starts.len() < SEVERAL { 0.0 } else { 1.0 / pace(&starts).max(1.0) };
+        limit.missing += rate * time_full;
+        let by_chance = fills * -(-rate * prompt as f64).exp_m1();
         if excess(prompts, by_chance) >= CONVINCING {
             limit.handed_over += (prompts - by_chance) as u64;
         }
     }
     limit
-}
-
-/// Pages in a nanosecond, in the median stretch, which no break in the load thins out.
-fn rate(spells: &[Spell]) -> f64 {
-    let starts: Vec<Nanos> = spells.iter().filter(|it| it.opens).map(|it| it.start).collect();
-    let stride = starts.len() / SEVERAL;
-    let stretches = starts.windows(stride + 1).map(|run| (run[stride] - run[0]) as f64);
-    stride as f64 / quantile(&mut stretches.collect::<Vec<_>>(), 0.5).max(1.0)
 }
 
 /// A page that waited for a full pool starts just as another ends, and so gets linked to it. Cuts

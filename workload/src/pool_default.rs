@@ -2,9 +2,8 @@
 //! recording does not contradict them.
 
 use crate::framework::{Evidence as Signs, Framework};
-use crate::loops::Overhead;
 use crate::model::PoolSize;
-use crate::pages::{Node, Nodes};
+use crate::pages::Nodes;
 use crate::table::Tables;
 
 /// The size that is taken for a pool whose driver is not known: HikariCP's, node-mssql's and Knex's.
@@ -30,13 +29,9 @@ pub(crate) fn framework(nodes: &Nodes, tables: &Tables) -> Framework {
     for &statement in &nodes.symbols {
         signs.note(&tables.statements[statement as usize].call);
     }
-    let resets = |node: &Node| {
-        let shape = tables.statements[node.statement as usize].shape;
-        node.checks_out && shape.overhead != Some(Overhead::Ping)
-    };
     match signs.framework(std::iter::empty()) {
         // The pools of Java, Node.js and Python are apart from their drivers, and send no reset.
-        Framework::Any if nodes.list.iter().any(resets) => Framework::AdoNet,
+        Framework::Any if nodes.list.iter().any(|node| node.resets) => Framework::AdoNet,
         Framework::Any => signs.by_style_alone(),
         known => known,
     }

@@ -3,14 +3,15 @@
 use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 
-use crate::chance::{CONVINCING, quantile};
+use crate::chance::{CONVINCING, DOUBTFUL, quantile};
 use crate::framework::Framework;
 use crate::limit::{self, Limit, Spell};
 use crate::model::{Model, PoolSize, Source};
 use crate::options::Hint;
+use crate::overlap::most_at_once;
 use crate::pages::{Group, Link, Nodes};
 use crate::pool_default::{self, Seen};
-use crate::sources::{Sources, levels};
+use crate::sources::Sources;
 use crate::table::{Checkout, Tables};
 
 /// One process's connections, or the threads that serve an application's pages.
@@ -51,7 +52,7 @@ pub(crate) struct Evidence<'a> {
 }
 
 impl Evidence<'_> {
-    /// Also notes what it finds in `model`.
+    /// Also notes what it finds in `model`. `given` is the size of each process's pool.
     pub fn pools(
         &self,
         hint: Hint,
@@ -60,64 +61,79 @@ impl Evidence<'_> {
         model: &mut Model,
     ) -> Pools {
         let source = self.sources.wirings[0].source;
-        let threads = match hint {
-            Hint::Arrivals(threads) => threads,
-            Hint::Threads(count) if source.is_open() => Some(count.saturating_mul(self.hosts())),
-            _ => None,
-        };
         let open = self.open_connections();
         let most_open = open.iter().copied().max().unwrap_or(0);
         let processes = self.nodes.processes as u32;
-        if let Some(threads) =
-            threads.filter(|&it| given.is_none_or(|size| it <= size.saturating_mul(processes)))
-        {
-            model.threads = PoolSize::Given(threads);
+        let checkouts = self.checkouts();
+        let threads = match hint {
+            Hint::Arrivals(threads) => threads,
+            Hint::Threads(count) if source.is_open() => {
+                Some(count.saturating_mul(self.nodes.hosts()))
+            }
+            _ => None,
+        };
+        // Of two limits, only the smaller is ever felt.
+        match (threads, given) {
+            (Some(threads), _)
+                if given.is_none_or(|it| threads <= it.saturating_mul(processes)) =>
+            {
+                model.threads = PoolSize::Given(threads);
+            }
+            (_, Some(size)) => {
+                model.pool = PoolSize::Given(size);
+                if source.serves_pages() {
+                    model.checkouts_queued = self.limit(self.spells(&checkouts)).handed_over;
+                }
+            }
+            _ if source.serves_pages() => self.infer(&checkouts, most_open, told, model),
+            _ => return Pools::default(),
+        }
+        if model.threads != PoolSize::None {
             return self.by_page(model.threads, processes * most_open);
         }
-        let checkouts = self.checkouts();
-        model.pool = given.map_or(PoolSize::None, PoolSize::Given);
-        if source.serves_pages() {
-            let pages = self.pages().map(|page| (page.first, page.start, page.end));
-            let [pages, held] = [self.limit(pages), self.limit(self.spells(&checkouts))];
-            let is_proven = |limit: &Limit| evidence(limit, source) >= CONVINCING;
-            // One user is busy with one page at a time, and that is no limit.
-            let is_below_users = |most: u32| source.is_open() || most * processes < source.count();
-            if given.is_none() && pages.most == 1 && processes > 1 && is_below_users(1) {
-                // Such processes share their pages, and may be unable to do two things at once.
-                let size = if is_proven(&pages) { PoolSize::Plateau } else { PoolSize::Unknown };
-                model.threads = size(self.most_processes());
-                model.checkouts_queued = pages.handed_over;
-                return self.by_page(model.threads, processes * most_open);
-            }
-            model.checkouts_queued = held.handed_over;
-            let open_source =
-                self.sources.wirings.iter().map(|it| it.source).find(|it| it.is_open());
-            let limits_pages = |source| evidence(&pages, source) >= CONVINCING;
-            if given.is_none() && is_proven(&held) && held.most >= most_open {
-                model.pool = PoolSize::Plateau(held.most);
-            } else if given.is_none() && open_source.is_some_and(limits_pages) {
-                // Where arrivals are only the runner-up, so is the limit that they would prove.
-                let size = if source.is_open() { PoolSize::Plateau } else { PoolSize::Unknown };
-                model.threads = size(pages.most * processes);
-                model.checkouts_queued = pages.handed_over;
-                return self.by_page(model.threads, processes * most_open);
-            } else if given.is_none() {
-                model.checkouts_queued = 0;
-                let framework =
-                    told.unwrap_or_else(|| pool_default::framework(self.nodes, self.tables));
-                (model.pool, model.pool_idle) =
-                    pool_default::assume(framework, &self.seen(most_open, held.most));
-            }
-        }
-        if model.pool == PoolSize::None {
-            return Pools::default();
-        }
         let login_trips = self.login_trips();
-        let list = open
-            .into_iter()
-            .map(|open| Pool { size: model.pool, idle: model.pool_idle, open, login_trips })
-            .collect();
-        Pools { list, checkouts }
+        let pool = |open| Pool { size: model.pool, idle: model.pool_idle, open, login_trips };
+        Pools { list: open.into_iter().map(pool).collect(), checkouts }
+    }
+
+    /// Finds what limits a site: its threads or its pools. `open` is the most connections that one
+    /// process had. A limit that is not proven is left to the high end of the range.
+    fn infer(
+        &self,
+        checkouts: &[Option<Checkout>],
+        open: u32,
+        told: Option<Framework>,
+        model: &mut Model,
+    ) {
+        let source = self.sources.wirings[0].source;
+        let processes = self.nodes.processes as u32;
+        let pages = self.limit(self.pages().map(|page| (page.first, page.start, page.end)));
+        let held = self.limit(self.spells(checkouts));
+        let size = |limit: &Limit, size| match evidence(limit, source) >= CONVINCING {
+            true => PoolSize::Plateau(size),
+            false => PoolSize::Unknown(size),
+        };
+        // Several processes share the pages, and may be unable to do two things at once. But one user
+        // is busy with one page at a time, and that is no limit.
+        let are_single =
+            pages.most == 1 && processes > 1 && (source.is_open() || processes < source.count());
+        let of_pool = if held.most >= open { evidence(&held, source) } else { 0.0 };
+        // Where arrivals are only the runner-up, so is the limit that they would prove.
+        let arrivals = self.sources.wirings.iter().map(|it| it.source).find(|it| it.is_open());
+        let of_threads = arrivals.map_or(0.0, |source| evidence(&pages, source));
+        if are_single || of_threads >= CONVINCING && of_pool < CONVINCING {
+            let threads = if are_single { self.most_processes() } else { pages.most * processes };
+            model.threads = size(&pages, threads);
+            model.checkouts_queued = pages.handed_over;
+        } else if of_pool >= DOUBTFUL {
+            model.pool = size(&held, held.most);
+            model.checkouts_queued = held.handed_over;
+        } else {
+            let framework =
+                told.unwrap_or_else(|| pool_default::framework(self.nodes, self.tables));
+            (model.pool, model.pool_idle) =
+                pool_default::assume(framework, &self.seen(open, held.most));
+        }
     }
 
     /// `open` and `busy` are the most connections that one process had open, and in use.
@@ -237,10 +253,6 @@ impl Evidence<'_> {
         most_at_once(lives).max(1)
     }
 
-    fn hosts(&self) -> u32 {
-        self.nodes.lines.iter().map(|line| line.host).collect::<foldhash::HashSet<_>>().len() as u32
-    }
-
     fn login_trips(&self) -> f64 {
         let peers = self.nodes.lines.iter().map(|line| &self.tables.peers[line.peer as usize]);
         peers.map(|peer| peer.login_trips).fold(0.0, f64::max)
@@ -257,11 +269,6 @@ fn evidence(limit: &Limit, source: Source) -> f64 {
         _ => 1.0,
     };
     limit.missing * left_to_chance + limit.handed_over as f64
-}
-
-fn most_at_once(mut lives: Vec<(Nanos, Nanos)>) -> u32 {
-    lives.sort_unstable();
-    levels(lives.into_iter()).into_iter().max().unwrap_or(0)
 }
 
 /// The chance that an arrival waits, with `servers` that `busy` are in use on average (Erlang C).

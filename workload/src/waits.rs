@@ -15,6 +15,8 @@ pub(crate) struct Waits<'a> {
     gaps: &'a [Gap],
     /// By node: the other branches of its chain's fan-out, which it waits for too.
     joins: HashMap<u32, Vec<u32>>,
+    /// By a chain's last node: the ends of its other branches. What waits for one waits for all.
+    loose_ends: HashMap<u32, Vec<u32>>,
     /// By node: a source or a join waits for its end.
     awaited: Vec<bool>,
     /// By node: the one that is linked to its end.
@@ -39,6 +41,7 @@ impl<'a> Waits<'a> {
             wirings,
             gaps,
             joins: HashMap::default(),
+            loose_ends: HashMap::default(),
             awaited: vec![false; count],
             next: vec![None; count],
             stands_out: vec![false; count],
@@ -54,7 +57,7 @@ impl<'a> Waits<'a> {
         }
         waits.join_fan_outs(chains);
         let joins = wirings.iter().flat_map(|wiring| wiring.joins.iter().map(|it| (&it.0, &it.1)));
-        for (node, others) in joins.chain(&waits.joins) {
+        for (node, others) in joins.chain(&waits.joins).chain(&waits.loose_ends) {
             waits.stands_out[*node as usize] = true;
             for &other in others {
                 waits.awaited[other as usize] = true;
@@ -118,7 +121,12 @@ impl<'a> Waits<'a> {
         });
         if let Some(wiring) = wiring {
             wait.frees = wiring.frees.binary_search(&id).is_ok();
-            let joins = find(&wiring.joins, id).into_iter().chain(self.joins.get(&id));
+            let branches = match wait.cue {
+                Cue::End(other) => self.loose_ends.get(&(other as u32)),
+                _ => None,
+            };
+            let joins =
+                find(&wiring.joins, id).into_iter().chain(self.joins.get(&id)).chain(branches);
             for &other in
                 joins.flatten().filter(|&&other| wait.cue != Cue::End(other.into()) && other < id)
             {
@@ -157,6 +165,8 @@ impl<'a> Waits<'a> {
                 self.joins.insert(at as u32, std::mem::take(ended));
                 fans.remove(&chain);
             } else if chains.list[chain as usize].latest as usize == at {
+                ended.push(at as u32);
+                self.loose_ends.insert(chains.list[chain as usize].last, std::mem::take(ended));
                 fans.remove(&chain);
             } else if self.next[at].is_none() {
                 *going = going.saturating_sub(1);

@@ -178,10 +178,9 @@ impl Path<'_> {
         let rounds =
             ((end - start - server) / (settings.rtt as f64).max(1.0)).min(cost.mars_trips());
         extra += rounds.max(0.0) * self.per_trip(leg, &cost) / 2.0;
-        (
-            (end + extra).max(start + cost.client.min(0.0)),
-            (done + extra - reading).max(start - reading),
-        )
+        // The client's side of the path is taken out of the step, though it lay in the pause.
+        let earliest = start + cost.client.min(0.0);
+        ((end + extra).max(earliest), (done + extra).max(earliest) - reading)
     }
 
     #[inline]

@@ -31,6 +31,15 @@ fn large_messages_pay_for_slow_start_the_window_and_the_bandwidth() {
 }
 
 #[test]
+fn small_exchanges_keep_a_window_open() {
+    // The last of them is within a time-out of the next large result, and the first is not.
+    let small = repeat(4, |_| vec![run("SELECT small")]);
+    let turn = [vec![transfer([200, 1_000_000])], small, vec![Sleep(190 * MS)]].concat();
+    let world = World::of([vec![Connect(0)], repeat(20, |_| turn.clone())].concat());
+    check_over(&world, rtt(0), rtt(20 * MS), 0.01);
+}
+
+#[test]
 fn connections_share_the_bandwidth() {
     let reader =
         |i| Spawn([vec![Connect(i)], repeat(5, |_| vec![transfer([200, 2_000_000])])].concat());

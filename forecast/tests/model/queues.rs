@@ -187,12 +187,16 @@ fn the_range_allows_for_a_pool_that_is_asked_again_for_every_statement() {
 }
 
 #[test]
-fn pages_of_one_statement_that_stalls_have_cut_up_are_still_a_sites() {
+fn pages_of_one_statement_are_not_cut_up_by_a_machine_that_stalls() {
     let world = site(repeat(10, |_| vec![run("SELECT item")]), 50 * MS, 4);
     let world = World { resets: false, lifo: true, ..world };
     check_users(&world, 30 * MS, 0.1);
-    // The pieces take more turns at the pool than the pages would, so only the range is right.
-    check_users(&World { stall_every: 6, ..world }, 30 * MS, f64::INFINITY);
+    // A page that comes as soon after another as a stall lasts cannot be told from its sequel.
+    let world = World { stall_every: 6, ..world };
+    let (today, moved) = (world.record(rtt(0)), world.record(rtt(30 * MS)));
+    let answer = answer_with(&today.records, &pool_of(4), &ask(rtt(30 * MS)));
+    let error = answer.runs[0].action_s / moved.visits_s - 1.0;
+    assert!(answer.interactive && answer.actions <= 150 && error.abs() < 0.25, "{error}");
 }
 
 #[test]
@@ -239,6 +243,21 @@ fn a_pool_of_unknown_size_is_asked_for_where_it_matters() {
             && !near.applications[0].capacity.pool_size_matters
     );
     assert!(far.runs[0].action_high_s > 2.0 * far.runs[0].action_s);
+}
+
+#[test]
+fn a_pool_that_chance_would_have_outgrown_a_few_times_is_in_the_range() {
+    let mut doubted = 0;
+    for seed in 0..4 {
+        let main = [fill_pool(2), arrivals(seed, 1500, 40 * MS, &borrowing(page(12)))].concat();
+        let world = World { pool_size: 2, resets: true, lifo: true, seed, ..World::of(main) };
+        let answer = answer(&world.record(rtt(0)).records, &ask(rtt(5 * MS)));
+        if answer.applications[0].model.pool == PoolSize::Unknown(2) {
+            doubted += 1;
+            assert!(answer.runs[0].action_high_s >= world.record(rtt(5 * MS)).visits_s, "{seed}");
+        }
+    }
+    assert!(doubted > 0);
 }
 
 #[test]
@@ -423,7 +442,7 @@ fn users_with_a_fixed_think_time_may_outnumber_their_pool() {
 }
 
 #[test]
-fn pages_that_the_clients_work_hides_among_each_other_are_still_a_sites() {
+fn the_clients_work_between_a_pages_statements_does_not_cut_it() {
     for lifo in [false, true] {
         let (mut random, mut at) = (fastrand::Rng::with_seed(3), 0);
         let arrive = |_| {
@@ -434,8 +453,7 @@ fn pages_that_the_clients_work_hides_among_each_other_are_still_a_sites() {
         };
         let main = [fill_pool(4), vec![Spawn(repeat(150, arrive))]].concat();
         let world = World { lifo, pool_size: 4, ..World::of(main) };
-        let answer = answer_with(&world.record(rtt(0)).records, &pool_of(4), &ask(rtt(10 * MS)));
-        assert_eq!(answer.applications[0].model.source(), Some(Source::Arrivals));
+        check_users(&world, 10 * MS, 0.1);
     }
 }
 

@@ -505,3 +505,15 @@ fn two_or_three_workers_that_rest_between_rounds_wait_for_the_slowest() {
         });
     }
 }
+
+#[test]
+fn workers_who_seldom_overlap_are_known_by_what_follows_what_on_their_connections() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut row = |_| {
+        let mut pause = || Sleep(random.u64(..2 * MS));
+        vec![pause(), run("SELECT item"), pause(), run("UPDATE item")]
+    };
+    let main = workers(2, |i| [vec![Connect(i)], repeat(500, &mut row)].concat());
+    let answer = check(|_| World::of(main.clone()));
+    assert!((990..=1010).contains(&answer.actions), "{}", answer.actions);
+}

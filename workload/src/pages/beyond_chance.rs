@@ -5,10 +5,11 @@
 //! before the same statement is inside the page, and one of 2 ms before a page's first is not.
 
 use foldhash::HashMap;
+use sqlhop_capture::record::Nanos;
 
 use super::node::Link;
 use super::traffic::{Sample, Traffic};
-use crate::chance::{CONVINCING, excess};
+use crate::chance::{CONVINCING, excess, pace};
 
 /// The ends that each start is compared with.
 const NEAREST: usize = 2;
@@ -31,11 +32,48 @@ struct Meeting {
     link: Link,
 }
 
-/// How often each event is still free to be waited for, and each statement still unexplained.
+/// The steps that are still unexplained, and the events that are still free to be waited for.
 #[derive(Default)]
-struct Rates {
-    events: HashMap<Option<u64>, f64>,
+struct Left {
+    pairs: HashMap<Pair, Vec<Meeting>>,
+    events: HashMap<Option<u64>, Events>,
     statements: HashMap<Option<u32>, f64>,
+    starts: Vec<Nanos>,
+}
+
+/// The events of one kind.
+#[derive(Default)]
+struct Events {
+    count: f64,
+    /// After an end, chance can bring a step to its connection only until another step takes it.
+    reused: Stops,
+    /// Nor can it bring one step to two connections, so the next such end stops the clock too.
+    repeated: Stops,
+}
+
+/// How soon after some events the clock stopped: rising, each with the sum of those up to it.
+#[derive(Default)]
+struct Stops(Vec<(f64, f64)>);
+
+impl Stops {
+    fn add(&mut self, after: f64) {
+        self.0.push((after, 0.0));
+    }
+
+    fn sort(&mut self) {
+        self.0.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let mut sum = 0.0;
+        for stop in &mut self.0 {
+            sum += stop.0;
+            stop.1 = sum;
+        }
+    }
+
+    /// The time within `pause` of the events in which the clock had stopped.
+    fn within(&self, pause: f64) -> f64 {
+        let count = self.0.partition_point(|stop| stop.0 < pause);
+        self.0[..count].last().map_or(0.0, |last| count as f64 * pause - last.1)
+    }
 }
 
 /// Links what is beyond chance, and then again what is left: with the quick links out of the way,
@@ -47,9 +85,15 @@ pub(super) fn link(sample: &mut Sample) {
         taken.push(vec![false; 2 * traffic.turns.len()]);
     }
     loop {
-        let mut found = convincing(sample, &taken);
+        let mut found = convincing(sample, Left::of(sample, &taken));
         found.extend(held(sample));
-        found.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.pause.total_cmp(&b.1.pause)));
+        let place = |it: &Meeting| (it.stretch, it.turn, Traffic::slot(it.link));
+        found.sort_unstable_by(|(a_strength, a), (b_strength, b)| {
+            let by_strength = b_strength.total_cmp(a_strength);
+            by_strength
+                .then_with(|| a.pause.total_cmp(&b.pause))
+                .then_with(|| place(a).cmp(&place(b)))
+        });
         let mut any = false;
         for (_, Meeting { stretch, turn, link, .. }) in found {
             let own = &mut sample.stretches[stretch as usize].links[turn as usize];
@@ -67,85 +111,112 @@ pub(super) fn link(sample: &mut Sample) {
 }
 
 /// The meetings that chance does not explain, each with how many times rarer chance has them.
-fn convincing(sample: &Sample, taken: &[Vec<bool>]) -> Vec<(f64, Meeting)> {
-    let (pairs, rates) = meetings(sample, taken);
+fn convincing(sample: &Sample, left: Left) -> Vec<(f64, Meeting)> {
     // Steps meet only within a process, so the more processes share them, the less often.
     let steps = sample.len() as f64;
     let crowding: f64 =
         sample.stretches.iter().map(|it| it.share * it.turns.len() as f64 / steps).sum();
+    // What is left may be crowded into part of the time, as when a pool was full for the rest.
+    let span =
+        (pace(&left.starts) * left.starts.len() as f64).clamp(sample.blur as f64, sample.span);
     // Among so many pairs, one is lucky.
-    let enough = CONVINCING.max((pairs.len() as f64).ln() + 2.0);
-    let mut classes = Vec::new();
-    // By statement, how often it starts beside another.
-    let mut fans: HashMap<Option<u32>, f64> = HashMap::default();
-    for (pair, mut seen) in pairs {
-        seen.sort_by(|a, b| a.pause.total_cmp(&b.pause));
-        let rate = rates.events[&pair.event] * rates.statements[&pair.statement] * crowding;
-        let expected = |count: usize| rate * seen[count - 1].pause / sample.span;
-        let evidence = (1..=seen.len()).map(|count| (excess(count as f64, expected(count)), count));
-        let Some((evidence, count)) = evidence.max_by(|a, b| a.0.total_cmp(&b.0)) else { continue };
-        if evidence >= enough {
-            let strength = count as f64 / expected(count);
-            seen.truncate(count);
-            if matches!(seen[0].link, Link::Beside(_)) {
-                *fans.entry(pair.statement).or_default() += count as f64;
-            }
-            classes.push((pair, strength, seen));
-        }
-    }
+    let enough = CONVINCING.max((left.pairs.len() as f64).ln() + 2.0);
     let mut found = Vec::new();
-    for (pair, strength, seen) in classes {
-        // A page fans out as a rule. Strangers start together only now and then.
-        if matches!(seen[0].link, Link::Beside(_))
-            && 3.0 * fans[&pair.statement] < rates.statements[&pair.statement]
-        {
-            continue;
-        }
+    for (pair, mut seen) in left.pairs {
+        seen.sort_unstable_by(|a, b| a.pause.total_cmp(&b.pause));
+        let rate = left.statements[&pair.statement] * crowding / span;
+        let events = &left.events[&pair.event];
+        let expected = |count: usize| {
+            let pause = seen[count - 1].pause;
+            let stops =
+                [&events.reused, &events.repeated].into_iter().filter(|_| pair.same_connection);
+            rate * (events.count * pause - stops.map(|it| it.within(pause)).fold(0.0, f64::max))
+        };
+        // Any of a few dozen pauses may be the longest that belongs to the page.
+        let counts = (1..=seen.len()).rev().step_by(seen.len().div_ceil(64));
+        let last_as_long =
+            |count: usize| seen.partition_point(|it| it.pause <= seen[count - 1].pause);
+        let evidence =
+            counts.map(last_as_long).map(|count| (excess(count as f64, expected(count)), count));
+        let best = evidence.max_by(|a, b| a.0.total_cmp(&b.0));
+        let Some((_, count)) = best.filter(|best| best.0 >= enough) else { continue };
         let is_specific = pair.event.is_some() && pair.statement.is_some();
-        for meeting in seen {
+        let strength = if is_specific { count as f64 / expected(count) } else { 0.0 };
+        for &meeting in &seen[..count] {
             let lines = sample.stretches[meeting.stretch as usize].lines as f64;
-            let strength = if pair.same_connection { strength * lines } else { strength };
-            found.push((if is_specific { strength } else { 0.0 }, meeting));
+            found.push((if pair.same_connection { strength * lines } else { strength }, meeting));
         }
     }
-    found.sort_by_key(|(_, meeting)| (meeting.stretch, meeting.turn, Traffic::slot(meeting.link)));
+    // A page fans out as a rule. Strangers start together only now and then.
+    let fanned_out = |(_, it): &(f64, Meeting)| {
+        let statement = sample.stretches[it.stretch as usize].turns[it.turn as usize].opens_as;
+        matches!(it.link, Link::Beside(_)).then_some(statement)
+    };
+    let mut fans: HashMap<u32, f64> = HashMap::default();
+    for statement in found.iter().filter_map(fanned_out) {
+        *fans.entry(statement).or_default() += 1.0;
+    }
+    found.retain(|it| fanned_out(it).is_none_or(|b| 3.0 * fans[&b] >= left.statements[&Some(b)]));
     found
 }
 
-fn meetings(sample: &Sample, taken: &[Vec<bool>]) -> (HashMap<Pair, Vec<Meeting>>, Rates) {
-    let mut pairs: HashMap<Pair, Vec<Meeting>> = HashMap::default();
-    let mut rates = Rates::default();
-    for ((traffic, taken), stretch) in sample.stretches.iter().zip(taken).zip(0..) {
-        let is_free = |link| !taken[Traffic::slot(link)];
-        for (at, turn) in traffic.turns.iter().enumerate() {
-            let (end, start) = (Link::After(at as u32), Link::Beside(at as u32));
-            *rates.events.entry(Some(traffic.event(start))).or_default() += 1.0;
-            if is_free(end) {
-                *rates.events.entry(Some(traffic.event(end))).or_default() += 1.0;
-                *rates.events.entry(None).or_default() += 1.0;
-            }
-            if traffic.links[at].is_some() {
-                continue;
-            }
-            *rates.statements.entry(Some(turn.opens_as)).or_default() += 1.0;
-            *rates.statements.entry(None).or_default() += 1.0;
-            traffic.candidates(at, NEAREST, is_free, |link| {
-                if !is_free(link) {
-                    return;
+impl Left {
+    fn of(sample: &Sample, taken: &[Vec<bool>]) -> Self {
+        let mut left = Self::default();
+        for ((traffic, taken), stretch) in sample.stretches.iter().zip(taken).zip(0..) {
+            let is_free = |link| !taken[Traffic::slot(link)];
+            left.count_events(traffic, is_free);
+            for at in (0..traffic.turns.len()).filter(|&at| traffic.links[at].is_none()) {
+                let turn = &traffic.turns[at];
+                left.starts.push(turn.start);
+                for statement in [Some(turn.opens_as), None] {
+                    *left.statements.entry(statement).or_default() += 1.0;
                 }
-                let pause = traffic.pause(link, at);
-                let meeting = Meeting { pause, stretch, turn: at as u32, link };
-                let (a, b) = (Some(traffic.event(link)), Some(turn.opens_as));
-                let same_connection = traffic.is_own(link, at);
-                let classes = [(a, b), (None, b), (a, None), (None, None)];
-                for &(event, statement) in &classes[..if same_connection { 4 } else { 1 }] {
-                    let pair = Pair { event, statement, same_connection };
-                    pairs.entry(pair).or_default().push(meeting);
+                traffic.candidates(at, NEAREST, is_free, |link| {
+                    if is_free(link) {
+                        let pause = traffic.pause(link, at);
+                        left.meet(traffic, Meeting { pause, stretch, turn: at as u32, link });
+                    }
+                });
+            }
+        }
+        left.starts.sort_unstable();
+        for events in left.events.values_mut() {
+            events.reused.sort();
+            events.repeated.sort();
+        }
+        left
+    }
+
+    fn count_events(&mut self, traffic: &Traffic, is_free: impl Fn(Link) -> bool) {
+        let mut last_ends = HashMap::default();
+        for &at in &traffic.by_end {
+            self.events.entry(Some(traffic.event(Link::Beside(at)))).or_default().count += 1.0;
+            if is_free(Link::After(at)) {
+                self.events.entry(None).or_default().count += 1.0;
+                let (event, end) = (traffic.event(Link::After(at)), traffic.turns[at as usize].end);
+                let events = self.events.entry(Some(event)).or_default();
+                events.count += 1.0;
+                if let Some(last) = last_ends.insert(event, end) {
+                    events.repeated.add((end - last) as f64);
                 }
-            });
+            }
         }
     }
-    (pairs, rates)
+
+    fn meet(&mut self, traffic: &Traffic, meeting: Meeting) {
+        let at = meeting.turn as usize;
+        let (a, b) = (Some(traffic.event(meeting.link)), Some(traffic.turns[at].opens_as));
+        let same_connection = traffic.is_own(meeting.link, at);
+        // One that does one thing at a time has only its idle time for its arrivals to come in.
+        if same_connection && !traffic.is_serial {
+            self.events.entry(a).or_default().reused.add(meeting.pause);
+        }
+        let classes = [(a, b), (None, b), (a, None), (None, None)];
+        for &(event, statement) in &classes[..if same_connection { 4 } else { 1 }] {
+            self.pairs.entry(Pair { event, statement, same_connection }).or_default().push(meeting);
+        }
+    }
 }
 
 /// Steps whose connection has not changed hands. In a busy process their timing shows nothing, and

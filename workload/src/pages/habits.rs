@@ -3,12 +3,11 @@
 use foldhash::HashMap;
 
 use super::node::Link;
+use super::pauses::{Pause, Pauses};
 use super::traffic::{Sample, Traffic};
-use crate::chance::Pauses;
 
-/// Pauses inside a page are taken to vary by at least this scale, about a fifth either way: a
-/// client's work is never steadier, and a few runs may make it seem so.
-const LEAST_SCALE: f64 = 0.15;
+/// A pause counts for a pair only where it is this many times as common as chance makes it.
+const BEYOND_CHANCE: f64 = 2.0;
 /// The odds that a step inside a written transaction opens a page after all.
 const BOUND_OPENS: f64 = 1e-9;
 
@@ -20,9 +19,8 @@ pub(super) struct Habits {
     events: HashMap<u64, [f64; 2]>,
     /// By statement: how often it runs, and how often it opens a page.
     statements: HashMap<u32, [f64; 2]>,
-    /// Over all links after an end: their pauses, and the share that stays on its connection.
-    pauses: Pauses,
-    staying: f64,
+    /// All links after an end.
+    all: Pair,
     /// The share of pages that open on the connection that fell free last.
     reusing: f64,
     /// The share of ends that nothing waits for.
@@ -32,19 +30,27 @@ pub(super) struct Habits {
 }
 
 /// The links from one event to one statement.
+#[derive(Default)]
 struct Pair {
     count: f64,
     stays: f64,
     pauses: Pauses,
 }
 
+impl Pair {
+    fn add(&mut self, pause: Pause, stays: bool) {
+        self.count += 1.0;
+        self.stays += f64::from(stays);
+        self.pauses.add(pause);
+    }
+}
+
 impl Habits {
     pub fn learn(sample: &Sample) -> Self {
         let mut events: HashMap<u64, [f64; 2]> = HashMap::default();
         let mut statements: HashMap<u32, [f64; 2]> = HashMap::default();
-        let mut seen: HashMap<(u64, u32), (f64, Vec<f64>)> = HashMap::default();
-        let mut all = Vec::new();
-        let mut stays = 0.0;
+        let mut pairs: HashMap<(u64, u32), Pair> = HashMap::default();
+        let mut all = Pair::default();
         let (mut openers, mut reuses) = (0.0, 0.0);
         for traffic in &sample.stretches {
             let followed = traffic.followed();
@@ -63,34 +69,27 @@ impl Habits {
                     reuses += f64::from(traffic.takes_last_freed(at, &followed));
                     continue;
                 };
-                let event = traffic.event(link);
-                let (own_stays, pauses) = seen.entry((event, turn.opens_as)).or_default();
-                let stayed = f64::from(traffic.is_own(link, at));
-                *own_stays += stayed;
-                pauses.push(traffic.pause(link, at));
+                let (pause, stays) =
+                    (Pause::new(traffic.pause(link, at)), traffic.is_own(link, at));
+                pairs.entry((traffic.event(link), turn.opens_as)).or_default().add(pause, stays);
                 if let Link::After(_) = link {
-                    stays += stayed;
-                    all.push(traffic.pause(link, at));
+                    all.add(pause, stays);
                 }
             }
         }
         let steps = sample.len().max(1) as f64;
-        let linked = all.len() as f64;
-        all.push(sample.blur as f64);
-        let usual = Pauses::fit(all.into_iter(), sample.blur).at_least(2.0 * LEAST_SCALE);
-        let pair = |(stays, pauses): (f64, Vec<f64>)| {
-            let count = pauses.len();
-            let pauses = Pauses::fit(pauses.into_iter(), sample.blur).tempered(count, usual);
-            Pair { count: count as f64, stays, pauses: pauses.at_least(LEAST_SCALE) }
-        };
+        let ending = (steps - all.count + 1.0) / (steps + 1.0);
+        // With no links to go by, a step follows at once, and as likely on any connection.
+        for stays in [false, true] {
+            all.add(Pause::new(sample.blur as f64), stays);
+        }
         Self {
-            pairs: seen.into_iter().map(|(key, seen)| (key, pair(seen))).collect(),
+            pairs,
             events,
             statements,
-            pauses: usual,
-            staying: (stays + 1.0) / (linked + 2.0),
+            all,
             reusing: (reuses + 1.0) / (openers + 1.0),
-            ending: (steps - linked + 1.0) / (steps + 1.0),
+            ending,
             steps,
             span: sample.span,
         }
@@ -130,21 +129,22 @@ impl Habits {
         let ends =
             self.events.get(&event).map_or(0.0, |ends| ends[usize::from(is_inside && !is_fan_out)]);
         let ends = (ends - f64::from(followed == Some(false))).max(0.0);
+        let pause = Pause::new(traffic.pause(link, at));
+        let as_long = pair.map_or(0.0, |pair| pair.pauses.density(pause, is_its_own));
         // Pages that chance brings just after an end would be linked, and so vouch for each other.
-        let by_chance = pair.map_or(0.0, |pair| ends * opening * 2.0 * pair.pauses.median());
-        let sequence = ((seen - by_chance).max(0.0) + frequency / 2.0) / (ends + self.ending / 2.0);
-
-        let pause = traffic.pause(link, at);
-        let own_timing = pair.map_or(0.0, |pair| seen * pair.pauses.density(pause));
-        let timing = (own_timing + self.pauses.density(pause)) / (seen + 1.0);
+        let beyond_chance = (as_long - BEYOND_CHANCE * ends * opening).max(0.0);
+        // Any pair may also be as all are.
+        let usual = self.all.pauses.density(pause, 0.0) / self.all.count;
+        let unseen = usual * (seen + frequency / 2.0) / (seen + 1.0);
+        let following = (beyond_chance + unseen) / (ends + self.ending / 2.0);
 
         let stays = pair.map_or(0.0, |pair| pair.stays) - is_its_own * f64::from(same);
-        let staying = (stays + self.staying) / (seen + 1.0);
+        let staying = (stays + self.all.stays / self.all.count) / (seen + 1.0);
         let connection = match same {
             _ if is_fan_out => 1.0,
             true => staying,
             false => (1.0 - staying) / (traffic.lines.max(2) - 1) as f64,
         };
-        sequence * timing * connection / opening
+        following * connection / opening
     }
 }

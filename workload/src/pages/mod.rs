@@ -1,7 +1,7 @@
 //! Who follows whom. One question is asked of every step: which earlier step was it waiting for, if
 //! any? A chain of such links is a page or, if it does not end, a job.
 //!
-//! `beyond_chance` makes the first links, `habits` learns from them, and `matching` links all steps
+//! `beyond_chance` makes the first links, `habits` and `pauses` learn from them, and `matching` links all steps
 //! again by what was learnt. `fan_out` settles the steps that start together, `groups` gathers
 //! chains and pages, and `kinds` sorts the pages.
 
@@ -12,6 +12,7 @@ mod habits;
 mod kinds;
 mod matching;
 mod node;
+mod pauses;
 mod traffic;
 mod variants;
 

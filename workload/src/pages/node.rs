@@ -1,6 +1,6 @@
 //! One application's logins and requests, cut down to what pages and sources are found from.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 use sqlhop_capture::record::{Access, Nanos};
 use sqlhop_link::INITIAL_WINDOW;
@@ -218,6 +218,11 @@ impl Nodes {
 
     pub fn line(&self, node: &Node) -> &Line {
         &self.lines[node.line as usize]
+    }
+
+    /// The machines that its connections come from.
+    pub fn hosts(&self) -> u32 {
+        self.lines.iter().map(|line| line.host).collect::<HashSet<_>>().len() as u32
     }
 
     /// Whether a node must go on in the page of the one before it on its connection.

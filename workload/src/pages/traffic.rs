@@ -6,11 +6,11 @@ use foldhash::HashSet;
 use sqlhop_capture::record::Nanos;
 
 use super::node::{Link, Node, Nodes};
-use crate::chance::{SEVERAL, quantile};
+use crate::chance::{SEVERAL, pace, quantile};
 
 /// An application with more steps than this is learnt from an even sample of them,
 const SAMPLE: usize = 1 << 14;
-/// which is taken in this many stretches. Its pace is measured in as many.
+/// which is taken in this many stretches.
 const STRETCHES: usize = 8;
 /// Ends that are looked through for free ones.
 const REACH: usize = 64;
@@ -43,9 +43,9 @@ pub(super) struct Traffic {
     pub share: f64,
     pub lines: usize,
     /// No two of its turns overlap, so it does one thing at a time.
-    is_serial: bool,
+    pub is_serial: bool,
     /// The turns in order of end.
-    by_end: Vec<u32>,
+    pub by_end: Vec<u32>,
     blur: Nanos,
     tick: Nanos,
 }
@@ -59,42 +59,23 @@ pub(super) struct Sample {
     pub blur: Nanos,
 }
 
-/// How long a process's connections lie idle where they may change hands: before a pool's reset,
-/// and after a transaction. Each is the ninth decile, or 0 if the process shows no such thing.
-///
-/// The lack of a ping tells nothing, for some pools ping only a connection that has long been idle.
-struct Handovers {
-    before_checkouts: f64,
-    after_transactions: f64,
+/// How long a process's connections lie idle before a pool's reset: the ninth decile, or 0 if it
+/// sends none. The lack of a ping tells nothing, for some pools ping only after a long idle time.
+fn idle_before_resets(nodes: &Nodes, members: &[u32]) -> f64 {
+    let resets = members.iter().map(|&at| &nodes.list[at as usize]).filter(|node| node.resets);
+    let pause = |node: &Node| Some(nodes.pause(nodes.list[node.own()?].end, node));
+    let mut pauses: Vec<f64> = resets.filter_map(pause).collect();
+    if pauses.len() < SEVERAL { 0.0 } else { quantile(&mut pauses, 0.9) }
 }
 
-impl Handovers {
-    fn of(nodes: &Nodes, members: &[u32]) -> Self {
-        let decile = |is_handover: fn(&Node, &Node) -> bool| {
-            let pause = |&at: &u32| {
-                let node = &nodes.list[at as usize];
-                let before = &nodes.list[node.own()?];
-                is_handover(before, node).then(|| nodes.pause(before.end, node))
-            };
-            let mut pauses: Vec<f64> = members.iter().filter_map(pause).collect();
-            if pauses.len() < SEVERAL { 0.0 } else { quantile(&mut pauses, 0.9) }
-        };
-        Self {
-            before_checkouts: decile(|_, node| node.resets),
-            after_transactions: decile(|before, _| before.concludes),
-        }
-    }
-
-    /// Whether a node shows no handover, and comes sooner after its connection's last than one may.
-    fn rule_out(&self, nodes: &Nodes, node: &Node) -> bool {
-        let Some(before) = node.own().map(|own| &nodes.list[own]) else { return false };
-        let pause = nodes.pause(before.end, node);
-        let is_in_checkout = !node.checks_out && pause < self.before_checkouts;
-        let is_reading = before.leaves_open && before.is_own && pause < self.after_transactions;
-        // A page that waited for a login goes straight on. A pool's spare connection lies idle.
-        let was_awaited = before.is_login() && pause < (before.end - before.start) as f64;
-        node.tidies || was_awaited || is_in_checkout || is_reading
-    }
+/// See [`Turn::held`]. `idle` is [`idle_before_resets`].
+fn is_held(nodes: &Nodes, node: &Node, idle: f64) -> bool {
+    let Some(before) = node.own().map(|own| &nodes.list[own]) else { return false };
+    let pause = nodes.pause(before.end, node);
+    let is_in_checkout = !node.checks_out && pause < idle;
+    // A page that waited for a login goes straight on. A pool's spare connection lies idle.
+    let was_awaited = before.is_login() && pause < (before.end - before.start) as f64;
+    node.tidies || was_awaited || is_in_checkout
 }
 
 impl Sample {
@@ -102,21 +83,12 @@ impl Sample {
         let count = nodes.list.len();
         let is_whole = count <= SAMPLE;
         let length = count.min(SAMPLE) / STRETCHES;
-        let pieces: Vec<Range<usize>> =
-            (0..STRETCHES).map(|at| at * count / STRETCHES).map(|at| at..at + length).collect();
-        let start = |at: usize| nodes.list.get(at).or(nodes.list.last()).map_or(0, |it| it.start);
-        // The median piece sets the pace, so that a long idle time does not make all else look close.
-        let mut spans: Vec<f64> =
-            pieces.iter().map(|piece| (start(piece.end) - start(piece.start)) as f64).collect();
-        let pace = (start(count) - start(0)) as f64 / count.max(1) as f64;
-        let pace = match length {
-            0 => pace,
-            _ => pace.min(quantile(&mut spans, 0.5) / length as f64),
-        };
-        let span = pace * count.min(SAMPLE) as f64;
+        let pieces = (0..STRETCHES).map(|at| at * count / STRETCHES).map(|at| at..at + length);
+        let starts: Vec<Nanos> = nodes.list.iter().map(|node| node.start).collect();
+        let span = pace(&starts) * count.min(SAMPLE) as f64;
         let stretches = match is_whole {
             true => Traffic::by_process(nodes, 0..count).collect(),
-            false => pieces.into_iter().flat_map(|it| Traffic::by_process(nodes, it)).collect(),
+            false => pieces.flat_map(|it| Traffic::by_process(nodes, it)).collect(),
         };
         Self { stretches, is_whole, span: span.max(nodes.blur() as f64), blur: nodes.blur() }
     }
@@ -139,7 +111,7 @@ impl Traffic {
     }
 
     fn new(nodes: &Nodes, members: &[u32], share: f64) -> Self {
-        let handovers = Handovers::of(nodes, members);
+        let idle = idle_before_resets(nodes, members);
         let mut turns: Vec<Turn> = Vec::with_capacity(members.len());
         // By turn, the application's last statement on its connection.
         let mut contexts: Vec<u32> = Vec::with_capacity(members.len());
@@ -158,7 +130,7 @@ impl Traffic {
                 ends_as: node.symbol ^ context.unwrap_or(0).rotate_left(16),
                 own: own.map(|own| own as u32),
                 bound: own.is_some() && nodes.is_bound(node),
-                held: own.is_some() && handovers.rule_out(nodes, node),
+                held: own.is_some() && is_held(nodes, node, idle),
             });
         }
         let mut by_end: Vec<u32> = (0..turns.len() as u32).collect();

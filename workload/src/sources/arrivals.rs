@@ -1,52 +1,57 @@
 //! Pages start at random, whatever the server does.
 
-use super::starts::{Starts, Work};
+use std::f64::consts::LN_2;
+
+use super::rests::{Rest, median};
+use super::starts::Starts;
+use super::work::Work;
 use super::{Candidate, Wiring};
-use crate::chance::Pauses;
 use crate::executor::Lead;
 use crate::model::Source;
 
-pub(super) struct Arrivals {
-    score: f64,
-    margin: f64,
-    per_second: f64,
-}
+/// Pages that arrive together still reach the database about this far apart, in nanoseconds. Only a
+/// program's own threads set out more closely.
+const ON_THEIR_WAY: f64 = 1e6;
 
-impl Arrivals {
-    /// Plain Poisson arrivals score 0. Real ones may also come in bursts, or wait outside while
-    /// all of the application's threads are busy.
-    pub fn fit(starts: &Starts<'_>) -> Self {
-        let score = (in_bursts(starts) - starts.parameter()).max(up_to_a_limit(starts)).max(0.0);
-        Self { score, margin: starts.misfit(), per_second: starts.rate * 1e9 }
+/// Plain Poisson arrivals score 0. Real ones may also come in bursts, or wait outside while all of
+/// the application's threads are busy.
+pub(super) fn fit(starts: &Starts<'_>) -> Candidate {
+    let per_second = starts.rate * 1e9;
+    Candidate {
+        source: Source::Arrivals,
+        score: in_bursts(starts).max(up_to_a_limit(starts)).max(0.0),
+        rest: 0.0,
+        evidence: format!("{per_second:.1} pages a second start at no fixed time after any other"),
+        wire: by_the_clock,
     }
 }
 
+/// Gaps that are steadier than random ones have a cause, which another candidate must name.
 fn in_bursts(starts: &Starts<'_>) -> f64 {
-    let gaps = || starts.gaps.iter().map(|gap| gap.1);
-    let fitted = Pauses::fit(gaps(), starts.nodes.blur()).at_least(Pauses::RANDOM);
-    gaps().map(|gap| starts.gain(fitted.density(gap), gap)).sum()
+    let rest = |&(_, gap): &(usize, f64)| Rest { from: 0.0, to: gap, gap };
+    let rests: Vec<Rest> = starts.gaps.iter().map(rest).collect();
+    if median(&rests) * starts.rate < LN_2 {
+        starts.score_roughly(&rests, ON_THEIR_WAY)
+    } else {
+        0.0
+    }
 }
 
 /// None starts while the most that were ever in progress are.
 fn up_to_a_limit(starts: &Starts<'_>) -> f64 {
-    let levels = starts.levels();
-    let most = levels.iter().copied().max().unwrap_or(0);
-    let mut ends: Vec<_> = starts.chains.iter().map(|chain| chain.end).collect();
-    ends.sort_unstable();
-    let mut free = 0.0;
-    for &(at, gap) in &starts.gaps {
-        let since = starts.chains[at - 1].start;
-        let next_end = ends.get(ends.partition_point(|&end| end <= since)).unwrap_or(&since);
-        let full = if levels[at - 1] == most { next_end - since } else { 0 };
-        free += (gap - full as f64).max(1.0);
-    }
-    let count = starts.gaps.len() as f64;
-    count * (count / free.max(1.0) / starts.rate).ln() - starts.parameter()
+    let most = starts.most_at_once();
+    let with_room = |&(at, gap): &(usize, f64)| {
+        let freed = at.checked_sub(most).map_or(0, |other| starts.ends[other]);
+        gap.min(starts.nodes.pause(freed, starts.opener(at)))
+    };
+    let (count, waited) =
+        (starts.gaps.len() as f64, starts.gaps.iter().map(with_room).sum::<f64>());
+    count * (count / waited.max(1.0) / starts.rate).ln() - starts.parameter()
 }
 
 /// Each chain starts as long after the one before as it did. The first page comes once the logins
 /// before it are done.
-pub(super) fn by_the_clock(source: Source, work: &Work<'_>) -> Wiring {
+pub(super) fn by_the_clock(work: &Work<'_>, source: Source) -> Wiring {
     let mut wiring = Wiring::new(source, work);
     let first_page = work.real().into_iter().find(|&chain| !work.chain(chain).sets_up());
     let mut previous = None;
@@ -62,26 +67,4 @@ pub(super) fn by_the_clock(source: Source, work: &Work<'_>) -> Wiring {
         previous = Some(opener);
     }
     wiring
-}
-
-impl Candidate for Arrivals {
-    fn score(&self) -> f64 {
-        self.score
-    }
-
-    fn rest(&self) -> Option<f64> {
-        None
-    }
-
-    fn margin(&self) -> f64 {
-        self.margin
-    }
-
-    fn evidence(&self) -> String {
-        format!("{:.1} pages a second start at no fixed time after any other", self.per_second)
-    }
-
-    fn wire(&self, work: &Work<'_>, _: bool) -> Wiring {
-        by_the_clock(Source::Arrivals, work)
-    }
 }

@@ -1,5 +1,5 @@
-//! What opens a page. Each candidate fits itself to the starts of the chains, scores them, and
-//! tells the executor when a chain may start.
+//! What opens a page. Each candidate names a cue for every chain: the start before, a tick of a
+//! clock, or some earlier end. `rests` scores how well the times since those cues foretell the starts.
 //!
 //! Every candidate gives back the recording, so only its score can choose it. Those near the best
 //! make the range, and a second recording strikes out the ones that fail to predict it.
@@ -9,46 +9,36 @@ mod choice;
 mod own_lines;
 mod paging;
 mod queue;
+mod rests;
 mod rounds;
 mod schedule;
 mod shared_lines;
 mod starts;
 mod threads;
 mod timers;
+mod work;
 
 pub(crate) use choice::{Sources, choose};
-pub(crate) use starts::{Work, levels};
+pub(crate) use work::Work;
 
 use crate::executor::Wait;
 use crate::model::Source;
 
-/// One way in which chains may be started.
-trait Candidate {
+/// One way in which chains may be started, fitted to their starts.
+struct Candidate {
+    source: Source,
     /// How much likelier it makes their starts than random arrivals would, in nats.
-    fn score(&self) -> f64;
-
-    /// The usual rest between one chain and the next, if chains wait for one another at all.
-    fn rest(&self) -> Option<f64>;
-
-    /// What it is given beforehand, in nats, where the question is whether this is a job or a site.
-    fn margin(&self) -> f64 {
-        0.0
-    }
-
-    /// Whether it can tell which thread ran a chain.
-    fn knows_threads(&self) -> bool {
-        true
-    }
-
+    score: f64,
+    /// The usual time from the end of one chain to the next that waits for it, or 0.
+    rest: f64,
     /// The measurement that speaks for it, in words.
-    fn evidence(&self) -> String;
-
-    /// With `people`, each rest is somebody's thinking.
-    fn wire(&self, work: &Work<'_>, people: bool) -> Wiring;
+    evidence: String,
+    /// Tells the executor when each chain may start. It is given `source`.
+    wire: fn(&Work<'_>, Source) -> Wiring,
 }
 
 /// A candidate, as the executor needs it.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub(crate) struct Wiring {
     pub source: Source,
     /// By rising node: the waits that take the place of links, or of their absence.

@@ -3,7 +3,8 @@
 use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 
-use super::starts::{REACTION, Starts, Work, levels};
+use super::starts::{REACTION, Starts};
+use super::work::Work;
 use crate::chance::{CONVINCING, SEVERAL, excess, quantile};
 use crate::pages::Group;
 
@@ -23,8 +24,7 @@ fn chains_end(work: &Work<'_>, real: &[u32]) -> bool {
     };
     let most = chains().map(|chain| u64::from(chain.steps)).max().unwrap_or(0);
     // A job's threads are several chains too, and so are two runs of it.
-    let at_once = levels(chains().map(|chain| (chain.start, chain.end))).into_iter().max();
-    real.len() >= SEVERAL.max(3 * at_once.unwrap_or(0) as usize)
+    real.len() >= SEVERAL.max(3 * work.most_at_once(real) as usize)
         && 2 * steps(span / SEVERAL as u64).min(steps(span) - most) > steps(span)
 }
 

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 
 use super::Wiring;
-use super::starts::Work;
+use super::work::Work;
 use crate::chance::{CONVINCING, DOUBTFUL, SEVERAL};
 use crate::executor::{Cue, Lead, Wait};
 use crate::model::Source;
@@ -20,8 +20,6 @@ pub(super) struct Shares<'a> {
     rounds: &'a Groups,
     /// By thread.
     workers: BTreeMap<u32, Worker>,
-    /// By connection, its statements. Stalls may make two workers seem to swap theirs.
-    lines: HashMap<u32, u64>,
 }
 
 #[derive(Default)]
@@ -38,8 +36,7 @@ struct Worker {
 
 impl<'a> Shares<'a> {
     pub fn new(work: &'a Work<'a>, wiring: &'a Wiring, rounds: &'a Groups) -> Self {
-        let mut shares =
-            Self { work, wiring, rounds, workers: BTreeMap::new(), lines: HashMap::default() };
+        let mut shares = Self { work, wiring, rounds, workers: BTreeMap::new() };
         for (at, round) in rounds.list.iter().enumerate() {
             let Some(thread) = shares.thread(round.first) else { continue };
             let worker = shares.workers.entry(thread).or_default();
@@ -52,9 +49,7 @@ impl<'a> Shares<'a> {
             worker.last = at;
             worker.rounds += 1;
             worker.statements += u64::from(round.statements);
-            let head = &work.nodes.list[round.first as usize];
-            *shares.lines.entry(head.line).or_default() += u64::from(round.statements);
-            *worker.runs.entry(head.symbol).or_default() += 1;
+            *worker.runs.entry(work.node(round.first).symbol).or_default() += 1;
         }
         shares
     }
@@ -73,7 +68,7 @@ impl<'a> Shares<'a> {
             2 * shared.map(|run| run.1).sum::<u64>() > worker.rounds as u64
                 && host(worker) == host(busiest)
         };
-        if !busy.iter().all(is_alike) || self.fans_out() {
+        if !busy.iter().all(is_alike) {
             return None;
         }
         let others = busy.len() as f64 - 1.0;
@@ -89,11 +84,7 @@ impl<'a> Shares<'a> {
         let (least, most) = bounds(busy.iter().map(|worker| worker.statements));
         let on_shares = (last_done - started) as f64 * (most - least) as f64 / most.max(1) as f64;
         let finish = others * (on_shares / 2.0 / apart).ln();
-        let is_even =
-            |(least, most): (u64, u64)| most - least <= busiest.statements / busiest.rounds as u64;
-        let lines = || self.lines.values().copied().filter(|&count| count >= SEVERAL as u64);
-        let is_dealt_evenly =
-            is_even((least, most)) || lines().count() == busy.len() && is_even(bounds(lines()));
+        let is_dealt_evenly = most - least <= busiest.statements / busiest.rounds as u64;
         Some(if is_dealt_evenly { -2.0 * CONVINCING } else { finish.max(-DOUBTFUL) })
     }
 
@@ -140,12 +131,12 @@ impl<'a> Shares<'a> {
     }
 
     fn thread(&self, node: u32) -> Option<u32> {
-        let chain = self.work.chains.of[node as usize];
-        self.work.members.binary_search(&chain).is_ok().then(|| self.wiring.threads[chain as usize])
+        let chain = self.work.chain_of(node);
+        self.work.is_member(chain).then(|| self.wiring.threads[chain as usize])
     }
 
     /// Whether two rounds of one chain were ever in progress at once.
-    fn fans_out(&self) -> bool {
+    pub fn fans_out(&self) -> bool {
         let mut ends = vec![0; self.work.chains.list.len()];
         self.rounds.list.iter().any(|round| {
             let chain = self.work.chains.of[round.first as usize];

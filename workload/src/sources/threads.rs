@@ -4,10 +4,11 @@ use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 
 use super::Wiring;
-use super::starts::{Work, levels};
+use super::work::Work;
 use crate::chance::SEVERAL;
 use crate::executor::{Lead, Wait};
 use crate::model::Source;
+use crate::overlap::most_at_once;
 use crate::pages::Link;
 
 /// A link is a turn of events if it is taken in no more than this share of its statement's runs.
@@ -25,19 +26,50 @@ struct Machine {
     fork: Option<u32>,
 }
 
-/// `before` is by chain. A user's first page, like a chore, comes by the clock.
-pub(super) fn of_users(work: &Work<'_>, before: &[Option<u32>]) -> Wiring {
-    let mut wiring = Wiring::new(Source::Users(0), work);
+/// The chains that are dealt out to the threads of `source`. Users do no chores.
+pub(super) fn members(work: &Work<'_>, source: Source) -> Vec<u32> {
+    if source.serves_pages() { work.real() } else { work.members.clone() }
+}
+
+/// `before` is by chain. `source` says whether the threads are users or workers.
+pub(super) fn wire(work: &Work<'_>, source: Source, before: &[Option<u32>]) -> Wiring {
+    let threads = number(work, before);
+    let count = count(work, &work.real(), &threads);
+    let new = |source| Wiring { threads, ..Wiring::new(source, work) };
+    match source {
+        Source::Users(_) => of_users(work, before, new(Source::Users(count))),
+        _ => of_a_job(work, before, new(Source::Workers(count))),
+    }
+}
+
+/// By chain, the first chain of its thread.
+pub(super) fn number(work: &Work<'_>, before: &[Option<u32>]) -> Vec<u32> {
+    let mut threads = Vec::with_capacity(work.chains.list.len());
+    for (other, chain) in before.iter().zip(0..) {
+        threads.push(other.map_or(chain, |other| threads[other as usize]));
+    }
+    threads
+}
+
+/// The most threads that lived at once, of those that `members` are on.
+pub(super) fn count(work: &Work<'_>, members: &[u32], threads: &[u32]) -> u32 {
+    let mut lives: HashMap<u32, (Nanos, Nanos)> = HashMap::default();
+    for &chain in members {
+        let group = work.chain(chain);
+        lives.entry(threads[chain as usize]).or_insert((group.start, 0)).1 = group.end;
+    }
+    most_at_once(lives.into_values().collect()).max(1)
+}
+
+/// A user's first page, like a chore, comes by the clock.
+fn of_users(work: &Work<'_>, before: &[Option<u32>], mut wiring: Wiring) -> Wiring {
     let real = work.real();
     let mut newcomer = None;
     let mut previous = None;
     for &chain in &work.members {
         let opener = work.chain(chain).first;
         let wait = match before[chain as usize] {
-            Some(other) => {
-                wiring.threads[chain as usize] = wiring.threads[other as usize];
-                work.after(opener, work.chain(other).last, Lead::Think)
-            }
+            Some(other) => work.after(opener, work.chain(other).last, Lead::Think),
             None if real.binary_search(&chain).is_ok() => {
                 work.beside(opener, newcomer.replace(opener).or(previous), Lead::Think)
             }
@@ -46,14 +78,12 @@ pub(super) fn of_users(work: &Work<'_>, before: &[Option<u32>]) -> Wiring {
         wiring.waits.push((opener, wait));
         previous = Some(opener);
     }
-    wiring.source = Source::Users(most_at_once(work, &real, &wiring.threads));
     wiring
 }
 
-/// `before` is by chain. A new thread starts with a turn of events in another, or else by the
-/// clock. A job that is down to one thread and takes a new turn has waited for those that finished.
-pub(super) fn of_a_job(work: &Work<'_>, before: &[Option<u32>]) -> Wiring {
-    let mut wiring = Wiring::new(Source::Workers(0), work);
+/// A new thread starts with a turn of events in another, or else by the clock. A job that is down
+/// to one thread and takes a new turn has waited for those that finished.
+fn of_a_job(work: &Work<'_>, before: &[Option<u32>], mut wiring: Wiring) -> Wiring {
     let count = work.chains.list.len();
     let mut is_member = vec![false; count];
     let mut next_start: Vec<Option<Nanos>> = vec![None; count];
@@ -61,7 +91,6 @@ pub(super) fn of_a_job(work: &Work<'_>, before: &[Option<u32>]) -> Wiring {
     for &chain in &work.members {
         is_member[chain as usize] = true;
         if let Some(other) = before[chain as usize] {
-            wiring.threads[chain as usize] = wiring.threads[other as usize];
             next_start[other as usize] = Some(work.chain(chain).start);
         }
         thread_ends[wiring.threads[chain as usize] as usize] = work.chain(chain).end;
@@ -118,7 +147,6 @@ pub(super) fn of_a_job(work: &Work<'_>, before: &[Option<u32>]) -> Wiring {
             machine.add(work, chain, next_start[chain as usize].is_none());
         }
     }
-    wiring.source = Source::Workers(most_at_once(work, &work.real(), &wiring.threads));
     wiring
 }
 
@@ -178,16 +206,4 @@ fn turns_of_events(work: &Work<'_>, before: &[Option<u32>]) -> Vec<[bool; 2]> {
         }
     }
     turns
-}
-
-/// The most threads that lived at once, of those that `members` are on.
-fn most_at_once(work: &Work<'_>, members: &[u32], threads: &[u32]) -> u32 {
-    let mut lives: HashMap<u32, (Nanos, Nanos)> = HashMap::default();
-    for &chain in members {
-        let group = work.chain(chain);
-        lives.entry(threads[chain as usize]).or_insert((group.start, 0)).1 = group.end;
-    }
-    let mut lives: Vec<(Nanos, Nanos)> = lives.into_values().collect();
-    lives.sort_unstable();
-    levels(lives.into_iter()).into_iter().max().unwrap_or(1)
 }

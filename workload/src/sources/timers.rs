@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Candidate;
-use super::schedule::Schedule;
-use super::shared_lines::SharedLines;
-use super::starts::{Starts, Work};
+use super::starts::Starts;
+use super::work::Work;
+use super::{schedule, shared_lines};
 use crate::chance::{CONVINCING, SEVERAL};
 use crate::executor::{Lead, Wait};
 use crate::model::{Finding, Source};
@@ -55,12 +54,12 @@ pub(super) fn take_out(work: &mut Work<'_>, tables: &Tables) -> Timers {
             is_known && head(&chains[0]).is_some_and(|first| first.values == node.values)
         });
         let starts = Starts::of(work, &chains[..chains.len().min(256)]);
-        let (ticks, sleeps) = (Schedule::fit(&starts), SharedLines::of(&starts, 1));
-        let by_the_clock = ticks.score() > sleeps.score();
-        let best: &dyn Candidate = if by_the_clock { &ticks } else { &sleeps };
-        let is_steady = best.score() >= CONVINCING.max(STEADY * starts.gaps.len() as f64);
+        let (ticks, sleeps) = (schedule::fit(&starts), shared_lines::of(&starts, 1));
+        let by_the_clock = ticks.score > sleeps.score;
+        let best = if by_the_clock { ticks } else { sleeps };
+        let is_steady = best.score >= CONVINCING.max(STEADY * starts.gaps.len() as f64);
         if is_steady && (repeats || by_the_clock && 2 * statements(&chains) < all) {
-            timers.add(work, &chains, by_the_clock, best.evidence());
+            timers.add(work, &chains, by_the_clock, best.evidence);
         }
     }
     if all - statements(&timers.chains) < 2 * SEVERAL {
