@@ -10,36 +10,57 @@ use crate::record::{Nanos, Record};
 /// A thread hands a record in within this of its time, unless it is starved.
 const LATENESS: Nanos = 20_000_000;
 
+/// Records are large and have left the cache, so they stay where they are and only their numbers
+/// are sorted.
 #[derive(Default)]
 pub(super) struct InOrder {
-    /// Those that waited through the last turn, and then this turn's.
-    records: Vec<(Nanos, Record)>,
+    /// The records of the last turn, whether they have been given or not.
+    last: Vec<Record>,
+    /// Those that have not: the time to sort each by, and its place in `last`.
+    waiting: Vec<(Nanos, usize)>,
 }
 
 impl InOrder {
-    /// Takes `new`, and gives the records that no earlier one can still follow, or with `all` every
-    /// one. None waits for more than one turn, and each connection's keep their order.
-    pub fn turn(
-        &mut self,
-        new: &mut Vec<Record>,
-        all: bool,
-    ) -> impl Iterator<Item = Record> + use<'_> {
-        let waited = self.records.last().map(|last| last.0);
-        let mut latest: HashMap<_, _> = self.records.iter().map(|r| (r.1.conn(), r.0)).collect();
-        for record in new.drain(..) {
-            let at = match &record {
+    /// Takes `new`, and gives `each` the records that no earlier one can still follow, or with `all`
+    /// every one. None waits for more than one turn, and each connection's keep their order.
+    pub fn turn(&mut self, new: &mut Vec<Record>, all: bool, mut each: impl FnMut(&mut Record)) {
+        let waited = self.waiting.last().map(|(at, _)| *at);
+        self.add(new);
+        self.waiting.sort_by_key(|(at, _)| *at);
+        let settled = self.waiting.last().and_then(|(at, _)| at.checked_sub(LATENESS));
+        let ready = self.waiting.partition_point(|(at, _)| all || Some(*at) <= settled.max(waited));
+        for (_, place) in self.waiting.drain(..ready) {
+            match place.checked_sub(self.last.len()) {
+                Some(place) => each(&mut new[place]),
+                None => each(&mut self.last[place]),
+            }
+        }
+        for (_, place) in &mut self.waiting {
+            *place -= self.last.len();
+        }
+        self.last.clear();
+        std::mem::swap(&mut self.last, new);
+        if self.waiting.is_empty() {
+            self.last.clear();
+        }
+    }
+
+    /// Lists `new` as waiting, at the places that follow those of `last`.
+    fn add(&mut self, new: &[Record]) {
+        let mut latest = HashMap::default();
+        for &(at, place) in &self.waiting {
+            latest.insert(self.last[place].conn(), at);
+        }
+        for (record, place) in new.iter().zip(self.last.len()..) {
+            let at = match record {
                 // The client cannot have known its answer before this.
                 Record::End(exchange) => exchange.server.response_end,
                 record => record.at(),
             };
             let latest = latest.entry(record.conn()).or_default();
             *latest = at.max(*latest);
-            self.records.push((*latest, record));
+            self.waiting.push((*latest, place));
         }
-        self.records.sort_by_key(|record| record.0);
-        let settled = self.records.last().and_then(|last| last.0.checked_sub(LATENESS));
-        let ready = self.records.partition_point(|r| all || Some(r.0) <= settled.max(waited));
-        self.records.drain(..ready).map(|record| record.1)
     }
 }
 
@@ -58,11 +79,12 @@ mod tests {
                 ..Exchange::default()
             }))
         };
-        let named = |record| match record {
-            Record::End(exchange) => (exchange.conn.0, exchange.seq),
+        let mut given = Vec::new();
+        order.turn(&mut ends.iter().map(end).collect(), all, |record| match record {
+            Record::End(exchange) => given.push((exchange.conn.0, exchange.seq)),
             _ => unreachable!(),
-        };
-        order.turn(&mut ends.iter().map(end).collect(), all).map(named).collect()
+        });
+        given
     }
 
     #[test]

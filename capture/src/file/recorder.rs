@@ -139,8 +139,11 @@ impl Shared {
                         "the disk cannot keep up, so the capture has a gap; record to a faster one, or with --redact"
                     );
                 }
-                let ready = sink.in_order.turn(&mut records, all || dropped.is_some());
-                ready.chain(dropped.map(Record::Gap)).for_each(|record| writer.write(record));
+                let all = all || dropped.is_some();
+                sink.in_order.turn(&mut records, all, |record| writer.write_in_place(record));
+                if let Some(gap) = dropped {
+                    writer.write(Record::Gap(gap));
+                }
             }
             // What stands depends only on each connection's own order, which is kept already.
             None => {

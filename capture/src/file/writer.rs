@@ -178,7 +178,7 @@ impl Writer {
         self.write_in_place(&mut record);
     }
 
-    fn write_in_place(&mut self, record: &mut Record) {
+    pub(super) fn write_in_place(&mut self, record: &mut Record) {
         if !self.redact(record) {
             return;
         }
