@@ -22,6 +22,8 @@ pub(super) struct Alarm {
 
 impl Alarm {
     pub const MAX_LEAD: Duration = Duration::from_micros(400);
+    /// It rings on time, so on a core that is awake it needs next to no lead.
+    pub const IS_PRECISE: bool = true;
 
     pub fn new(registry: &Registry, token: Token) -> io::Result<Self> {
         let flags = libc::TFD_NONBLOCK | libc::TFD_CLOEXEC;

@@ -2,7 +2,8 @@
 //!
 //! A sleeping thread wakes late, by an amount that depends on the machine. So it wakes early by
 //! what it has seen that amount to be, and polls without sleeping for the rest. For the same reason
-//! it stays awake a moment for a peer that has been quick to answer.
+//! it stays awake a moment for a peer that has been quick to answer. It stops both for a while when
+//! other work wants the core: a busy core has no sleep to wake from.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -17,7 +18,7 @@ const LINGER: Duration = Duration::from_micros(100);
 /// Losing the core for this long shows other work on it. A thread that yields then waits out that
 /// work's turn, where one that sleeps is woken at once.
 const TIME_SLICE: Duration = Duration::from_micros(700);
-/// So it does not linger again for this many times what it lost.
+/// So it does not poll again for this many times what it lost.
 const CROWDED_FOR: u32 = 100;
 const MAX_CROWDED: Duration = Duration::from_secs(1);
 
@@ -65,17 +66,38 @@ impl Poller {
                 None => Some(Duration::ZERO),
             };
             self.doze(events, timeout)?;
+            let expected = wake.unwrap_or(now);
+            now = Instant::now();
+            self.note_absence(expected, now);
             if events.iter().any(|event| event.token() != Self::TOKEN) {
                 return Ok(());
             }
-            now = Instant::now();
             if let Some(late) = wake.and_then(|wake| now.checked_duration_since(wake)) {
-                let lead = if late > self.lead { self.lead * 9 / 8 } else { self.lead * 77 / 78 };
-                self.lead = lead.clamp(MIN_LEAD, Alarm::MAX_LEAD);
+                self.adjust_lead(late, now);
             }
             if now >= deadline {
                 return Ok(());
             }
+        }
+    }
+
+    fn adjust_lead(&mut self, late: Duration, now: Instant) {
+        let lead = if Alarm::IS_PRECISE && now < self.crowded_until {
+            MIN_LEAD
+        } else if late > self.lead {
+            self.lead * 9 / 8
+        } else {
+            self.lead * 77 / 78
+        };
+        self.lead = lead.clamp(MIN_LEAD, Alarm::MAX_LEAD);
+    }
+
+    /// The thread meant to be running from `expected` on, and it is `now`.
+    fn note_absence(&mut self, expected: Instant, now: Instant) {
+        let lost = now.saturating_duration_since(expected);
+        if lost >= TIME_SLICE {
+            self.crowded_until =
+                self.crowded_until.max(now + (lost * CROWDED_FOR).min(MAX_CROWDED));
         }
     }
 
@@ -101,11 +123,9 @@ impl Poller {
             }
             // The peer may need this very core.
             std::thread::yield_now();
-            let spent = began.elapsed();
-            if spent >= TIME_SLICE {
-                self.crowded_until = began + (spent * CROWDED_FOR).min(MAX_CROWDED);
-            }
-            if spent >= LINGER {
+            let now = Instant::now();
+            self.note_absence(began, now);
+            if now - began >= LINGER {
                 return Ok(());
             }
         }

@@ -15,6 +15,8 @@ pub(super) struct Alarm;
 
 impl Alarm {
     pub const MAX_LEAD: Duration = Duration::from_millis(if cfg!(windows) { 17 } else { 2 });
+    /// A time-out may be rounded up, so it needs its lead even on a core that is awake.
+    pub const IS_PRECISE: bool = false;
 
     pub fn new(_: &Registry, _: Token) -> io::Result<Self> {
         #[cfg(windows)]
