@@ -39,7 +39,7 @@ impl<'a> EventXml<'a> {
     /// statement. Says whether this event shows by itself that one did.
     fn lost_line_ends(&mut self, event: &Event) -> bool {
         let text = &event.text;
-        if text.contains(['\n', '\r']) {
+        if memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some() {
             self.line_ends = true;
             return false;
         }
@@ -81,7 +81,11 @@ impl Source for EventXml<'_> {
                 }
             };
             self.promised = self.promised.saturating_sub(1);
-            let text = String::from_utf8_lossy(element);
+            // The strict check is several times as fast as the lossy one.
+            let text = match str::from_utf8(element) {
+                Ok(text) => Cow::Borrowed(text),
+                Err(_) => String::from_utf8_lossy(element),
+            };
             let Ok((kind, at, mut draft)) = parse(&text) else {
                 facts.broken += 1;
                 note_numbers(element, facts);
