@@ -1,5 +1,6 @@
 //! Follows a login, in clear or encrypted, and keeps none of its credentials.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use sqlhop_tds::login7::{self, Login7};
@@ -10,8 +11,10 @@ use sqlhop_tds::{Dialect, feature};
 
 use super::framing::{Frame, Piece, tls};
 use super::span::Span;
+use crate::memo::Memo;
 use crate::record::{
     Auth, Direction, Encryption, Flight, Login, LoginOptions, LoginOutcome, Nanos, ServerError,
+    Text,
 };
 
 /// A real login has about ten. Past this, the rest counts as traffic.
@@ -189,12 +192,12 @@ impl LoginTracker {
                 Token::LoginAck(ack) => {
                     let [major, minor, high, low] = ack.program_version;
                     let (name, build) = (ack.program.to_string(), u16::from_be_bytes([high, low]));
-                    login.server_program =
-                        format!("{} {major}.{minor}.{build}", name.trim_end_matches('\0')).into();
+                    let name = name.trim_end_matches('\0');
+                    login.server_program = shared(&format!("{name} {major}.{minor}.{build}"));
                     login.tds_version = ack.version.0;
                 }
                 Token::EnvChange(EnvChange::Database(name), _) => {
-                    login.database = name.to_string().into()
+                    login.database = shared(&name.to_string())
                 }
                 Token::EnvChange(EnvChange::PacketSize(size), _) => login.packet_size = size,
                 Token::EnvChange(EnvChange::Routing(_), _) => *redirected = true,
@@ -273,12 +276,12 @@ fn options(login: Login7) -> LoginOptions {
     let vector = login.features.iter().find(|(id, _)| *id == feature::VECTOR);
     LoginOptions {
         vector_version: vector.and_then(|(_, data)| data.first().copied()).unwrap_or(0),
-        host: login.host.into(),
-        user: login.user.into(),
-        application: login.application.into(),
-        library: login.library.into(),
-        language: login.language.into(),
-        database: login.database.into(),
+        host: shared(&login.host),
+        user: shared(&login.user),
+        application: shared(&login.application),
+        library: shared(&login.library),
+        language: shared(&login.language),
+        database: shared(&login.database),
         tds_version: login.version.0,
         packet_size: login.packet_size,
         process_id: login.process_id,
@@ -286,4 +289,12 @@ fn options(login: Login7) -> LoginOptions {
         lcid: login.lcid,
         auth,
     }
+}
+
+/// A pool's connections all give the same names, which are kept for as long as each is open.
+fn shared(name: &str) -> Text {
+    /// In bytes. SQL Server's names have at most 128 characters.
+    const MAX_SHARED_LEN: usize = 512;
+    thread_local!(static NAMES: RefCell<Memo<Text>> = RefCell::new(Memo::up_to(MAX_SHARED_LEN)));
+    NAMES.with_borrow_mut(|memo| memo.get(name.as_bytes(), || name.into()))
 }

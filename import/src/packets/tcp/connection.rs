@@ -2,6 +2,7 @@
 //! once when its time comes, when all that can be handed on by then is.
 
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 
 use bytes::Bytes;
 use sqlhop_capture::record::{CloseCause, Direction, Nanos};
@@ -38,15 +39,15 @@ struct Side {
     /// The highest acknowledgement whose time has come.
     acked: Option<Offset>,
     fin: Option<Offset>,
-    seen: bool,
     missing: u64,
 }
 
 pub struct Connection {
     pub client: SocketAddr,
     pub server: SocketAddr,
-    /// By [`Direction`].
+    /// By [`Direction`], and whether any segment of each was seen.
     sides: [Side; 2],
+    seen: [bool; 2],
     pub last_seen: Nanos,
     /// A FIN or a reset has been filed.
     ending: bool,
@@ -62,6 +63,7 @@ impl Connection {
             client,
             server,
             sides: Default::default(),
+            seen: [false; 2],
             last_seen: 0,
             ending: false,
             closing: None,
@@ -104,7 +106,7 @@ impl Connection {
     }
 
     pub fn is_one_way(&self) -> bool {
-        self.sides.iter().any(|side| !side.seen)
+        self.seen.contains(&false)
     }
 
     /// Whether a FIN or a reset has had its time.
@@ -118,7 +120,12 @@ impl Connection {
 
     /// Bytes in no packet, leaving aside a direction that was not recorded at all.
     pub fn missing(&self) -> u64 {
-        self.sides.iter().filter(|side| side.seen).map(|side| side.missing).sum()
+        self.sides
+            .iter()
+            .zip(self.seen)
+            .filter(|(_, seen)| *seen)
+            .map(|(side, _)| side.missing)
+            .sum()
     }
 
     /// The meter for the end that bytes travelling in `direction` reach.
@@ -159,8 +166,8 @@ impl Connection {
         self.last_seen = at;
         let ends = segment.has(FIN | RST) && !self.ending;
         self.ending |= ends;
+        self.seen[direction as usize] = true;
         let (own, other) = self.sides_mut(direction);
-        own.seen = true;
         let syn = segment.has(SYN);
         let start = own.stream.locate(segment.seq.wrapping_add(syn.into()));
         if syn {
@@ -198,10 +205,10 @@ impl Connection {
         let shut = (!syn && !reset).then_some(segment.window == 0);
 
         let mut stall = None;
-        if syn || len > 0 && !keep_alive {
-            // A SYN takes up the sequence number before its stream's first byte.
-            let sent =
-                Sent { at, start: start - i64::from(syn), end: start + len, ttl: segment.ttl };
+        // A SYN takes up the sequence number before its stream's first byte.
+        let numbers = NonZeroU32::new((len as u32).saturating_add(syn.into()));
+        if let Some(len) = numbers.filter(|_| syn || !keep_alive) {
+            let sent = Sent { at, start: start - i64::from(syn), len, ttl: segment.ttl };
             stall = self.resends.sent(direction, sent).map(|time| (time, 1));
         }
         if let Some(ack) = ack {

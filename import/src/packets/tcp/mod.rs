@@ -91,13 +91,13 @@ struct Entry {
     /// Set when it is announced, so that a capture's connections are numbered without holes.
     id: ConnId,
     /// Kept until it is announced.
-    unanswered: Option<Unanswered>,
+    unanswered: Option<Box<Unanswered>>,
 }
 
 enum Task {
     Advance(u64, Step),
-    /// Its ports have been taken by a new connection.
-    Retire(u64),
+    /// Its ports have been taken by a new connection, or the recording has ended.
+    Retire(u64, CloseCause),
     Gap(Nanos),
 }
 
@@ -143,8 +143,8 @@ impl Reassembler {
             if after_break && entry.tcp.skips_both_ways(segment, direction) {
                 self.tasks.push_back((previous, Task::Gap(segment.at)));
             }
-            if unanswered.is_some() {
-                entry.unanswered = unanswered;
+            if let Some(dial) = unanswered {
+                entry.unanswered = Some(Box::new(dial));
             }
             let before = entry.tcp.held();
             let (step, repeated) = entry.tcp.file(segment, direction, data);
@@ -163,16 +163,15 @@ impl Reassembler {
 
     /// Hands on a little of what is left after the last segment. False once all has been.
     pub fn finish(&mut self, out: &mut Events) -> bool {
-        if !self.tasks.is_empty() {
-            self.run_task(out);
-            return true;
+        if self.tasks.is_empty() {
+            let mut keys: Vec<u64> = self.entries.keys().copied().collect();
+            keys.sort_unstable();
+            for key in keys {
+                self.tasks.push_back((self.now, Task::Retire(key, CloseCause::RecordingEnded)));
+            }
         }
-        let mut keys: Vec<u64> = self.entries.keys().copied().collect();
-        keys.sort_unstable();
-        for key in keys {
-            self.remove(key, CloseCause::RecordingEnded, out);
-        }
-        false
+        self.run_task(out);
+        !self.tasks.is_empty() || !self.entries.is_empty()
     }
 
     fn is_full(&self) -> bool {
@@ -198,7 +197,7 @@ impl Reassembler {
                 self.repeated += u64::from(is_straggler && segment.len > 0);
                 return None;
             }
-            self.tasks.push_back((segment.at, Task::Retire(key)));
+            self.tasks.push_back((segment.at, Task::Retire(key, CloseCause::Client)));
         } else if !can_start {
             return None;
         }
@@ -239,7 +238,7 @@ impl Reassembler {
                     self.close(key, cause, out);
                 }
             }
-            Task::Retire(key) => self.remove(key, CloseCause::Client, out),
+            Task::Retire(key, cause) => self.remove(key, cause, out),
             Task::Gap(to) => out.push((ConnId(0), at, Event::Gap(to))),
         }
     }
@@ -259,7 +258,7 @@ impl Reassembler {
             let (client, server, midway) = (tcp.client, tcp.server, tcp.is_midway());
             out.push((entry.id, self.now, Event::Opened { client, server, midway, path }));
             if let Some(dial) = entry.unanswered.take() {
-                out.push((entry.id, self.now, Event::Unanswered(dial)));
+                out.push((entry.id, self.now, Event::Unanswered(*dial)));
             }
         }
         let (id, now, is_open) = (entry.id, self.now, entry.phase == Phase::Open);

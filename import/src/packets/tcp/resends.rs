@@ -4,6 +4,8 @@
 //! before it is seen late. Either way it lies below bytes that were seen earlier, and has not been
 //! acknowledged.
 
+use std::num::NonZeroU32;
+
 use sqlhop_capture::record::{Direction, Nanos};
 
 use super::stream::Offset;
@@ -16,8 +18,15 @@ const SHORTEST_RESEND: Nanos = 1_000_000;
 pub struct Sent {
     pub at: Nanos,
     pub start: Offset,
-    pub end: Offset,
+    /// Not an end, so that the six of these that each connection keeps are small.
+    pub len: NonZeroU32,
     pub ttl: u8,
+}
+
+impl Sent {
+    fn end(self) -> Offset {
+        self.start + Offset::from(self.len.get())
+    }
 }
 
 #[derive(Default)]
@@ -54,7 +63,7 @@ impl Resends {
         let side = &mut self.sides[direction as usize];
         side.age(sent.at);
         let is_resend = side.is_resend(sent);
-        let is_new = side.front.is_none_or(|front| sent.end > front.end);
+        let is_new = side.front.is_none_or(|front| sent.end() > front.end());
         if is_new {
             side.front = Some(sent);
         }
@@ -72,7 +81,7 @@ impl Resends {
     /// acknowledged. A server that had them would have said so, however long it then worked.
     pub fn undelivered_at(&self, at: Nanos) -> Option<Nanos> {
         let side = &self.sides[Direction::ToServer as usize];
-        let is_waiting = side.acknowledged? < side.front?.end;
+        let is_waiting = side.acknowledged? < side.front?.end();
         is_waiting.then_some(at.saturating_sub(self.moved_at))
     }
 }
@@ -81,7 +90,7 @@ impl Side {
     fn age(&mut self, now: Nanos) {
         let is_old = |sent: &Sent| now.saturating_sub(sent.at) >= SHORTEST_RESEND;
         if let Some(old) = self.front.filter(is_old).or(self.ageing.filter(is_old)) {
-            self.old_to = Some(old.end);
+            self.old_to = Some(old.end());
             self.ageing = None;
         }
         self.ageing = self.ageing.or(self.front);
@@ -89,7 +98,7 @@ impl Side {
 
     fn is_resend(&self, sent: Sent) -> bool {
         let is_old = self.old_to.is_some_and(|to| sent.start < to);
-        let is_awaited = self.acknowledged.is_none_or(|to| sent.end > to);
+        let is_awaited = self.acknowledged.is_none_or(|to| sent.end() > to);
         // The same packet, logged again beyond a router.
         let is_rerouted = self.front.is_some_and(|front| front.ttl != sent.ttl);
         let is_logged_twice = self.last_resend.is_some_and(|last| {
@@ -106,7 +115,8 @@ mod tests {
     const MS: Nanos = 1_000_000;
 
     fn send(resends: &mut Resends, at: Nanos, start: Offset) -> Option<Nanos> {
-        resends.sent(Direction::ToClient, Sent { at, start, end: start + 100, ttl: 64 })
+        let len = NonZeroU32::new(100).unwrap();
+        resends.sent(Direction::ToClient, Sent { at, start, len, ttl: 64 })
     }
 
     #[test]

@@ -3,8 +3,7 @@
 //! Whatever passes the point on its way to that end comes back acknowledged one round trip later
 //! at the soonest. Retransmissions, queues and delayed ACKs only add, so the least time is taken.
 
-use std::collections::VecDeque;
-
+use smallvec::SmallVec;
 use sqlhop_capture::record::Nanos;
 
 use super::stream::Offset;
@@ -33,8 +32,8 @@ impl Estimate {
 
 #[derive(Default)]
 pub struct RttMeter {
-    /// Where each ends, when it passed, and whether it is a SYN.
-    probes: VecDeque<(Offset, Nanos, bool)>,
+    /// Where each ends, when it passed, and whether it is a SYN. Mostly there is one at most.
+    probes: SmallVec<[(Offset, Nanos, bool); 1]>,
     least: Option<Nanos>,
     samples: u32,
     handshake: bool,
@@ -46,14 +45,15 @@ impl RttMeter {
     /// New data, or the first copy of a SYN, passed on its way to the far end.
     pub fn sent(&mut self, end: Offset, at: Nanos, syn: bool) {
         if self.probes.len() == MAX_PROBES {
-            self.probes.pop_front();
+            self.probes.remove(0);
         }
-        self.probes.push_back((end, at, syn));
+        self.probes.push((end, at, syn));
     }
 
     pub fn acknowledged(&mut self, to: Offset, at: Nanos, ttl: u8) {
         self.routed = !INITIAL_TTLS.contains(&ttl);
-        while let Some((_, sent, syn)) = self.probes.pop_front_if(|probe| probe.0 <= to) {
+        let answered = self.probes.iter().take_while(|probe| probe.0 <= to).count();
+        for (_, sent, syn) in self.probes.drain(..answered) {
             let rtt = at.saturating_sub(sent);
             self.least = Some(self.least.map_or(rtt, |least| least.min(rtt)));
             self.samples = self.samples.saturating_add(1);
