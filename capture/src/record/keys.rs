@@ -1,5 +1,7 @@
 //! Keys that a server generated, and where an application sent them back.
 
+use smallvec::SmallVec;
+
 use super::ConnId;
 
 /// A value that may be a key, in the one form that it has whatever type carried it.
@@ -36,7 +38,7 @@ impl Position {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Keys {
     /// What its response held that may be a key. It is never written to a capture.
-    pub generated: Vec<(Position, Key)>,
+    pub generated: SmallVec<[(Position, Key); 1]>,
     /// The rows that held them, with output parameters as one.
     pub rows: u32,
     pub links: Vec<KeyLink>,

@@ -1,5 +1,6 @@
 //! Picks out of a call's response what may be a key that the server generated.
 
+use smallvec::SmallVec;
 use sqlhop_tds::token::Token;
 
 use crate::keys::returns_keys;
@@ -14,7 +15,7 @@ pub(super) struct Generated {
     /// Whether the decoder is to give values.
     pub watching: bool,
     /// The values of the row or the return value that is under way.
-    values: Vec<(u32, Key)>,
+    values: SmallVec<[(u32, Key); 1]>,
     rows: u32,
     /// Where the result set in hand began: in rows, and in the call's keys.
     set: (u32, usize),

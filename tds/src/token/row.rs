@@ -150,9 +150,11 @@ pub(super) struct Skipper {
 impl Skipper {
     /// Starts a row with `nulls_len` bytes of null bitmap, then `skip` bytes, before its values.
     pub fn start(&mut self, nulls_len: usize, skip: u64, keep: bool) {
-        let mut nulls = std::mem::take(&mut self.nulls);
+        let Self { mut nulls, mut kept, mut bytes, .. } = std::mem::take(self);
         nulls.clear();
-        *self = Self { nulls, nulls_len, skip, keep, ..Self::default() };
+        kept.clear();
+        bytes.clear();
+        *self = Self { nulls, nulls_len, skip, keep, kept, bytes, ..Self::default() };
     }
 
     /// The values that were kept of the row that has just ended.
