@@ -69,7 +69,7 @@ const REQUESTS: Row = Row {
     name: "requests",
     title: "32 connections",
     figure: Figure::RequestsPerSecond,
-    target: Target::AtLeast(1.0, Haproxy),
+    target: Target::AtLeast(1.1, Haproxy),
     connections: 32,
     rounds: 15,
     round: Duration::from_millis(250),
@@ -219,13 +219,16 @@ pub const ROWS: &[Row] = &[
     Row {
         name: "neighbours-2ms",
         title: "crowded host: others' work, 8 connections at 2 ms",
-        target: Target::AtLeast(0.95, Toxiproxy),
+        target: Target::AtLeast(0.97, Toxiproxy),
         routes: &[Sqlhop, Toxiproxy],
         connections: 8,
         rtt: RTT.rtt,
         ..NEIGHBOURS
     },
     with_tls("tls-latency", "added to a ping-pong, TLS", LATENCY),
-    with_tls("tls-requests", "32 connections, TLS", REQUESTS),
+    Row {
+        target: Target::AtLeast(1.3, Haproxy),
+        ..with_tls("tls-requests", "32 connections, TLS", REQUESTS)
+    },
     with_tls("tls-wide", "8 kB rows, TLS", WIDE),
 ];
