@@ -10,7 +10,7 @@ use crate::pages::Group;
 
 /// `real` is [`Work::real`], and `starts` are theirs.
 pub(super) fn has_pages(work: &Work<'_>, real: &[u32], starts: &Starts<'_>) -> bool {
-    chains_end(work, real) && !is_one_stalled_thread(starts)
+    chains_end(work, real) && !are_stalled_threads(starts)
 }
 
 /// Whether the chains end: there are several, and most of the work is in those that leave time for
@@ -29,23 +29,28 @@ fn chains_end(work: &Work<'_>, real: &[u32]) -> bool {
 }
 
 /// Whether long chains follow each other closely, and are cut at random. Pages would begin with
-/// certain statements, or have certain lengths.
-fn is_one_stalled_thread(starts: &Starts<'_>) -> bool {
-    let (nodes, chains) = (starts.nodes, &starts.chains);
-    let rest = |pair: &[Group]| Some(pair[1].start.checked_sub(pair[0].end)? as f64);
-    let Some(mut rests) = chains.windows(2).map(rest).collect::<Option<Vec<_>>>() else {
-        return false;
-    };
+/// certain statements, or much of the work would be in pages of a certain length.
+fn are_stalled_threads(starts: &Starts<'_>) -> bool {
+    let (nodes, chains, threads) = (starts.nodes, &starts.chains, starts.most_at_once());
     let (Some(first), Some(last)) = (chains.first(), chains.last()) else { return false };
     let steps = &nodes.list[first.first as usize..=last.latest as usize];
-    let opening = chains.len() as f64 / steps.len() as f64;
+    let count = chains.len() as f64;
+    let opening = count / steps.len() as f64;
+
+    let rest = |(chain, end): (&Group, &Nanos)| chain.start.saturating_sub(*end) as f64;
+    let mut rests: Vec<f64> = chains.iter().skip(threads).zip(&starts.ends).map(rest).collect();
+    // A site's pages overlap too, but seldom keep all of their connections busy.
+    let length = chains.iter().map(|it| (it.end - it.start) as f64).sum::<f64>() / count;
+    let closely = if threads == 1 { REACTION } else { length.min(REACTION) };
+
     let runs = counts(steps.iter().map(|node| node.symbol));
     let openers = counts(chains.iter().map(|chain| nodes.list[chain.first as usize].symbol));
     let by_statement = openers.iter().map(|(it, &seen)| excess(seen, runs[it] * opening));
-    let lengths = counts(chains.iter().map(|chain| chain.steps));
-    let by_length = lengths.values().map(|&seen| excess(seen, chains.len() as f64 * opening));
+    let mut lengths = counts(chains.iter().map(|chain| chain.steps));
+    lengths.retain(|&length, seen| length as usize * *seen as usize * SEVERAL >= steps.len());
+    let by_length = lengths.values().map(|&seen| excess(seen, count * opening));
     opening * (SEVERAL as f64) < 1.0
-        && quantile(&mut rests, 0.5) < REACTION
+        && quantile(&mut rests, 0.5) < closely
         && by_statement.chain(by_length).all(|evidence| evidence < CONVINCING)
 }
 

@@ -5,7 +5,7 @@
 //! true cue has bands that are nearly empty and bands that are crowded. A few starts cannot fill
 //! bands, so a rate that rises smoothly is tried too.
 
-use crate::chance::quantile;
+use crate::chance::{SEVERAL, quantile};
 
 /// Where a band may end, as shares of the starts. They are closer in the tails, where strays lie.
 const EDGES: [f64; 12] = [0.01, 0.03, 0.06, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 0.95, 1.0];
@@ -88,17 +88,25 @@ fn edges(rests: &[Rest], blur: f64) -> Vec<Edge> {
     let Some(shortest) = times.first() else { return Vec::new() };
     // Nothing shows that a rest cannot be shorter by one more step between them.
     let step = (times[times.len() / 2] - shortest) / times.len().div_ceil(2) as f64;
+    let up_to = |limit: f64| times.partition_point(|&time| time <= limit);
     let mut limits = vec![shortest - step.max(2.0 * blur)];
     for share in EDGES {
         let limit = times[((times.len() - 1) as f64 * share).ceil() as usize];
-        if limit - limits[limits.len() - 1] >= 2.0 * blur || share == 1.0 {
+        // Starts that came after just the same time need a band to themselves.
+        let before = limit - 2.0 * blur;
+        if up_to(limit) - up_to(before) >= SEVERAL && before > limits[limits.len() - 1] {
+            limits.push(before);
+        }
+        if before >= limits[limits.len() - 1] {
             limits.push(limit);
         }
     }
-    limits.dedup();
+    // No band is narrower than the clock can tell, so the last one takes in what is left.
+    limits.pop();
+    limits.push(times[times.len() - 1]);
     let least = limits[0];
     let edge = |limit: f64| Edge {
-        starts: times.partition_point(|&time| time <= limit) as f64,
+        starts: up_to(limit) as f64,
         waited: rests.iter().map(|rest| (rest.to.min(limit) - rest.from.max(least)).max(0.0)).sum(),
     };
     limits.into_iter().map(edge).collect()
