@@ -1,6 +1,6 @@
 //! Fits one application: steps, then pages, kinds, sources, pools and loops.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use sqlhop_capture::record::{Gap, Nanos, Text};
 
 use crate::census::Coverage;
@@ -10,12 +10,13 @@ use crate::loops::Cycle;
 use crate::model::{Model, Source};
 use crate::options::{Hint, Options};
 use crate::pages::{self, Groups, Kind, Link, Nodes, sort_into_kinds};
+use crate::patterns::IDLE;
+use crate::pauses::Idle;
 use crate::pools::{Evidence, Pool};
 use crate::repeats::{find_loops, side_by_side, threads};
-use crate::scatter::Scatter;
-use crate::server::Findings;
+use crate::scatter::{Gatherer, Scatter};
 use crate::sources::{self, Work};
-use crate::table::{Part, Place, Spool, Step, Store, Tables};
+use crate::table::{Members, Place, Recording, Spool, Step, StepKind, Store, Stored, Tables};
 use crate::waits::Waits;
 
 /// An application, as its own traffic shows it. No other's has any part in this.
@@ -58,49 +59,30 @@ pub struct Page {
 /// What all applications of a recording are fitted with.
 pub(crate) struct Setting<'a> {
     pub tables: &'a Tables,
-    pub server: &'a Findings,
+    pub recording: &'a Recording,
+    /// By peer, the name of the recording's part that has its steps.
+    pub filed_under: &'a [Text],
     pub options: &'a Options,
     pub gaps: &'a [Gap],
     pub store: &'a Store,
-    /// When the first step of all began.
-    pub origin: Nanos,
 }
 
-/// The steps of one application among the parts of a recording.
-pub(crate) struct Members<'a> {
-    pub name: Text,
-    pub parts: Vec<&'a Part>,
-    /// They index [`Tables::peers`], the busiest first.
-    pub peers: Vec<u32>,
-}
-
-impl Members<'_> {
-    /// A part after another, each in the order that they ended.
-    pub fn steps(&self) -> impl Iterator<Item = ((usize, usize), Step)> {
-        let own: HashSet<u32> = self.peers.iter().copied().collect();
-        let parts = self.parts.iter().enumerate();
-        let all = parts
-            .flat_map(|(part, it)| it.iter().enumerate().map(move |(at, step)| ((part, at), step)));
-        all.filter(move |(_, step)| own.contains(&step.peer))
-    }
+/// What is summed over an application's steps as they are fitted.
+pub(crate) struct Sums {
+    pub idle: Idle,
+    pub scatter: Gatherer,
 }
 
 impl Application {
-    pub(crate) fn fit(members: &Members<'_>, setting: &Setting<'_>) -> Self {
-        let Setting { tables, options, .. } = *setting;
-        let busiest = members.peers.first().map(|&peer| &tables.peers[peer as usize]);
+    /// `peers` index [`Tables::peers`], the busiest first.
+    pub(crate) fn fit(name: &Text, peers: &[u32], setting: &Setting<'_>) -> (Self, Sums) {
+        let Setting { tables, options, recording, .. } = *setting;
+        let busiest = peers.first().map(|&peer| &tables.peers[peer as usize]);
         let name_in_login = busiest.map(|peer| peer.who.application.clone()).unwrap_or_default();
-        let names = [members.name.as_str(), name_in_login.as_str()];
+        let names = [name.as_str(), name_in_login.as_str()];
         let hint = options.hints.of(names).unwrap_or_default();
-
-        let mut places: Vec<(u16, u32)> = Vec::new();
-        let steps = members.steps().map(|((part, at), step)| {
-            places.push((part as u16, at as u32));
-            step
-        });
-        let (nodes, order) = Nodes::of(steps, tables);
-        let order: Vec<(u16, u32)> = order.into_iter().map(|at| places[at as usize]).collect();
-        drop(places);
+        let members = Members::of(peers, recording, setting.filed_under);
+        let (nodes, order) = Nodes::of(&members, tables);
 
         let (links, handed_over) = link(&nodes, hint);
         let chains = Groups::chains(&nodes, &links);
@@ -111,7 +93,7 @@ impl Application {
             chains: &chains,
             members: all,
             handed_over: &handed_over,
-            origin: setting.origin,
+            origin: recording.first_start.unwrap_or(0),
         };
         let sources = sources::choose(work, tables, hint);
         let chain_of = |page: usize| chains.of[sources.pages.list[page].first as usize] as usize;
@@ -157,16 +139,16 @@ impl Application {
                 looped: looped[at],
             }
         };
-        let (steps, scatter) = write_steps(members, &order, setting, &nodes, place);
+        let (steps, sums) = write_steps(&members, &order, setting, &nodes, place);
         let page = |(at, (group, kind)): (usize, (&pages::Group, Option<u16>))| Page {
             start: group.start,
             end: group.end,
             kind,
             polls: sources.polls[chain_of(at)],
         };
-        let mut addresses = members.peers.iter().map(|&peer| tables.peers[peer as usize].address);
-        Self {
-            name: members.name.clone(),
+        let mut addresses = peers.iter().map(|&peer| tables.peers[peer as usize].address);
+        let mut application = Self {
+            name: name.clone(),
             driver: busiest.map(|peer| peer.library()).unwrap_or_default(),
             name_in_login,
             connections: 0,
@@ -177,11 +159,22 @@ impl Application {
             kinds,
             pools: pools.list,
             cycles,
-            scatter,
+            scatter: Scatter::default(),
             follows: None,
             host: addresses.next().filter(|&first| addresses.all(|address| address == first)),
             steps,
+        };
+        application.name_kinds(tables);
+        for (connections, coverage) in peers.iter().filter_map(|it| recording.peers.get(it)) {
+            application.connections += connections;
+            application.coverage += coverage;
         }
+        (application, sums)
+    }
+
+    /// How many it has.
+    pub fn steps(&self) -> usize {
+        self.steps.len()
     }
 
     /// Whether people wait for its pages one by one, and not for the end of it all.
@@ -207,46 +200,38 @@ fn link(nodes: &Nodes, hint: Hint) -> (Vec<Option<Link>>, Vec<u32>) {
     (links, handed_over)
 }
 
-/// Stores the steps in order of start, each with its place and without its recorded queueing.
+/// Stores the steps in order of start, each with its place.
 fn write_steps(
     members: &Members<'_>,
-    order: &[(u16, u32)],
+    order: &[Stored],
     setting: &Setting<'_>,
     nodes: &Nodes,
     place: impl Fn(usize) -> Place,
-) -> (Spool<Step>, Scatter) {
-    let own: HashSet<u32> = members.peers.iter().copied().collect();
-    let is_own = |step: &Step| own.contains(&step.peer);
-    let mut pickers: Vec<_> = members.parts.iter().map(|part| part.picker(is_own)).collect();
+) -> (Spool<Step>, Sums) {
+    let mut pick = members.picker();
     let mut steps = Spool::new(setting.store);
-    let mut scatter = crate::scatter::Gatherer::new(nodes.list.len());
+    let mut sums = Sums { idle: Idle::default(), scatter: Gatherer::new(nodes.list.len()) };
     let mut last_ends: HashMap<u64, Nanos> = HashMap::default();
     let mut work = 0..nodes.list.len();
-    for &(part, at) in order {
-        let Some(mut step) = pickers[usize::from(part)].take(at as usize) else { break };
+    for &stored in order {
+        let Some(mut step) = pick(stored) else { break };
         let last_end = last_ends.insert(step.connection, step.end());
         if step.kind.is_work() {
             let Some(node) = work.next() else { break };
             step.place = place(node);
             step.warmed_by = nodes.line(&nodes.list[node]).warmed_by();
             step.windowed |= step.warmed_by > 0;
-            step.lock_wait = setting.server.lock_wait(step.number);
-            let queued = step.lock_wait.saturating_add(setting.server.cpu_wait(step.number));
-            step.cost.server = (step.cost.server - queued as f64).max(0.0);
             step.cost.fit_into(step.wait().pause.saturating_add(nodes.tick));
-            scatter.add(&step, nodes.list[node].symbol);
+            sums.scatter.add(&step, nodes.list[node].symbol);
         } else {
             let pause = last_end.map_or(0, |end| step.start.saturating_sub(end));
-            step.place.waits.push(Wait::new(
-                Cue::Own,
-                pause.min(crate::patterns::IDLE),
-                Lead::Idle,
-            ));
+            step.place.waits.push(Wait::new(Cue::Own, pause.min(IDLE), Lead::Idle));
         }
-        if step.kind == crate::table::StepKind::Close {
+        if step.kind == StepKind::Close {
             last_ends.remove(&step.connection);
         }
-        steps.push(&step);
+        sums.idle.add(&step, setting.tables);
+        steps.push(step);
     }
-    (steps, scatter.finish())
+    (steps, sums)
 }

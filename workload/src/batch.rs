@@ -10,22 +10,25 @@ use crate::table::{Cut, Fate, Rewrite, Step, StepKind, Tables};
 /// Steps are rewritten this many at a time, to bound the memory. No batch reaches further.
 const STRETCH: usize = 1 << 16;
 
-/// `steps` with the runs of their loops batched, and their commits grouped.
-pub(crate) fn rewritten<'a>(
-    mut steps: impl Iterator<Item = Step> + Send + 'a,
-    tables: &'a Tables,
+/// The steps of `blocks` with the runs of their loops batched, and their commits grouped.
+pub(crate) fn rewritten(
+    mut blocks: impl Iterator<Item = Vec<Step>>,
+    tables: &Tables,
     changes: Changed,
-) -> Box<dyn Iterator<Item = Step> + Send + 'a> {
-    if !changes.groups() {
-        return Box::new(steps);
-    }
+) -> impl Iterator<Item = Vec<Step>> {
     let mut plain = Plain::default();
-    let stretches = std::iter::from_fn(move || {
-        let mut stretch: Vec<Step> = steps.by_ref().take(STRETCH).collect();
-        rewrite(&mut stretch, changes, tables, &mut plain);
-        Some(stretch).filter(|stretch| !stretch.is_empty())
-    });
-    Box::new(stretches.flatten())
+    std::iter::from_fn(move || {
+        let mut stretch = blocks.next()?;
+        if changes.groups() {
+            while stretch.len() < STRETCH
+                && let Some(more) = blocks.next()
+            {
+                stretch.extend(more);
+            }
+            rewrite(&mut stretch, changes, tables, &mut plain);
+        }
+        Some(stretch)
+    })
 }
 
 fn rewrite(steps: &mut [Step], changes: Changed, tables: &Tables, plain: &mut Plain) {

@@ -9,7 +9,7 @@ use sqlhop_capture::record::Nanos;
 
 use crate::executor::{Cue, Lead};
 use crate::patterns::{Summary, add};
-use crate::table::{Step, StepKind, Tables};
+use crate::table::{Spool, Step, StepKind, Tables};
 
 /// One application's pauses that were no work.
 #[derive(Default)]
@@ -22,39 +22,32 @@ pub(crate) struct Idle {
 }
 
 impl Idle {
-    /// `steps` have been fitted.
-    pub fn of(steps: impl Iterator<Item = Step>, tables: &Tables) -> Self {
-        Self::sum(steps, tables, |step| (step.pause, work_before(step)))
+    /// `step` has been fitted.
+    pub fn add(&mut self, step: &Step, tables: &Tables) {
+        self.count(step, tables, step.pause, work_before(step));
     }
 
-    /// What [`Self::of`] leaves of the pauses between pages.
-    pub fn between_pages(steps: impl Iterator<Item = Step>, tables: &Tables) -> Self {
-        Self::sum(steps.filter(|step| step.place.opens), tables, |step| (work_before(step), 0))
-    }
-
-    /// `pause` gives what counted as work before a step, and what still does.
-    fn sum(
-        steps: impl Iterator<Item = Step>,
-        tables: &Tables,
-        pause: fn(&Step) -> (Nanos, Nanos),
-    ) -> Self {
+    /// What [`Self::add`] leaves of the pauses between pages.
+    pub fn between_pages(steps: &Spool<Step>, tables: &Tables) -> Self {
         let mut sum = Self::default();
-        for step in steps.filter(|step| step.selected) {
-            let (counted, work) = pause(&step);
-            let idle = counted - work;
-            if idle == 0 {
-                continue;
-            }
-            add(&mut sum.time, idle);
-            sum.squares += (counted as f64).powi(2) - (work as f64).powi(2);
-            if step.kind != StepKind::Login {
-                add(
-                    sum.by_pattern.entry(tables.statement(&step).call.pattern.id()).or_default(),
-                    idle,
-                );
-            }
+        for step in steps.blocks().flatten().filter(|step| step.place.opens) {
+            sum.count(&step, tables, work_before(&step), 0);
         }
         sum
+    }
+
+    /// Of the pause that `counted` as work before a step, only `work` still does.
+    fn count(&mut self, step: &Step, tables: &Tables, counted: Nanos, work: Nanos) {
+        let idle = counted - work;
+        if idle == 0 || !step.selected {
+            return;
+        }
+        add(&mut self.time, idle);
+        self.squares += (counted as f64).powi(2) - (work as f64).powi(2);
+        if step.kind != StepKind::Login {
+            let pattern = tables.statement(step).call.pattern.id();
+            add(self.by_pattern.entry(pattern).or_default(), idle);
+        }
     }
 
     pub fn take_from(&self, summary: &mut Summary) {

@@ -6,10 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use sqlhop_capture::record::Text;
 
-use crate::application::Members;
 use crate::chance::SEVERAL;
 use crate::pages::{self, Nodes};
-use crate::table::{Recording, Tables};
+use crate::table::{Members, Recording, Tables};
 
 /// The share of its steps in which a name must follow another, or be followed, to be part of it.
 const ENTWINED: f64 = 0.05;
@@ -42,8 +41,8 @@ pub(crate) fn applications(
         sharing.into_values().filter(|it| it.len() > 1).collect();
     let mut leaders: Vec<usize> = (0..all.len()).collect();
     for family in families {
-        let peers = family.iter().flat_map(|&at| all[at].iter().copied()).collect();
-        let members = members(Text::default(), peers, recording, filed_under);
+        let peers: Vec<u32> = family.iter().flat_map(|&at| all[at].iter().copied()).collect();
+        let members = Members::of(&peers, recording, filed_under);
         for pair in entwined(&members, tables, &index_of) {
             let [kept, dropped] = pair.map(|at| leaders[at]);
             for leader in leaders.iter_mut().filter(|leader| **leader == dropped) {
@@ -62,26 +61,13 @@ pub(crate) fn applications(
     all.into_iter().filter_map(name).collect()
 }
 
-/// Where a recording has the steps of `peers`.
-pub(crate) fn members<'a>(
-    name: Text,
-    peers: Vec<u32>,
-    recording: &'a Recording,
-    filed_under: &[Text],
-) -> Members<'a> {
-    let names: BTreeMap<&str, &Text> =
-        peers.iter().map(|&peer| &filed_under[peer as usize]).map(|it| (it.as_str(), it)).collect();
-    let parts = names.values().filter_map(|name| recording.parts.get(*name)).collect();
-    Members { name, parts, peers }
-}
-
 /// The pairs of applications among `members` whose steps follow each other beyond chance.
 fn entwined(
     members: &Members<'_>,
     tables: &Tables,
     index_of: &HashMap<u32, usize>,
 ) -> Vec<[usize; 2]> {
-    let (nodes, _) = Nodes::of(members.steps().map(|(_, step)| step), tables);
+    let (nodes, _) = Nodes::of(members, tables);
     let application = |node: u32| index_of[&nodes.line(&nodes.list[node as usize]).peer];
     let (links, sampled) = pages::plain_links(&nodes);
     let mut steps: HashMap<usize, f64> = HashMap::default();

@@ -38,7 +38,7 @@ impl Application {
             return;
         }
         let mut routes = vec![None; self.pages.len()];
-        for step in self.steps.iter().filter(|step| step.kind.is_work()) {
+        for step in self.steps.blocks().flatten().filter(|step| step.kind.is_work()) {
             if let Some(name) = &tagged[step.statement as usize] {
                 let route = || Route { name: name.clone(), own_s: 0.0 };
                 routes[step.place.page as usize].get_or_insert_with(route);
@@ -149,7 +149,8 @@ impl Application {
 
     fn choose_examples(&mut self) {
         let mut sizes = vec![0_u32; self.pages.len()];
-        for step in self.steps.iter().filter(|step| step.kind.is_work() && step.selected) {
+        let steps = self.steps.blocks().flatten();
+        for step in steps.filter(|step| step.kind.is_work() && step.selected) {
             sizes[step.place.page as usize] += 1;
         }
         let mut members = vec![Vec::new(); self.kinds.len()];

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use crate::chance::{SEVERAL, quantile};
 use crate::executor::Lead;
+use crate::server::Findings;
 use crate::table::{Step, StepKind};
 
 /// The requests that it is measured on, taken evenly.
@@ -26,29 +27,43 @@ pub struct Scatter {
 
 pub(crate) struct Gatherer {
     stride: u64,
-    /// By symbol.
-    times: HashMap<u32, Vec<f64>>,
+    runs: Vec<Run>,
+}
+
+/// One request of the sample.
+struct Run {
+    symbol: u32,
+    /// As [`Step::number`].
+    number: u64,
+    /// Its time at the server, with any queueing there, and its other time.
+    server: f64,
+    other: f64,
 }
 
 impl Gatherer {
     pub fn new(steps: usize) -> Self {
         // An odd stride does not keep meeting one step of a short loop.
-        Self { stride: (steps / SAMPLE) as u64 | 1, times: HashMap::default() }
+        Self { stride: (steps / SAMPLE) as u64 | 1, runs: Vec::new() }
     }
 
     pub fn add(&mut self, step: &Step, symbol: u32) {
         if step.kind == StepKind::Request && step.place.id.is_multiple_of(self.stride) {
             let wait = step.wait();
             let pause = if wait.lead == Lead::Work { wait.pause as f64 } else { 0.0 };
-            let time = pause + step.cost.client + step.cost.server + step.cost.overhead;
-            self.times.entry(symbol).or_default().push(time.max(0.0));
+            let other = pause + step.cost.client + step.cost.overhead;
+            self.runs.push(Run { symbol, number: step.number, server: step.cost.server, other });
         }
     }
 
-    pub fn finish(self) -> Scatter {
-        let mut all: Vec<f64> = self.times.values().flatten().copied().collect();
+    pub fn finish(self, findings: &Findings) -> Scatter {
+        let mut by_symbol: HashMap<u32, Vec<f64>> = HashMap::default();
+        for run in self.runs {
+            let time = findings.unqueued(run.number, run.server) + run.other;
+            by_symbol.entry(run.symbol).or_default().push(time.max(0.0));
+        }
+        let mut all: Vec<f64> = by_symbol.values().flatten().copied().collect();
         let mut offsets: Vec<f64> = Vec::new();
-        for mut times in self.times.into_values().filter(|times| times.len() >= SEVERAL) {
+        for mut times in by_symbol.into_values().filter(|times| times.len() >= SEVERAL) {
             let median = quantile(&mut times, 0.5);
             offsets.extend(times.iter().map(|time| time - median));
         }

@@ -14,10 +14,10 @@ pub(crate) fn leave_out_logins(recordings: &mut [Recording], store: &Store) {
     let (Some(first), Some(_)) = (used.next(), used.next()) else { return };
     first.first_start = None;
     for part in first.parts.values_mut() {
-        let closes = part.iter().filter(|step| step.kind == StepKind::Close);
+        let closes = part.blocks().flatten().filter(|step| step.kind == StepKind::Close);
         let closed: HashSet<u64> = closes.map(|step| step.connection).collect();
         let mut kept = Spool::new(store);
-        for mut step in part.iter() {
+        for mut step in part.blocks().flatten() {
             if step.kind == StepKind::Login && !closed.contains(&step.connection) {
                 let cost = Default::default();
                 step =
@@ -26,7 +26,7 @@ pub(crate) fn leave_out_logins(recordings: &mut [Recording], store: &Store) {
             if step.kind.is_work() {
                 first.first_start = first.first_start.into_iter().chain([step.start]).min();
             }
-            kept.push(&step);
+            kept.push(step);
         }
         *part = kept;
     }

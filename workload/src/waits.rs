@@ -1,12 +1,12 @@
 //! What each of an application's nodes waits for: its link, unless a source says otherwise.
 
 use foldhash::HashMap;
-use smallvec::SmallVec;
 use sqlhop_capture::record::Gap;
 
 use crate::executor::{Cue, Lead, Wait};
 use crate::pages::{Groups, Link, Nodes};
 use crate::sources::Wiring;
+use crate::table::Few;
 
 pub(crate) struct Waits<'a> {
     nodes: &'a Nodes,
@@ -80,17 +80,13 @@ impl<'a> Waits<'a> {
     }
 
     /// One for each candidate, or one if they agree.
-    pub fn of(&self, at: usize) -> SmallVec<[Wait; 1]> {
-        let is_plain = !self.stands_out[at] && !self.awaited[at];
-        let wirings = &self.wirings[..if is_plain { 1 } else { self.wirings.len() }];
-        let mut waits: SmallVec<[Wait; 1]> = SmallVec::new();
-        for wiring in wirings {
-            waits.push(self.under(Some(wiring).filter(|_| !is_plain), at));
+    pub fn of(&self, at: usize) -> Few<Wait> {
+        if !self.stands_out[at] && !self.awaited[at] {
+            return Few::One(self.under(None, at));
         }
-        if waits.iter().all(|wait| *wait == waits[0]) {
-            waits.truncate(1);
-        }
-        waits
+        let mut waits = Few::None;
+        waits.extend(self.wirings.iter().map(|wiring| self.under(Some(wiring), at)));
+        if waits.iter().all(|wait| *wait == waits[0]) { Few::One(waits[0].clone()) } else { waits }
     }
 
     /// The node that is linked to the end of this one.

@@ -3,10 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use sqlhop_capture::record::{Exchange, Nanos, Record, Text};
 
-use crate::application::{Application, Setting};
+use crate::application::{Application, Setting, Sums};
 use crate::batch;
 use crate::census::Census;
 use crate::flush::Flushes;
@@ -18,8 +17,9 @@ use crate::roster;
 use crate::rough::Roughness;
 use crate::server::Findings;
 use crate::server_side::ServerSide;
+use crate::side_by_side::largest_first;
 use crate::start_up;
-use crate::table::{Events, Intake, Recording, Step, Store, Tables};
+use crate::table::{Events, Intake, Members, Recording, Step, Store, Tables};
 
 /// What the applications in a capture did. Any number of scenarios can be run on it.
 pub struct Workload {
@@ -73,7 +73,7 @@ impl Workload {
             options.naming = naming;
         }
         start_up::leave_out_logins(&mut recordings, &unfitted);
-        let mut recordings = in_order_of_delay(recordings);
+        let recordings = in_order_of_delay(recordings);
         let rosters = roster::applications(&recordings[0], &tables, &filed_under, &requests);
         let mut application_of = vec![0; tables.peers.len()];
         for ((_, peers), application) in rosters.iter().zip(0..) {
@@ -81,13 +81,24 @@ impl Workload {
                 application_of[peer as usize] = application;
             }
         }
-        let server = observer.finish(options.server, &application_of);
         let roughness = rough.finish(|peer| {
             let roster = rosters.get(application_of[peer as usize] as usize);
             let own = roster.filter(|(_, peers)| peers.contains(&peer)).map(|(name, _)| name);
             own.unwrap_or(&tables.peers[peer as usize].application).clone()
         });
         let store = Store::default();
+        let fit = |recording| {
+            let (tables, options, gaps, filed_under) =
+                (&tables, &options, &events.gaps, &filed_under);
+            fit_all(
+                &rosters,
+                &Setting { tables, recording, filed_under, options, gaps, store: &store },
+            )
+        };
+        let (server, fitted) = rayon::join(
+            || observer.finish(options.server, &application_of),
+            || recordings.iter().map(fit).collect::<Vec<_>>(),
+        );
         let capture = Arc::new(Capture {
             tables,
             events,
@@ -99,9 +110,11 @@ impl Workload {
             slow,
             store,
         });
-        let fit = |recording| Self::fit(recording, &rosters, &filed_under, &capture);
-        let sweep = recordings.drain(1..).map(fit).collect();
-        let workload = Self { sweep, ..fit(recordings.remove(0)) };
+        let each = recordings.into_iter().zip(fitted);
+        let mut sweep: Vec<Self> =
+            each.map(|(recording, fitted)| Self::new(recording, fitted, &capture)).collect();
+        let first = sweep.remove(0);
+        let workload = Self { sweep, ..first };
         unfitted.check()?;
         workload.check()?;
         Ok(workload)
@@ -120,20 +133,32 @@ impl Workload {
         self.capture.store.check()
     }
 
-    /// An application's steps in order of start, with `changes` made.
-    pub fn steps(&self, application: usize, changes: Changed) -> impl Iterator<Item = Step> + Send {
-        let tables = &self.capture.tables;
-        let steps = self.applications[application].steps.iter();
-        batch::rewritten(steps, tables, changes).map(move |mut step| {
-            if changes.pause_scale != 1.0 {
-                let scale = |pause: Nanos| (pause as f64 * changes.pause_scale) as Nanos;
-                step.place.reading = scale(step.place.reading);
-                for wait in &mut step.place.waits {
-                    wait.pause = scale(wait.pause);
+    /// An application's steps in order of start, some at a time. They are without their recorded
+    /// queueing, and have `changes` made.
+    pub fn blocks(&self, application: usize, changes: Changed) -> impl Iterator<Item = Vec<Step>> {
+        let Capture { tables, server, .. } = &*self.capture;
+        let scale = move |pause: Nanos| (pause as f64 * changes.pause_scale) as Nanos;
+        let blocks = self.applications[application].steps.blocks();
+        batch::rewritten(blocks, tables, changes).map(move |mut block| {
+            for step in &mut block {
+                step.lock_wait = server.lock_wait(step.number);
+                step.cost.server = server.unqueued(step.number, step.cost.server);
+                if changes.pause_scale != 1.0 {
+                    step.place.reading = scale(step.place.reading);
+                    for wait in step.place.waits.iter_mut() {
+                        wait.pause = scale(wait.pause);
+                    }
                 }
             }
-            step
+            block
         })
+    }
+
+    /// Lends the same steps, one by one.
+    pub fn each_step(&self, application: usize, changes: Changed, mut visit: impl FnMut(&Step)) {
+        for block in self.blocks(application, changes) {
+            block.iter().for_each(&mut visit);
+        }
     }
 
     /// Its summary, for comparing with `other`'s. A site that is slowed until its pages come back to
@@ -142,49 +167,40 @@ impl Workload {
         let mut summary = self.summary.clone();
         for own in self.applications.iter().filter(|own| !own.serves_pages()) {
             if other.applications.iter().any(|it| it.name == own.name && it.serves_pages()) {
-                Idle::between_pages(own.steps.iter(), &self.capture.tables).take_from(&mut summary);
+                Idle::between_pages(&own.steps, &self.capture.tables).take_from(&mut summary);
             }
         }
         summary
     }
 
-    fn fit(
-        recording: Recording,
-        rosters: &[(Text, Vec<u32>)],
-        filed_under: &[Text],
-        capture: &Arc<Capture>,
-    ) -> Self {
-        let Capture { tables, events, server, options, store, .. } = &**capture;
-        let origin = recording.first_start.unwrap_or(0);
-        let setting = Setting { tables, server, options, gaps: &events.gaps, store, origin };
-        let fit = |(index, (name, peers)): (usize, &(Text, Vec<u32>))| {
-            let members = roster::members(name.clone(), peers.clone(), &recording, filed_under);
-            let mut application = Application::fit(&members, &setting);
-            application.name_kinds(tables);
-            application.model.sharing = server.of(index as u32);
-            for (connections, coverage) in peers.iter().filter_map(|it| recording.peers.get(it)) {
-                application.connections += connections;
-                application.coverage += coverage;
-            }
-            application
-        };
-        let mut applications: Vec<Application> =
-            rosters.par_iter().enumerate().with_max_len(1).map(fit).collect();
-        find_scripts(&mut applications, options);
+    /// Joins what was found of each application to what was found of the server.
+    fn new(recording: Recording, fitted: Vec<(Application, Sums)>, capture: &Arc<Capture>) -> Self {
         let mut summary = recording.profile.finish();
-        let idle = |application: &Application| Idle::of(application.steps.iter(), tables);
-        for idle in applications.par_iter().map(idle).collect::<Vec<_>>() {
-            idle.take_from(&mut summary);
+        let mut applications = Vec::new();
+        for ((mut application, sums), index) in fitted.into_iter().zip(0..) {
+            application.model.sharing = capture.server.of(index);
+            application.scatter = sums.scatter.finish(&capture.server);
+            sums.idle.take_from(&mut summary);
+            applications.push(application);
         }
+        find_scripts(&mut applications, &capture.options);
         Self {
             applications,
             summary,
             census: recording.census,
-            origin,
+            origin: recording.first_start.unwrap_or(0),
             sweep: Vec::new(),
             capture: capture.clone(),
         }
     }
+}
+
+/// `rosters` are the applications' names and peers.
+fn fit_all(rosters: &[(Text, Vec<u32>)], setting: &Setting<'_>) -> Vec<(Application, Sums)> {
+    let size = |(_, peers): &(Text, Vec<u32>)| {
+        Members::of(peers, setting.recording, setting.filed_under).most()
+    };
+    largest_first(rosters, size, |(name, peers)| Application::fit(name, peers, setting))
 }
 
 fn rename(tables: &mut Tables, naming: &Naming) {

@@ -25,9 +25,9 @@ impl Holders {
     /// From all of its steps, since others wait for those that a filter leaves out too.
     pub fn of(workload: &Workload, application: usize, changes: Changed) -> Self {
         let mut holders = HashMap::default();
-        for step in workload.steps(application, changes) {
-            let Some(locking) = workload.capture.server.locking(step.number) else { continue };
-            let call = &workload.capture.tables.statement(&step).call;
+        workload.each_step(application, changes, |step| {
+            let Some(locking) = workload.capture.server.locking(step.number) else { return };
+            let call = &workload.capture.tables.statement(step).call;
             let kept = locking.claims.iter().filter(|it| !it.reads && it.applies(Reading::Likely));
             for claim in kept.filter(|it| !it.application_lock && it.last_statement > step.number) {
                 let key = (claim.name.clone(), call.pattern.id());
@@ -38,7 +38,7 @@ impl Holders {
                         .count += 1;
                 }
             }
-        }
+        });
         Self(holders)
     }
 

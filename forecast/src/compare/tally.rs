@@ -27,11 +27,10 @@ impl Tally {
         let tables = &workload.capture.tables;
         let application = &workload.applications[index];
         let mut tally = Self::default();
-        let steps = workload.steps(index, Changed::default());
-        for step in steps.filter(|step| step.selected && step.kind.is_work()) {
-            let statement = tables.statement(&step);
-            if step.kind != StepKind::Request || !statement.is_own() {
-                continue;
+        workload.each_step(index, Changed::default(), |step| {
+            let statement = tables.statement(step);
+            if !step.selected || step.kind != StepKind::Request || !statement.is_own() {
+                return;
             }
             let kind = application.pages[step.place.page as usize].kind.map(usize::from);
             let cell = (kind, statement.symbol());
@@ -42,7 +41,7 @@ impl Tally {
             }
             tally.rows = tally.rows.saturating_add(step.request.rows);
             tally.rows_affected = tally.rows_affected.saturating_add(step.request.rows_affected);
-        }
+        });
         for kind in &application.kinds {
             let mut marks = HashSet::default();
             for statement in kind.statements.iter().map(|&at| &tables.statements[at as usize]) {

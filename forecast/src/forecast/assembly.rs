@@ -1,12 +1,11 @@
 //! Puts a forecast together from what its scenarios gave.
 
 use foldhash::HashMap;
-use rayon::prelude::*;
 use sqlhop_capture::record::{GapCause, LinkSettings, Nanos, Text, seconds};
 use sqlhop_link::Timeout;
 use sqlhop_link::{AskedLink, Baseline};
 use sqlhop_workload::patterns::shortened;
-use sqlhop_workload::{Pool, PoolSize, Reading, Source, Workload, matches};
+use sqlhop_workload::{Pool, PoolSize, Reading, Source, Workload, largest_first, matches};
 
 use super::answer::{Application, Concurrency, Forecast, Rate, Run};
 use super::budget::Allowance;
@@ -37,9 +36,11 @@ impl<'a> Assembly<'a> {
     /// `flush` is today's log flush, if that is known.
     pub fn forecast(&self, flush: Option<f64>) -> Forecast {
         let Self { workload, course, layout, outcomes, .. } = *self;
-        let listed = (0..workload.applications.len()).into_par_iter().with_max_len(1);
-        let listed = listed.filter(|&at| workload.applications[at].connections > 0);
-        let details: Vec<_> = listed.filter_map(|at| Some((at, self.details(at)?))).collect();
+        let all = &workload.applications;
+        let listed: Vec<usize> = (0..all.len()).filter(|&at| all[at].connections > 0).collect();
+        let details = |&at: &usize| Some((at, self.details(at)?));
+        let details = largest_first(&listed, |&at| all[at].steps(), details);
+        let details: Vec<_> = details.into_iter().flatten().collect();
         let demands: Vec<_> = details.iter().map(|(at, it)| (*at, it.gauge.demands())).collect();
         let borne = self.capacities(&demands);
         let each = details.into_iter().zip(borne);

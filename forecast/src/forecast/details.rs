@@ -39,25 +39,25 @@ impl<'a> Details<'a> {
         let capture = &focus.workload.capture;
         let application = &focus.workload.applications[focus.application];
         let mut batching = Batching::new(focus.today);
-        let mut legs = focus.timings.iter().zip(0..);
+        let mut legs = focus.timings.blocks().flatten().zip(0..);
         // By leg that has more steps to come: when its last one ended, and how many are left.
         let mut open: HashMap<u32, (f64, u32)> = HashMap::default();
-        for step in focus.workload.steps(focus.application, focus.changes) {
-            let peer = capture.tables.peer(&step);
+        focus.workload.each_step(focus.application, focus.changes, |step| {
+            let peer = capture.tables.peer(step);
             if step.kind == StepKind::Close {
                 self.watch.close(step.conn());
                 self.gauge.close(step.conn());
                 if let Some(ledger) = &mut self.ledger {
-                    ledger.close(&step, &application.name, peer);
+                    ledger.close(step, &application.name, peer);
                 }
             }
             let id = focus.track.leg_of.get(step.place.id as usize).filter(|_| step.kind.is_work());
-            let Some(&id) = id else { continue };
-            let alone = Leg::of(&step, batching.cost(&step), &capture.tables);
+            let Some(&id) = id else { return };
+            let alone = Leg::of(step, batching.cost(step), &capture.tables);
             let (timing, left) = match open.remove(&id) {
                 Some((since, left)) => (focus.within(&alone, since), left),
                 None => {
-                    let Some(((whole, steps), _)) = legs.find(|leg| leg.1 == id) else { break };
+                    let Some(((whole, steps), _)) = legs.find(|leg| leg.1 == id) else { return };
                     (if steps == 1 { whole } else { focus.first_of(&alone, whole) }, steps)
                 }
             };
@@ -65,17 +65,17 @@ impl<'a> Details<'a> {
                 open.insert(id, (timing.end, left - 1));
             }
             if !step.selected {
-                continue;
+                return;
             }
             let cost = &alone.parts[0].cost;
             let seen = Seen {
-                step: &step,
+                step,
                 application: &application.name,
                 peer,
-                statement: capture.tables.statement(&step),
-                link: capture.tables.link(&step),
+                statement: capture.tables.statement(step),
+                link: capture.tables.link(step),
                 locking: capture.server.locking(step.number),
-                timings: [as_recorded(&step), timing],
+                timings: [as_recorded(step), timing],
                 trips: cost.trips,
                 proxy: focus.path.overhead(&alone, cost),
             };
@@ -90,7 +90,7 @@ impl<'a> Details<'a> {
             if let Some(ledger) = &mut self.ledger {
                 ledger.add(&seen);
             }
-        }
+        });
         self.gauge.finish();
         self
     }

@@ -324,7 +324,7 @@ impl Watcher for Tally<'_> {
         let application = self.cast[at];
         let mut trips = [0.0; 2];
         if let Some(trail) = &mut self.trail {
-            trail.timings[at].push(&(*timing, leg.steps));
+            trail.timings[at].push((*timing, leg.steps));
             let chains = trail.chains[at].extend(leg, cause);
             trips = chains.map(|chain| chain.trips);
             if leg.selected

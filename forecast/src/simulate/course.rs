@@ -3,11 +3,10 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use rayon::prelude::*;
 use sqlhop_workload::executor::{Cue, Lead, StepId, Wait};
 use sqlhop_workload::patterns::IDLE;
-use sqlhop_workload::table::{Spool, Step, StepKind, Store};
-use sqlhop_workload::{Changed, Workload};
+use sqlhop_workload::table::{Few, Spool, Step, StepKind, Store};
+use sqlhop_workload::{Changed, Workload, largest_first};
 
 use super::batching::Batching;
 use super::leg::Leg;
@@ -64,7 +63,7 @@ impl Course {
     /// Without `fuses` each step is a leg, as a link needs on which even a small message's size matters.
     pub fn new(workload: &Workload, changes: Changed, today: Today, fuses: bool) -> Self {
         let store = Store::default();
-        let track = |application: usize| {
+        let track = |&application: &usize| {
             let sources = workload.applications[application].candidates.iter();
             let mut builder = Builder {
                 workload,
@@ -76,13 +75,12 @@ impl Course {
                 workers: sources.map(|source| source.count() as usize).max().unwrap_or(0),
             };
             let mut batching = Batching::new(today);
-            for step in workload.steps(application, changes) {
-                builder.add(&step, &mut batching);
-            }
+            workload.each_step(application, changes, |step| builder.add(step, &mut batching));
             builder.finish()
         };
-        let applications = (0..workload.applications.len()).into_par_iter().with_max_len(1);
-        Self { tracks: applications.map(track).collect(), store }
+        let applications: Vec<usize> = (0..workload.applications.len()).collect();
+        let tracks = largest_first(&applications, |&at| workload.applications[at].steps(), track);
+        Self { tracks, store }
     }
 
     /// A sum over all applications.
@@ -134,7 +132,7 @@ impl Builder<'_> {
         if step.selected {
             self.count(step, leg.trips());
         }
-        for wait in &mut leg.waits {
+        for wait in leg.waits.iter_mut() {
             wait.renumber(|id| self.track.leg_of.get(id as usize).map_or(0, |&leg| leg.into()));
         }
         let is_plain = self.fuses && leg.is_plain() && !has_locking;
@@ -163,7 +161,7 @@ impl Builder<'_> {
         self.track.leg_of.push(id as u32);
         self.latest.insert(step.connection, id);
         while let Some((leg, _)) = self.open.pop_front_if(|(_, may_grow)| !*may_grow) {
-            self.track.legs.push(&leg);
+            self.track.legs.push(leg);
         }
     }
 
@@ -172,7 +170,7 @@ impl Builder<'_> {
         let latest = self.latest.remove(&step.connection);
         if let Some(latest) = latest.filter(|_| has_locking || step.windowed) {
             let mut leg = Leg::of(step, Default::default(), &self.workload.capture.tables);
-            leg.waits = [Wait::new(Cue::End(latest), step.wait().pause, Lead::Idle)].into();
+            leg.waits = Few::One(Wait::new(Cue::End(latest), step.wait().pause, Lead::Idle));
             self.push(Leg { shuts: true, selected: false, ..leg }, false);
         }
     }
@@ -212,7 +210,7 @@ impl Builder<'_> {
     }
 
     fn finish(mut self) -> Track {
-        for (leg, _) in &self.open {
+        for (leg, _) in self.open {
             self.track.legs.push(leg);
         }
         self.track

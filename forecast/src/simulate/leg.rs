@@ -1,20 +1,19 @@
 //! A run of a page's steps that nothing else can come between, and that is therefore one event: its
 //! work, plus its trips times the round trip.
 
-use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
+use bitcode::{Decode, Encode};
 use sqlhop_capture::record::Nanos;
 use sqlhop_workload::executor::Wait;
-use sqlhop_workload::table::{Checkout, Cost, Fate, Step, StepKind, Tables, whole};
+use sqlhop_workload::table::{Checkout, Cost, Fate, Few, Step, StepKind, Tables};
 
 use super::relief::Target;
 use super::traced::Hidden;
 
 /// One step or more, in series on one connection.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Leg {
     /// These four are its first step's. The waits name other legs.
-    pub waits: SmallVec<[Wait; 1]>,
+    pub waits: Few<Wait>,
     pub number: u64,
     pub opens: bool,
     pub moved: bool,
@@ -27,7 +26,7 @@ pub struct Leg {
     pub duration: Nanos,
     pub lock_wait: Nanos,
     /// Its steps' costs, summed by what a fix can do to them. The first has its first step.
-    pub parts: SmallVec<[Part; 1]>,
+    pub parts: Few<Part>,
     pub steps: u32,
     pub requests: u32,
     pub logins: u32,
@@ -44,12 +43,11 @@ pub struct Leg {
     pub hidden: Option<Hidden>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Encode, Decode)]
 pub struct Part {
     pub target: Target,
     pub cost: Cost,
     /// The client's work before those of its steps that are not the leg's first.
-    #[serde(with = "whole")]
     pub pauses: f64,
 }
 
@@ -77,7 +75,7 @@ impl Leg {
             start: step.start,
             duration: step.duration,
             lock_wait: step.lock_wait,
-            parts: [Part { target, cost, pauses: 0.0 }].into(),
+            parts: Few::One(Part { target, cost, pauses: 0.0 }),
             steps: 1,
             requests: (is_sent && statement.kind.is_request()).into(),
             logins: (step.kind == StepKind::Login).into(),
@@ -119,8 +117,8 @@ impl Leg {
         self.duration = next.start.saturating_add(next.duration).saturating_sub(self.start);
         self.lock_wait = self.lock_wait.saturating_add(next.lock_wait);
         // Whether its worker comes free is its last step's to say.
-        if self.waits.len() < next.waits.len() {
-            self.waits.resize(next.waits.len(), self.waits[0].clone());
+        while self.waits.len() < next.waits.len() {
+            self.waits.push(self.waits[0].clone());
         }
         for (candidate, wait) in self.waits.iter_mut().enumerate() {
             wait.frees = Wait::under(&next.waits, candidate).frees;

@@ -1,7 +1,7 @@
 //! What a set of fixes changes in a simulation. It holds over any link.
 
+use bitcode::{Decode, Encode};
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
 use sqlhop_capture::record::Text;
 use sqlhop_workload::server::Claim;
 
@@ -26,7 +26,7 @@ pub struct Changes {
 }
 
 /// What a fix may be about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Target {
     Login,
     Loop(u32),

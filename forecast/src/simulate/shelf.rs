@@ -48,7 +48,7 @@ impl<'a> Shelf<'a> {
     }
 
     pub fn reader(&'a self, application: usize) -> Reader<'a> {
-        let unread_blocks = 0..self.course.tracks[application].legs.blocks();
+        let unread_blocks = 0..self.course.tracks[application].legs.block_count();
         Reader { shelf: self, application, unread_blocks, block: Rc::default(), at: 0 }
     }
 

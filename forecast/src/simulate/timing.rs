@@ -1,12 +1,13 @@
 //! What a simulation says of steps and pages.
 
-use serde::{Deserialize, Serialize};
+use bitcode::{Decode, Encode};
+use serde::Serialize;
 use sqlhop_capture::record::{LinkSettings, Text};
 use sqlhop_workload::server::Locking;
 use sqlhop_workload::table::{Peer, Statement, Step};
 
 /// A leg, or a step, under one scenario.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
 pub struct Timing {
     /// The client's work before it.
     pub pause: f64,

@@ -1,6 +1,6 @@
 //! What a trace cannot show, which the ends of the range allow for.
 
-use serde::{Deserialize, Serialize};
+use bitcode::{Decode, Encode};
 use sqlhop_capture::record::Nanos;
 use sqlhop_link::INITIAL_WINDOW;
 use sqlhop_workload::executor::Lead;
@@ -15,7 +15,7 @@ const TRANSACTION_TRIPS: f64 = 2.0;
 const ROW_BYTES: u64 = 200;
 
 /// What may be so of a traced step.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Encode, Decode)]
 pub struct Hidden {
     /// The pauses within a page add up to within a tick of the truth, so only its first step has one.
     tick: Nanos,

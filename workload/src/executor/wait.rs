@@ -1,6 +1,6 @@
 //! What a step waits for before it starts.
 
-use serde::{Deserialize, Serialize};
+use bitcode::{Decode, Encode};
 use smallvec::SmallVec;
 use sqlhop_capture::record::Nanos;
 
@@ -8,7 +8,7 @@ use sqlhop_capture::record::Nanos;
 pub type StepId = u64;
 
 /// A step is due `pause` after its cue and the ends of all its `joins`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Wait {
     pub cue: Cue,
     pub pause: Nanos,
@@ -18,7 +18,7 @@ pub struct Wait {
     pub frees: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub enum Cue {
     /// The end of the previous step of the same connection and stream.
     #[default]
@@ -35,7 +35,7 @@ pub enum Cue {
 }
 
 /// What the pause before a step is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub enum Lead {
     /// The client's own work.
     #[default]

@@ -36,7 +36,7 @@ pub struct Sent<'a> {
 }
 
 /// A request's place in a loop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bitcode::Encode, bitcode::Decode)]
 pub struct InLoop {
     /// Indexes [`Finder::cycles`].
     pub id: u32,

@@ -8,7 +8,7 @@ use sqlhop_link::INITIAL_WINDOW;
 use crate::chance::SEVERAL;
 use crate::loops::Overhead;
 use crate::patterns::{IDLE, reading_time};
-use crate::table::{Statement, Step, StepKind, Tables};
+use crate::table::{Members, Statement, Step, StepKind, Stored, Tables};
 
 /// Two events on a quiet machine are not timed more closely than this.
 const FINEST: Nanos = 20_000;
@@ -165,16 +165,15 @@ impl Node {
 }
 
 impl Nodes {
-    /// Takes steps in any order. Also returns the order of all of them by start, as their places
-    /// among `steps`.
-    pub fn of(steps: impl Iterator<Item = Step>, tables: &Tables) -> (Self, Vec<u32>) {
-        let mut nodes = Self::default();
+    /// Also returns all of the steps' places in `members`, in order of start.
+    pub fn of(members: &Members<'_>, tables: &Tables) -> (Self, Vec<Stored>) {
+        let mut nodes = Self { list: Vec::with_capacity(members.most()), ..Self::default() };
         let mut lines = HashMap::default();
         let mut processes = HashMap::default();
-        let mut starts = Vec::new();
-        for step in steps {
+        let mut places = Vec::with_capacity(members.most());
+        members.each(|place, step| {
             let line = *lines.entry(step.connection).or_insert_with(|| {
-                let peer = tables.peer(&step);
+                let peer = tables.peer(step);
                 let next = processes.len() as u32;
                 let process = *processes.entry(peer.process).or_insert(next);
                 nodes.tick = nodes.tick.max(peer.traced.map_or(0, |traced| traced.tick));
@@ -189,18 +188,17 @@ impl Nodes {
                 });
                 nodes.lines.len() as u32 - 1
             });
-            nodes.lines[line as usize].note(&step);
-            starts.push(step.start);
+            nodes.lines[line as usize].note(step);
+            places.push((step.start, place));
             if step.kind.is_work() {
-                nodes.list.push(Node::of(&step, tables.statement(&step), line));
+                nodes.list.push(Node::of(step, tables.statement(step), line));
             }
-        }
-        let mut order: Vec<u32> = (0..starts.len() as u32).collect();
-        order.sort_by_key(|&at| starts[at as usize]);
-        drop(starts);
+        });
+        places.sort_by_key(|&(start, _)| start);
+        let order = places.iter().map(|&(_, place)| place).collect();
+        drop(places);
         nodes.processes = processes.len();
         nodes.list.sort_by_key(|node| node.start);
-        nodes.list.shrink_to_fit();
         nodes.number_symbols(tables);
         nodes.follow_connections();
         (nodes, order)

@@ -104,7 +104,7 @@ impl<'a, I: Iterator<Item = Record>> Plan<'a, I> {
         };
         let mut first_pool = 0;
         for (at, application) in workload.applications.iter().enumerate() {
-            let steps = Box::new(workload.steps(at, changes));
+            let steps = Box::new(workload.blocks(at, changes).flatten());
             plan.applications.push(Cursor { steps, next: None, ids: Vec::new(), first_pool });
             plan.advance(at);
             first_pool += application.pools.len() as u32;

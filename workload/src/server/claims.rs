@@ -67,7 +67,7 @@ impl<'a> Claims<'a> {
                 self.read(&request, &mut readers, findings);
                 continue;
             }
-            for touch in &request.touches {
+            for touch in request.touches.iter() {
                 let release = self.holds.tenure(touch, &request).map(|tenure| tenure.end.step);
                 for claim in self.claims(&request, touch) {
                     let earlier = claimed.get(&(request.owner, claim.key));

@@ -115,7 +115,7 @@ impl<'a> Evidence<'a> {
         evidence.rivals = rivals::find(journal, holds);
         for request in journal.requests() {
             let mut waited_for_a_row = false;
-            for touch in &request.touches {
+            for touch in request.touches.iter() {
                 waited_for_a_row |= evidence.count_same_row(&request, touch);
             }
             if !waited_for_a_row {

@@ -63,6 +63,11 @@ impl Findings {
         self.cpu_waits.get(&step).copied().unwrap_or(0)
     }
 
+    /// What is left of a step's recorded server `time` without those waits.
+    pub fn unqueued(&self, step: u64, time: f64) -> f64 {
+        (time - self.lock_wait(step).saturating_add(self.cpu_wait(step)) as f64).max(0.0)
+    }
+
     /// `None` where the cores are no limit.
     pub fn cores(&self) -> Option<u32> {
         self.cores

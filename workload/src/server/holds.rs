@@ -153,7 +153,7 @@ impl<'a> Holds<'a> {
             }
         }
         for request in journal.requests() {
-            for touch in &request.touches {
+            for touch in request.touches.iter() {
                 if let Some(key) = self.row_key(touch)
                     && let Some(&(owner, usage)) = kept.get(&key)
                     && owner != request.owner
@@ -167,7 +167,7 @@ impl<'a> Holds<'a> {
 
     fn fill(&mut self, journal: &Journal) {
         for request in journal.requests() {
-            for touch in &request.touches {
+            for touch in request.touches.iter() {
                 let Some(Tenure { end, .. }) = self.tenure(touch, &request) else { continue };
                 let hold = Hold {
                     usage: touch.usage,

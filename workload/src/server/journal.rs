@@ -3,14 +3,13 @@
 //! Whether a read matters is known only when the reading ends, since its row may be held at any
 //! later time. So all are kept, in a spool.
 
-use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
+use bitcode::{Decode, Encode};
 use sqlhop_capture::record::Nanos;
 
-use crate::table::{Spool, Store};
+use crate::table::{Few, Spool, Store};
 
 /// A request, as the server met it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Encode, Decode)]
 pub(super) struct Request {
     pub step: u64,
     pub peer: u32,
@@ -20,11 +19,11 @@ pub(super) struct Request {
     pub duration: Nanos,
     /// The step in which its session last came to hold anything, or else its own.
     pub owner: u64,
-    pub touches: SmallVec<[Touch; 2]>,
+    pub touches: Few<Touch>,
 }
 
 /// A request's wish for one lock.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Encode, Decode)]
 pub(super) struct Touch {
     /// Numbers a [`Use`](super::catalogue::Use).
     pub usage: u32,
@@ -53,8 +52,8 @@ impl Journal {
         Self { requests: Spool::new(store), earlier_ends: Vec::new(), end: 0 }
     }
 
-    pub fn push(&mut self, request: &Request) {
-        self.earlier_ends.resize(self.requests.blocks(), self.end);
+    pub fn push(&mut self, request: Request) {
+        self.earlier_ends.resize(self.requests.block_count(), self.end);
         self.end = self.end.max(request.answered());
         self.requests.push(request);
     }
@@ -65,7 +64,7 @@ impl Journal {
 
     /// In the order that they were pushed.
     pub fn requests(&self) -> impl Iterator<Item = Request> {
-        self.requests.iter()
+        self.requests.blocks().flatten()
     }
 
     /// A few at a time from the last, each few with the latest answer of all that are still to come.

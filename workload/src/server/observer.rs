@@ -134,7 +134,7 @@ impl Observer {
                 self.patterns.remove(&call.pattern.id());
             }
         }
-        self.journal.push(&request);
+        self.journal.push(request);
     }
 
     /// `application_of` gives each peer's application.

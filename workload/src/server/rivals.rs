@@ -85,7 +85,7 @@ fn usual_durations(journal: &Journal, uses: usize) -> Vec<f64> {
     let mut logs = vec![(0.0, 0.0); uses];
     for request in journal.requests() {
         let log = (request.duration.max(1) as f64).ln();
-        for touch in &request.touches {
+        for touch in request.touches.iter() {
             let (sum, count) = &mut logs[touch.usage as usize];
             *sum += log;
             *count += 1.0;

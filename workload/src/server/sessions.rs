@@ -2,7 +2,6 @@
 //! and until when.
 
 use foldhash::HashMap;
-use smallvec::SmallVec;
 use sqlhop_capture::record::{
     Access, Call, CallKind, Exchange, Fidelity, Isolation, Lock, LockKind, Nanos, Outcome, Reset,
 };
@@ -10,6 +9,7 @@ use sqlhop_capture::record::{
 use super::catalogue::{Catalogue, Intent, Rows, Use};
 use super::journal::{Request, Touch};
 use crate::loops::is_statement;
+use crate::table::Few;
 
 /// A step, with the times at which the server got it and answered it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -140,7 +140,7 @@ impl Session {
         &mut self,
         call: &Call,
         stays_open: bool,
-        touches: &mut SmallVec<[Touch; 2]>,
+        touches: &mut Few<Touch>,
         all: &mut Registers,
     ) {
         for lock in &call.locks {

@@ -1,6 +1,6 @@
 //! What a step costs whatever the link: its recorded time, with the recorded link taken out.
 
-use serde::{Deserialize, Serialize};
+use bitcode::{Decode, Encode};
 use sqlhop_capture::record::{
     Direction, Exchange, Flow, LinkSettings, Login, Nanos, Opened, Path, RequestKind, Undelivered,
 };
@@ -8,7 +8,6 @@ use sqlhop_link::{Connection, INITIAL_WINDOW, Link};
 
 use super::message::{MARS_WINDOW, Message, mars_rounds, packets_per_ack};
 use super::peer::login_trips;
-use super::spool::whole;
 use crate::patterns::Split;
 
 /// The proxy takes this much from a sender before its link's pace can reach back to it.
@@ -18,37 +17,27 @@ const RELAY_QUEUE: u64 = 8 << 20;
 pub const MAX_MESSAGE: u64 = 1 << 38;
 
 /// Times are nanoseconds.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
 pub struct Cost {
     /// Round trips that it takes however small its messages are.
-    #[serde(with = "whole")]
     pub trips: f64,
     /// Until the server's first byte, less its waits for locks and processors; in all during a login.
-    #[serde(with = "whole")]
     pub server: f64,
     /// The client's own work during a login, and the time in which it did not read.
-    #[serde(with = "whole")]
     pub client: f64,
     /// The real path's part of those trips.
-    #[serde(with = "whole")]
     pub path: f64,
     /// How much of that lay in the pause before it, and has been taken from `client`.
-    #[serde(with = "whole")]
     pub path_in_pause: f64,
     /// What the recording proxy added by itself.
-    #[serde(with = "whole")]
     pub overhead: f64,
     /// What the recorded link took beyond its settings.
-    #[serde(with = "whole")]
     pub late: f64,
-    #[serde(with = "whole")]
     pub commits: f64,
-    #[serde(with = "whole")]
     pub possible_commits: f64,
     pub request: Message,
     pub response: Message,
     /// The real path's whole round trip.
-    #[serde(with = "whole")]
     pub path_rtt: f64,
     /// Under MARS, how many packets the client lets through in a round trip.
     pub mars: Option<u64>,

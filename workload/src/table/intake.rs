@@ -334,15 +334,16 @@ impl<'a> Intake<'a> {
         if step.kind.is_work() {
             recording.first_start = recording.first_start.into_iter().chain([step.start]).min();
         }
+        let selected = step.selected;
         match recording.parts.get_mut(application) {
-            Some(part) => part.push(&step),
+            Some(part) => part.push(step),
             None => {
                 let mut part = Spool::new(&self.store);
-                part.push(&step);
+                part.push(step);
                 recording.parts.insert(application.clone(), part);
             }
         }
-        step.selected
+        selected
     }
 }
 

@@ -1,25 +1,21 @@
 //! One direction of an exchange, and what MARS's window does to it.
 
-use serde::{Deserialize, Serialize};
+use bitcode::{Decode, Encode};
 use sqlhop_capture::record::{Exchange, Login};
 use sqlhop_tds::smp::packets_per_round_trip;
-
-use super::spool::whole;
 
 /// A MARS session may have this many packets unacknowledged (MC-SMP 3.1.3.1).
 pub const MARS_WINDOW: u64 = 4;
 const HEADER: u64 = 8;
 
 /// One direction of an exchange.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
 pub struct Message {
     pub bytes: u64,
     pub packets: u64,
     /// How long its sender took to produce it,
-    #[serde(with = "whole")]
     pub spread: f64,
     /// and how much longer that may have been, where the recorded network set the pace.
-    #[serde(with = "whole")]
     pub unsure: f64,
 }
 

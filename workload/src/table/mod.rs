@@ -1,7 +1,9 @@
 //! A capture as a table of steps, of some tens of bytes each. What steps share is kept beside it.
 
 mod cost;
+mod few;
 mod intake;
+mod members;
 mod message;
 mod peer;
 mod spool;
@@ -9,11 +11,13 @@ mod statement;
 mod step;
 
 pub use cost::{Cost, MAX_MESSAGE};
+pub use few::Few;
 pub use intake::{Events, MAX_EVENTS};
-pub(crate) use intake::{Intake, Numbers, Part, Recording};
+pub(crate) use intake::{Intake, Numbers, Recording};
+pub(crate) use members::{Members, Stored};
 pub use message::{MARS_WINDOW, Message, mars_rounds};
 pub use peer::Peer;
-pub use spool::{Spool, Store, whole};
+pub use spool::{Spool, Store};
 use sqlhop_capture::record::LinkSettings;
 pub use statement::Statement;
 pub use step::{Checkout, Cut, Fate, Place, Request, Rewrite, Step, StepKind};

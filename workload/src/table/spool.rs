@@ -1,18 +1,21 @@
 //! Long lists that are written once and read many times, in a temporary file when they are large.
 
+use std::cell::RefCell;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use foldhash::HashMap;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use bitcode::{Buffer, DecodeOwned, Encode};
 use tempfile::SpooledTempFile;
 
 /// A store moves from memory to a temporary file at this size.
 const IN_MEMORY: usize = 8 << 20;
 /// Items are written and read this many at a time.
 const BLOCK: usize = 128;
+
+thread_local! {
+    /// Keeps its columns' memory from one block to the next.
+    static CODEC: RefCell<Buffer> = RefCell::default();
+}
 
 /// The file that several spools share. After a failure they come out short, and [`Self::check`]
 /// gives the reason.
@@ -29,10 +32,8 @@ pub struct Spool<T> {
     store: Store,
     /// Where each full block lies, and its size.
     blocks: Vec<(u64, usize)>,
-    /// The items after the last full block, encoded.
-    tail: Vec<u8>,
-    len: usize,
-    item: PhantomData<fn() -> T>,
+    /// The items after the last full block.
+    tail: Vec<T>,
 }
 
 impl Default for Store {
@@ -56,80 +57,83 @@ impl Store {
     }
 
     fn with_file<T>(&self, work: impl FnOnce(&mut SpooledTempFile) -> io::Result<T>) -> Option<T> {
-        let mut shared = self.lock();
-        work(&mut shared.file).map_err(|failure| shared.failure = Some(failure)).ok()
+        let result = work(&mut self.lock().file);
+        self.note(result)
+    }
+
+    /// Keeps a failure for [`Self::check`].
+    fn note<T>(&self, result: io::Result<T>) -> Option<T> {
+        result.map_err(|failure| self.lock().failure = Some(failure)).ok()
     }
 }
 
-impl<T: Serialize + DeserializeOwned> Spool<T> {
+impl<T: Clone + Encode + DecodeOwned> Spool<T> {
     pub fn new(store: &Store) -> Self {
-        let store = store.clone();
-        Self { store, blocks: Vec::new(), tail: Vec::new(), len: 0, item: PhantomData }
+        Self { store: store.clone(), blocks: Vec::new(), tail: Vec::new() }
     }
 
     pub fn len(&self) -> usize {
-        self.len
+        self.blocks.len() * BLOCK + self.tail.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.len() == 0
     }
 
-    pub fn push(&mut self, item: &T) {
-        match postcard::to_extend(item, std::mem::take(&mut self.tail)) {
-            Ok(longer) => self.tail = longer,
-            Err(failure) => self.store.lock().failure = Some(io::Error::other(failure)),
-        }
-        self.len += 1;
-        if self.len.is_multiple_of(BLOCK) {
-            let written = self.store.with_file(|file| {
-                let offset = file.seek(SeekFrom::End(0))?;
-                file.write_all(&self.tail)?;
-                Ok((offset, self.tail.len()))
-            });
-            self.blocks.push(written.unwrap_or_default());
-            self.tail.clear();
+    #[inline]
+    pub fn push(&mut self, item: T) {
+        self.tail.push(item);
+        if self.tail.len() == BLOCK {
+            self.store_tail();
         }
     }
 
-    /// In the order pushed.
-    pub fn iter(&self) -> impl Iterator<Item = T> + Send + '_
-    where
-        T: Send,
-    {
-        (0..=self.blocks.len()).flat_map(|block| self.block(block))
+    /// Lends each item, in the order pushed.
+    pub fn each(&self, mut visit: impl FnMut(&T)) {
+        for block in self.blocks() {
+            block.iter().for_each(&mut visit);
+        }
+    }
+
+    /// The same items, some at a time.
+    pub fn blocks(&self) -> impl Iterator<Item = Vec<T>> {
+        (0..self.block_count()).map(|index| self.block(index))
     }
 
     /// Reads the items that are `wanted` in another order, which must be near the stored one for
     /// the memory to stay small.
     pub fn picker<F: Fn(&T) -> bool>(&self, wanted: F) -> Picker<'_, T, F> {
-        Picker { spool: self, wanted, open: HashMap::default() }
+        Picker { spool: self, wanted, open: Vec::new() }
     }
 
-    /// How many blocks there are, with the one that the next item goes in.
-    pub fn blocks(&self) -> usize {
+    /// With the one that the next item goes in.
+    pub fn block_count(&self) -> usize {
         self.blocks.len() + 1
     }
 
     /// The items of one block.
     pub fn block(&self, index: usize) -> Vec<T> {
-        let stored = self.blocks.get(index).map(|&(offset, size)| {
-            let mut bytes = vec![0; size];
-            let read = self.store.with_file(|file| {
-                file.seek(SeekFrom::Start(offset))?;
-                file.read_exact(&mut bytes)
-            });
-            read.map(|()| bytes).unwrap_or_default()
+        let Some(&(offset, size)) = self.blocks.get(index) else { return self.tail.clone() };
+        let mut bytes = vec![0; size];
+        let read = self.store.with_file(|file| {
+            file.seek(SeekFrom::Start(offset))?;
+            file.read_exact(&mut bytes)
         });
-        let mut bytes = stored.as_deref().unwrap_or(&self.tail);
-        let mut items = Vec::with_capacity(BLOCK.min(self.len));
-        while !bytes.is_empty()
-            && let Ok((item, rest)) = postcard::take_from_bytes(bytes)
-        {
-            items.push(item);
-            bytes = rest;
-        }
-        items
+        let decode = |codec: &mut Buffer| codec.decode(&bytes).map_err(io::Error::other);
+        read.and_then(|()| self.store.note(CODEC.with_borrow_mut(decode))).unwrap_or_default()
+    }
+
+    fn store_tail(&mut self) {
+        let written = CODEC.with_borrow_mut(|codec| {
+            let bytes = codec.encode(&self.tail);
+            self.store.with_file(|file| {
+                let offset = file.seek(SeekFrom::End(0))?;
+                file.write_all(bytes)?;
+                Ok((offset, bytes.len()))
+            })
+        });
+        self.blocks.push(written.unwrap_or_default());
+        self.tail.clear();
     }
 }
 
@@ -137,38 +141,25 @@ impl<T: Serialize + DeserializeOwned> Spool<T> {
 pub struct Picker<'a, T, F> {
     spool: &'a Spool<T>,
     wanted: F,
-    /// The blocks that are partly taken, and how many items each has left.
-    open: HashMap<usize, (Vec<Option<T>>, usize)>,
+    /// By block: its items, if it is partly taken, and how many are left.
+    open: Vec<(Vec<T>, usize)>,
 }
 
-impl<T: Serialize + DeserializeOwned, F: Fn(&T) -> bool> Picker<'_, T, F> {
+impl<T: Clone + Default + Encode + DecodeOwned, F: Fn(&T) -> bool> Picker<'_, T, F> {
+    #[inline]
     pub fn take(&mut self, index: usize) -> Option<T> {
-        let block = index / BLOCK;
-        let (items, left) = self.open.entry(block).or_insert_with(|| {
-            let items = self.spool.block(block).into_iter();
-            let items: Vec<_> = items.map(|item| Some(item).filter(&self.wanted)).collect();
-            let count = items.iter().flatten().count();
-            (items, count)
-        });
-        let item = items.get_mut(index % BLOCK)?.take()?;
-        *left -= 1;
+        self.open.resize_with(self.spool.block_count(), Default::default);
+        let (items, left) = self.open.get_mut(index / BLOCK)?;
         if *left == 0 {
-            self.open.remove(&block);
+            *items = self.spool.block(index / BLOCK);
+            *left = items.iter().filter(|item| (self.wanted)(item)).count();
+        }
+        let item = std::mem::take(items.get_mut(index % BLOCK)?);
+        *left = left.checked_sub(1)?;
+        if *left == 0 {
+            *items = Vec::new();
         }
         Some(item)
-    }
-}
-
-/// Stores a time or a count that is held as a float as a whole number, which takes fewer bytes.
-pub mod whole {
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(value: &f64, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_i64(*value as i64)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
-        i64::deserialize(deserializer).map(|value| value as f64)
     }
 }
 
@@ -183,14 +174,14 @@ mod tests {
         let item = |index: usize| format!("{index:01000}");
         let count = IN_MEMORY / 1000 + 2 * BLOCK + 1;
         for index in 0..count {
-            spool.push(&item(index));
+            spool.push(item(index));
         }
         assert!(store.lock().file.is_rolled());
-        assert!(spool.iter().eq((0..count).map(item)));
+        assert!(spool.blocks().flatten().eq((0..count).map(item)));
 
         let mut picker = spool.picker(|_| true);
         assert!((0..count).rev().all(|index| picker.take(index) == Some(item(index))));
-        assert!(picker.open.is_empty());
+        assert!(picker.open.iter().all(|(items, _)| items.is_empty()));
         store.check().unwrap();
     }
 }

@@ -2,16 +2,16 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
+use bitcode::{Decode, Encode};
 use sqlhop_capture::record::{ConnId, Nanos};
 
 use super::cost::Cost;
+use super::few::Few;
 use crate::executor::{StepId, Wait};
 use crate::loops::InLoop;
 
 /// A login, a request or a close.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Step {
     /// Its record's place in the capture. Numbers rise, with holes.
     pub number: u64,
@@ -29,7 +29,9 @@ pub struct Step {
     pub cost: Cost,
     /// The pause before it that [`crate::patterns::Splitter`] took for the client's work.
     pub pause: Nanos,
-    /// The part of its recorded time in which it waited for a lock. `cost` is without it.
+    /// The part of its recorded time in which it waited for a lock. `cost` is without it. This
+    /// and `rewrite` are filled in as the table is read.
+    #[bitcode(skip)]
     pub lock_wait: Nanos,
     pub request: Request,
     /// Whether the filters choose it.
@@ -40,11 +42,11 @@ pub struct Step {
     /// size of the largest. It is taken to have carried such before.
     pub warmed_by: u64,
     pub place: Place,
-    #[serde(skip)]
+    #[bitcode(skip)]
     pub rewrite: Rewrite,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub enum StepKind {
     /// TCP's handshake and the login.
     Login,
@@ -58,7 +60,7 @@ pub enum StepKind {
 }
 
 /// What differs between two runs of one statement.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
 pub struct Request {
     /// It asked for its connection to be reset, as a pool does at a checkout.
     pub resets: bool,
@@ -82,12 +84,12 @@ pub struct Request {
 }
 
 /// What fitting its application found out about a step.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Place {
     /// Counts its application's steps of [`StepKind::is_work`], in order of start.
     pub id: StepId,
     /// One for each of its application's candidates, the likeliest first; or one for them all.
-    pub waits: SmallVec<[Wait; 1]>,
+    pub waits: Few<Wait>,
     /// Indexes [`crate::Application::pages`].
     pub page: u32,
     /// It is its page's first step, and its last.
@@ -108,7 +110,7 @@ pub struct Place {
 }
 
 /// A step's part in holding a pooled connection, or a worker that serves one page at a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Checkout {
     /// Indexes [`crate::Application::pools`].
     pub pool: u32,
