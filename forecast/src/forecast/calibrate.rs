@@ -8,8 +8,8 @@ use sqlhop_capture::record::{LinkSettings, Nanos};
 use sqlhop_workload::{Application, Changed, Kind, Reading, Workload};
 
 use super::calibration::{Calibration, Checked, Measurement};
-use super::times::{KindTime, Times, run_all};
-use crate::simulate::{Course, Scenario, Today, Track, Tuning, Variant, Waking};
+use super::times::{Detail, KindTime, Outcome, Run, Times, complete};
+use crate::simulate::{Course, Scenario, Stage, Today, Track, Tuning, Variant, Waking};
 
 /// An application with fewer requests than this in either recording is not tested.
 const ENOUGH: u64 = 30;
@@ -45,8 +45,7 @@ pub enum CalibrationError {
 struct Recording<'a> {
     workload: &'a Workload,
     course: Course,
-    /// By application.
-    times: Vec<Times>,
+    outcome: Outcome,
     /// Its whole round trip.
     rtt: f64,
 }
@@ -68,7 +67,7 @@ pub(super) fn calibrate(
     let base = Recording::of(base, None);
     let mut others: Vec<Recording<'_>> =
         others.iter().map(|it| Recording::of(it, Some(&base))).collect();
-    let applications = 0..base.times.len();
+    let applications = 0..base.workload.applications.len();
     others.retain(|other| applications.clone().any(|at| base.pair(other, at).is_some()));
     let any = others.first().ok_or(CalibrationError::TooFew)?.rtt;
     others.retain(|other| (other.rtt - base.rtt).abs() >= LEAST_CONTRAST);
@@ -160,14 +159,25 @@ fn choose(
     }
 }
 
+fn run_all(
+    workload: &Workload,
+    course: &Course,
+    tunings: &[Tuning],
+    runs: Vec<Run<'_>>,
+) -> Vec<Outcome> {
+    let cast: Vec<usize> = (0..workload.applications.len()).collect();
+    complete(Stage { workload, course, tunings, cast: &cast }, runs, rayon::current_num_threads())
+}
+
 impl<'a> Recording<'a> {
     /// Where no handshake and no link shows its round trip, the quickest requests do, against `base`'s.
     fn of(workload: &'a Workload, base: Option<&Self>) -> Self {
         let mut course = Course::new(workload, Changed::default(), Today::default(), true);
         let tunings: Vec<Tuning> =
             workload.applications.iter().map(|it| Tuning::of(it, false)).collect();
-        let recorded = [Scenario { recorded: true, ..Scenario::default() }];
-        let outcome = run_all(workload, &course, &tunings, &recorded, None).pop();
+        let recorded = Scenario { recorded: true, ..Scenario::default() };
+        let run = Run::New(&recorded, Detail::Applications);
+        let outcome = run_all(workload, &course, &tunings, vec![run]).pop().unwrap_or_default();
         let mut rtt =
             course.sum(|it| it.path + it.recorded_rtt) / course.sum(|it| it.trips).max(1.0);
         if let Some(base) = base.filter(|_| rtt == 0.0) {
@@ -179,7 +189,7 @@ impl<'a> Recording<'a> {
                 track.work -= rtt * track.requests as f64;
             }
         }
-        Self { workload, course, times: outcome.map(|it| it.applications).unwrap_or_default(), rtt }
+        Self { workload, course, outcome, rtt }
     }
 
     /// The link that it was recorded under, at its end.
@@ -193,7 +203,8 @@ impl<'a> Recording<'a> {
     /// This one's application `at`, and its namesake in `other`, if both have enough requests.
     fn pair<'b>(&'b self, other: &'b Recording<'b>, at: usize) -> Option<Pair<'b>> {
         let speaking = |it: &Recording<'_>| -> Vec<usize> {
-            (0..it.times.len()).filter(|&at| it.course.tracks[at].requests >= ENOUGH).collect()
+            let tracks = &it.course.tracks;
+            (0..tracks.len()).filter(|&at| tracks[at].requests >= ENOUGH).collect()
         };
         let (own, others) = (speaking(self), speaking(other));
         let name = &self.workload.applications[at].name;
@@ -215,14 +226,17 @@ impl<'a> Recording<'a> {
             variant.readings = [reading; 3];
         }
         let rivals = tunings.iter().map(|tuning| tuning.variants.len()).max().unwrap_or(1);
-        let mut scenarios = vec![Scenario { recorded: true, ..Scenario::default() }];
+        let mut scenarios = Vec::new();
         for other in others {
             let link = Some(LinkSettings { rtt: other.rtt as Nanos, ..other.link() });
             let scenario =
                 |rival| Scenario { link, replaces_path: true, rival, ..Scenario::default() };
             scenarios.extend((0..rivals).map(scenario));
         }
-        let outcomes = run_all(self.workload, &self.course, &tunings, &scenarios, None);
+        let recorded = Run::Known(Box::new(self.outcome.summary()));
+        let new = scenarios.iter().map(|scenario| Run::New(scenario, Detail::Applications));
+        let runs = [recorded].into_iter().chain(new).collect();
+        let outcomes = run_all(self.workload, &self.course, &tunings, runs);
         let mut times = outcomes.into_iter().skip(1).map(|outcome| outcome.applications);
         others.iter().map(|_| times.by_ref().take(rivals).collect()).collect()
     }
@@ -251,7 +265,7 @@ impl Pair<'_> {
 
     /// With how far `predicted` misses in time and in rate, beyond what the samples' sizes allow.
     fn compare(&self, predicted: &Times) -> (Measurement, [f64; 2]) {
-        let measured = &self.other.times[self.places[1]];
+        let measured = &self.other.outcome.applications[self.places[1]];
         let [own, other] = self.tracks().map(|track| track.requests as f64);
         let [is_site, has_pages] = self.applications().map(Application::serves_pages);
         let time = |times: &Times| if is_site { times.pages.seen } else { times.extent.active() };

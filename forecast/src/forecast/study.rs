@@ -179,6 +179,7 @@ impl Study {
             match baselines().iter().find(|known| Some(&known.0) == name.as_ref()) {
                 Some((_, outcome)) => Run::Known(Box::new(outcome.summary())),
                 None if at == FOCUS => Run::New(scenario, Detail::Trail),
+                None if at == RECORDED => Run::New(scenario, Detail::Peak),
                 None => Run::New(scenario, Detail::Whole),
             }
         };

@@ -7,13 +7,13 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::Serialize;
 use sqlhop_capture::record::Nanos;
+use sqlhop_workload::Application;
 use sqlhop_workload::executor::Cause;
 use sqlhop_workload::table::{Spool, Store};
-use sqlhop_workload::{Application, Workload};
 
 use super::chain::{Chain, Chains};
 use super::extent::Extent;
-use crate::simulate::{Contention, Course, Latency, Leg, Scenario, Stage, Timing, Tuning, Watcher};
+use crate::simulate::{Contention, Latency, Leg, Scenario, Stage, Timing, Watcher};
 
 /// Percentiles are taken from at most about this many of an application's pages, spread evenly.
 const SAMPLE: usize = 200_000;
@@ -97,9 +97,15 @@ struct Tally<'a> {
     cast: Vec<&'a Application>,
     each: Vec<Gathered>,
     all: Option<Times>,
-    ends: BinaryHeap<Reverse<Nanos>>,
-    peak: usize,
+    peak: Option<Peak>,
     trail: Option<Trail>,
+}
+
+/// The most legs in progress at once.
+#[derive(Default)]
+struct Peak {
+    ends: BinaryHeap<Reverse<Nanos>>,
+    most: usize,
 }
 
 #[derive(Default)]
@@ -129,29 +135,16 @@ struct PageTime {
     gain: f32,
 }
 
-/// Runs each scenario, on as many cores as there are. The first is the recording, and the one at
-/// `in_detail` keeps a [`Trail`].
-pub(super) fn run_all(
-    workload: &Workload,
-    course: &Course,
-    tunings: &[Tuning],
-    scenarios: &[Scenario],
-    in_detail: Option<usize>,
-) -> Vec<Outcome> {
-    let cast: Vec<usize> = (0..workload.applications.len()).collect();
-    let stage = Stage { workload, course, tunings, cast: &cast };
-    let detail = |at| if in_detail == Some(at) { Detail::Trail } else { Detail::Whole };
-    let runs = scenarios.iter().enumerate().map(|(at, it)| Run::New(it, detail(at)));
-    complete(stage, runs.collect(), rayon::current_num_threads())
-}
-
 /// How much of an [`Outcome`] is worked out.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Detail {
-    /// Each application's times, but not those of all together, nor the peak.
+    /// Each application's times.
     Applications,
+    /// Those of all together too,
     Whole,
-    /// The same, and a [`Trail`].
+    /// and their peak,
+    Peak,
+    /// and a [`Trail`].
     Trail,
 }
 
@@ -242,8 +235,7 @@ impl<'a> Tally<'a> {
             each: cast.iter().map(gathered).collect(),
             cast,
             all: (detail != Detail::Applications).then(Times::default),
-            ends: BinaryHeap::new(),
-            peak: 0,
+            peak: (detail >= Detail::Peak).then(Peak::default),
             trail: (detail == Detail::Trail).then(|| Trail::new(stage)),
         }
     }
@@ -251,7 +243,8 @@ impl<'a> Tally<'a> {
     fn finish(mut self, contention: Contention) -> Outcome {
         let all = self.all.take().map(|all| self.together(all)).unwrap_or_default();
         let applications = self.each.into_iter().map(Gathered::finish).collect();
-        Outcome { applications, all, contention, peak: self.peak as u64, trail: self.trail }
+        let peak = self.peak.map_or(0, |peak| peak.most as u64);
+        Outcome { applications, all, contention, peak, trail: self.trail }
     }
 
     /// Adds every application's pages to the extents of `all`.
@@ -272,6 +265,17 @@ impl<'a> Tally<'a> {
         }
         of_all.times = all;
         of_all.finish()
+    }
+}
+
+impl Peak {
+    fn add(&mut self, timing: &Timing) {
+        let sent = (timing.start + f64::from(timing.pool_wait)) as Nanos;
+        while self.ends.peek().is_some_and(|first| first.0 <= sent) {
+            self.ends.pop();
+        }
+        self.ends.push(Reverse(timing.end as Nanos));
+        self.most = self.most.max(self.ends.len());
     }
 }
 
@@ -311,12 +315,9 @@ impl Watcher for Tally<'_> {
         self.each[application].times.extent_for(polls).add(timing);
         let Some(all) = &mut self.all else { return };
         all.extent_for(polls).add(timing);
-        let sent = (timing.start + f64::from(timing.pool_wait)) as Nanos;
-        while self.ends.peek().is_some_and(|first| first.0 <= sent) {
-            self.ends.pop();
+        if let Some(peak) = &mut self.peak {
+            peak.add(timing);
         }
-        self.ends.push(Reverse(timing.end as Nanos));
-        self.peak = self.peak.max(self.ends.len());
     }
 
     #[inline]

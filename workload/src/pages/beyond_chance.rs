@@ -26,7 +26,7 @@ struct Pair {
 /// A possible link.
 #[derive(Clone, Copy)]
 struct Meeting {
-    pause: f64,
+    pause: Nanos,
     stretch: u32,
     turn: u32,
     link: Link,
@@ -35,7 +35,10 @@ struct Meeting {
 /// The steps that are still unexplained, and the events that are still free to be waited for.
 #[derive(Default)]
 struct Left {
-    pairs: HashMap<Pair, Vec<Meeting>>,
+    /// By rising pause.
+    meetings: Vec<Meeting>,
+    /// Each pair's places among them, rising.
+    pairs: HashMap<Pair, Vec<u32>>,
     events: HashMap<Option<u64>, Events>,
     statements: HashMap<Option<u32>, f64>,
     starts: Vec<Nanos>,
@@ -55,18 +58,16 @@ struct Events {
 #[derive(Default)]
 struct Stops(Vec<(f64, f64)>);
 
-impl Stops {
-    fn add(&mut self, after: f64) {
-        self.0.push((after, 0.0));
+impl Meeting {
+    fn of(traffic: &Traffic, stretch: u32, at: usize, link: Link) -> Self {
+        Self { pause: traffic.pause(link, at), stretch, turn: at as u32, link }
     }
+}
 
-    fn sort(&mut self) {
-        self.0.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        let mut sum = 0.0;
-        for stop in &mut self.0 {
-            sum += stop.0;
-            stop.1 = sum;
-        }
+impl Stops {
+    /// `after` is no less than any before it.
+    fn add(&mut self, after: f64) {
+        self.0.push((after, after + self.0.last().map_or(0.0, |last| last.1)));
     }
 
     /// The time within `pause` of the events in which the clock had stopped.
@@ -87,12 +88,9 @@ pub(super) fn link(sample: &mut Sample) {
     loop {
         let mut found = convincing(sample, Left::of(sample, &taken));
         found.extend(held(sample));
-        let place = |it: &Meeting| (it.stretch, it.turn, Traffic::slot(it.link));
+        let order = |it: &Meeting| (it.pause, it.stretch, it.turn, Traffic::slot(it.link));
         found.sort_unstable_by(|(a_strength, a), (b_strength, b)| {
-            let by_strength = b_strength.total_cmp(a_strength);
-            by_strength
-                .then_with(|| a.pause.total_cmp(&b.pause))
-                .then_with(|| place(a).cmp(&place(b)))
+            b_strength.total_cmp(a_strength).then_with(|| order(a).cmp(&order(b)))
         });
         let mut any = false;
         for (_, Meeting { stretch, turn, link, .. }) in found {
@@ -121,32 +119,37 @@ fn convincing(sample: &Sample, left: Left) -> Vec<(f64, Meeting)> {
         (pace(&left.starts) * left.starts.len() as f64).clamp(sample.blur as f64, sample.span);
     // Among so many pairs, one is lucky.
     let enough = CONVINCING.max((left.pairs.len() as f64).ln() + 2.0);
-    let mut found = Vec::new();
-    for (pair, mut seen) in left.pairs {
-        seen.sort_unstable_by(|a, b| a.pause.total_cmp(&b.pause));
+    let mut strengths: Vec<Option<f64>> = vec![None; left.meetings.len()];
+    for (pair, seen) in &left.pairs {
+        let pause = |&at: &u32| left.meetings[at as usize].pause;
         let rate = left.statements[&pair.statement] * crowding / span;
         let events = &left.events[&pair.event];
         let expected = |count: usize| {
-            let pause = seen[count - 1].pause;
+            let pause = pause(&seen[count - 1]) as f64;
             let stops =
                 [&events.reused, &events.repeated].into_iter().filter(|_| pair.same_connection);
             rate * (events.count * pause - stops.map(|it| it.within(pause)).fold(0.0, f64::max))
         };
         // Any of a few dozen pauses may be the longest that belongs to the page.
         let counts = (1..=seen.len()).rev().step_by(seen.len().div_ceil(64));
-        let last_as_long =
-            |count: usize| seen.partition_point(|it| it.pause <= seen[count - 1].pause);
+        let last_as_long = |count: usize| {
+            let longest = pause(&seen[count - 1]);
+            seen.partition_point(|at| pause(at) <= longest)
+        };
         let evidence =
             counts.map(last_as_long).map(|count| (excess(count as f64, expected(count)), count));
         let best = evidence.max_by(|a, b| a.0.total_cmp(&b.0));
         let Some((_, count)) = best.filter(|best| best.0 >= enough) else { continue };
         let is_specific = pair.event.is_some() && pair.statement.is_some();
         let strength = if is_specific { count as f64 / expected(count) } else { 0.0 };
-        for &meeting in &seen[..count] {
-            let lines = sample.stretches[meeting.stretch as usize].lines as f64;
-            found.push((if pair.same_connection { strength * lines } else { strength }, meeting));
+        for &at in &seen[..count] {
+            let lines = sample.stretches[left.meetings[at as usize].stretch as usize].lines as f64;
+            let known = strengths[at as usize].get_or_insert(0.0);
+            *known = known.max(if pair.same_connection { strength * lines } else { strength });
         }
     }
+    let strong = strengths.into_iter().zip(left.meetings);
+    let mut found: Vec<_> = strong.filter_map(|(strength, it)| Some((strength?, it))).collect();
     // A page fans out as a rule. Strangers start together only now and then.
     let fanned_out = |(_, it): &(f64, Meeting)| {
         let statement = sample.stretches[it.stretch as usize].turns[it.turn as usize].opens_as;
@@ -163,9 +166,10 @@ fn convincing(sample: &Sample, left: Left) -> Vec<(f64, Meeting)> {
 impl Left {
     fn of(sample: &Sample, taken: &[Vec<bool>]) -> Self {
         let mut left = Self::default();
+        let mut repeats = Vec::new();
         for ((traffic, taken), stretch) in sample.stretches.iter().zip(taken).zip(0..) {
             let is_free = |link| !taken[Traffic::slot(link)];
-            left.count_events(traffic, is_free);
+            repeats.extend(left.count_events(traffic, is_free));
             for at in (0..traffic.turns.len()).filter(|&at| traffic.links[at].is_none()) {
                 let turn = &traffic.turns[at];
                 left.starts.push(turn.start);
@@ -174,47 +178,59 @@ impl Left {
                 }
                 traffic.candidates(at, NEAREST, is_free, |link| {
                     if is_free(link) {
-                        let pause = traffic.pause(link, at);
-                        left.meet(traffic, Meeting { pause, stretch, turn: at as u32, link });
+                        left.meetings.push(Meeting::of(traffic, stretch, at, link));
                     }
                 });
             }
         }
         left.starts.sort_unstable();
-        for events in left.events.values_mut() {
-            events.reused.sort();
-            events.repeated.sort();
+        left.meetings.sort_unstable_by_key(|meeting| meeting.pause);
+        for at in 0..left.meetings.len() {
+            left.file(sample, at);
+        }
+        repeats.sort_unstable_by_key(|&(_, after)| after);
+        for (event, after) in repeats {
+            left.events.entry(Some(event)).or_default().repeated.add(after as f64);
         }
         left
     }
 
-    fn count_events(&mut self, traffic: &Traffic, is_free: impl Fn(Link) -> bool) {
+    /// Returns each end that another of its kind follows, and how soon.
+    fn count_events(
+        &mut self,
+        traffic: &Traffic,
+        is_free: impl Fn(Link) -> bool,
+    ) -> Vec<(u64, Nanos)> {
+        let mut repeats = Vec::new();
         let mut last_ends = HashMap::default();
         for &at in &traffic.by_end {
             self.events.entry(Some(traffic.event(Link::Beside(at)))).or_default().count += 1.0;
             if is_free(Link::After(at)) {
                 self.events.entry(None).or_default().count += 1.0;
                 let (event, end) = (traffic.event(Link::After(at)), traffic.turns[at as usize].end);
-                let events = self.events.entry(Some(event)).or_default();
-                events.count += 1.0;
-                if let Some(last) = last_ends.insert(event, end) {
-                    events.repeated.add((end - last) as f64);
-                }
+                self.events.entry(Some(event)).or_default().count += 1.0;
+                repeats.extend(last_ends.insert(event, end).map(|last| (event, end - last)));
             }
         }
+        repeats
     }
 
-    fn meet(&mut self, traffic: &Traffic, meeting: Meeting) {
-        let at = meeting.turn as usize;
+    /// Files one of its meetings under each pair that it is a case of.
+    fn file(&mut self, sample: &Sample, place: usize) {
+        let meeting = self.meetings[place];
+        let (traffic, at) = (&sample.stretches[meeting.stretch as usize], meeting.turn as usize);
         let (a, b) = (Some(traffic.event(meeting.link)), Some(traffic.turns[at].opens_as));
         let same_connection = traffic.is_own(meeting.link, at);
         // One that does one thing at a time has only its idle time for its arrivals to come in.
         if same_connection && !traffic.is_serial {
-            self.events.entry(a).or_default().reused.add(meeting.pause);
+            self.events.entry(a).or_default().reused.add(meeting.pause as f64);
         }
         let classes = [(a, b), (None, b), (a, None), (None, None)];
         for &(event, statement) in &classes[..if same_connection { 4 } else { 1 }] {
-            self.pairs.entry(Pair { event, statement, same_connection }).or_default().push(meeting);
+            self.pairs
+                .entry(Pair { event, statement, same_connection })
+                .or_default()
+                .push(place as u32);
         }
     }
 }
@@ -226,10 +242,8 @@ fn held(sample: &Sample) -> Vec<(f64, Meeting)> {
     for (traffic, stretch) in sample.stretches.iter().zip(0..) {
         for (at, turn) in traffic.turns.iter().enumerate() {
             let Some(own) = turn.own.filter(|_| traffic.links[at].is_none()) else { continue };
-            let link = Link::After(own);
-            let pause = traffic.pause(link, at);
-            if turn.bound || turn.held && pause < traffic.turns[own as usize].patience as f64 {
-                let meeting = Meeting { pause, stretch, turn: at as u32, link };
+            let meeting = Meeting::of(traffic, stretch, at, Link::After(own));
+            if turn.bound || turn.held && meeting.pause < traffic.turns[own as usize].patience {
                 found.push((traffic.lines as f64, meeting));
             }
         }

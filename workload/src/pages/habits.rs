@@ -37,6 +37,16 @@ struct Pair {
     pauses: Pauses,
 }
 
+/// Weighs the links that one turn may have.
+pub(super) struct Scales<'a> {
+    habits: &'a Habits,
+    traffic: &'a Traffic,
+    at: usize,
+    /// Its statement's share of all steps, and how often that opens a page, in a nanosecond.
+    frequency: f64,
+    opening: f64,
+}
+
 impl Pair {
     fn add(&mut self, pause: Pause, stays: bool) {
         self.count += 1.0;
@@ -81,7 +91,7 @@ impl Habits {
         let ending = (steps - all.count + 1.0) / (steps + 1.0);
         // With no links to go by, a step follows at once, and as likely on any connection.
         for stays in [false, true] {
-            all.add(Pause::new(sample.blur as f64), stays);
+            all.add(Pause::new(sample.blur), stays);
         }
         Self {
             pairs,
@@ -95,51 +105,49 @@ impl Habits {
         }
     }
 
-    /// How much likelier the turn `at` is to have waited for `link` than to open a page, with that
-    /// event ending one. `followed` says whether the sample has a step wait for that event, and
-    /// `is_inside` whether that event's own step follows another.
-    ///
     /// A turn of the sample is left out of its own evidence, or every link would confirm itself.
-    pub fn odds(
-        &self,
-        traffic: &Traffic,
-        at: usize,
-        link: Link,
-        followed: Option<bool>,
-        is_inside: bool,
-    ) -> f64 {
+    pub fn scales<'a>(&'a self, traffic: &'a Traffic, at: usize) -> Scales<'a> {
         let turn = &traffic.turns[at];
+        let [runs, opens] = self.statements.get(&turn.opens_as).copied().unwrap_or([1.0, 0.0]);
+        let frequency = runs / self.steps;
+        let opens = opens - f64::from(traffic.links.get(at) == Some(&None)) + frequency;
+        let opening =
+            opens * traffic.share / self.span * if turn.bound { BOUND_OPENS } else { 1.0 };
+        Scales { habits: self, traffic, at, frequency, opening }
+    }
+}
+
+impl Scales<'_> {
+    /// How much likelier its turn is to have waited for `link` than to open a page, with that event
+    /// ending one. `followed` says whether the sample has a step wait for that event, and
+    /// `is_inside` whether that event's own step follows another.
+    pub fn odds(&self, link: Link, followed: Option<bool>, is_inside: bool) -> f64 {
+        let Self { habits, traffic, at, frequency, opening } = *self;
         let event = traffic.event(link);
         let same = traffic.is_own(link, at);
-        let was = traffic.links.get(at);
-        let is_its_own = f64::from(was == Some(&Some(link)));
-        let pair = self.pairs.get(&(event, turn.opens_as));
+        let is_its_own = f64::from(traffic.links.get(at) == Some(&Some(link)));
+        let pair = habits.pairs.get(&(event, traffic.turns[at].opens_as));
         let seen = pair.map_or(0.0, |pair| pair.count - is_its_own);
         let is_fan_out = matches!(link, Link::Beside(_));
         if is_fan_out && seen == 0.0 {
             return 0.0;
         }
+        let opening = opening * if same { habits.reusing } else { 1.0 };
 
-        let [runs, opens] = self.statements.get(&turn.opens_as).copied().unwrap_or([1.0, 0.0]);
-        let frequency = runs / self.steps;
-        let opens = opens - f64::from(was == Some(&None)) + frequency;
-        let opening = opens * traffic.share / self.span * if same { self.reusing } else { 1.0 };
-        let opening = opening * if turn.bound { BOUND_OPENS } else { 1.0 };
-
-        let ends =
-            self.events.get(&event).map_or(0.0, |ends| ends[usize::from(is_inside && !is_fan_out)]);
+        let ends = habits.events.get(&event);
+        let ends = ends.map_or(0.0, |ends| ends[usize::from(is_inside && !is_fan_out)]);
         let ends = (ends - f64::from(followed == Some(false))).max(0.0);
         let pause = Pause::new(traffic.pause(link, at));
         let as_long = pair.map_or(0.0, |pair| pair.pauses.density(pause, is_its_own));
         // Pages that chance brings just after an end would be linked, and so vouch for each other.
         let beyond_chance = (as_long - BEYOND_CHANCE * ends * opening).max(0.0);
         // Any pair may also be as all are.
-        let usual = self.all.pauses.density(pause, 0.0) / self.all.count;
+        let usual = habits.all.pauses.density(pause, 0.0) / habits.all.count;
         let unseen = usual * (seen + frequency / 2.0) / (seen + 1.0);
-        let following = (beyond_chance + unseen) / (ends + self.ending / 2.0);
+        let following = (beyond_chance + unseen) / (ends + habits.ending / 2.0);
 
         let stays = pair.map_or(0.0, |pair| pair.stays) - is_its_own * f64::from(same);
-        let staying = (stays + self.all.stays / self.all.count) / (seen + 1.0);
+        let staying = (stays + habits.all.stays / habits.all.count) / (seen + 1.0);
         let connection = match same {
             _ if is_fan_out => 1.0,
             true => staying,

@@ -25,11 +25,12 @@ pub(super) fn link(traffic: &mut Traffic, habits: &Habits) -> bool {
             // Opening a page is always there, and is worth 0.
             let mut best = (0.0, None);
             let mut second = 0f32;
+            let scales = habits.scales(traffic, at);
             let is_free = |link| holders[Traffic::slot(link)].is_none();
             traffic.candidates(at, NEAREST, is_free, |link| {
                 let slot = Traffic::slot(link);
                 let is_inside = links[link.from()].is_some();
-                let odds = habits.odds(traffic, at, link, followed.get(slot).copied(), is_inside);
+                let odds = scales.odds(link, followed.get(slot).copied(), is_inside);
                 let worth = if odds > 1.0 { (odds as f32).ln() - prices[slot] } else { 0.0 };
                 second = second.max(worth.min(best.0));
                 if worth > best.0 {

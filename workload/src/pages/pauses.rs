@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use sqlhop_capture::record::Nanos;
+
 /// The shortest pause that is told apart, in nanoseconds, and how many bands each doubling has.
 const SHORTEST: f32 = 16e3;
 const PER_DOUBLING: f32 = 4.0;
@@ -30,9 +32,9 @@ pub(super) struct Pause {
 }
 
 impl Pause {
-    pub fn new(length: f64) -> Self {
+    pub fn new(length: Nanos) -> Self {
         let band = ((length as f32 / SHORTEST).log2() * PER_DOUBLING) as usize;
-        Self { length, band: band.min(BANDS - 1) }
+        Self { length: length as f64, band: band.min(BANDS - 1) }
     }
 }
 
@@ -66,11 +68,11 @@ mod tests {
     #[test]
     fn the_density_adds_up_to_the_number_of_pauses() {
         let mut pauses = Pauses::default();
-        for length in [1e6, 1e6, 20e6] {
+        for length in [1_000_000, 1_000_000, 20_000_000] {
             pauses.add(Pause::new(length));
         }
-        let up_to = |micros: u32| -> f64 {
-            (16..micros).map(|at| pauses.density(Pause::new(f64::from(at) * 1e3), 0.0) * 1e3).sum()
+        let up_to = |micros: u64| -> f64 {
+            (16..micros).map(|at| pauses.density(Pause::new(at * 1000), 0.0) * 1e3).sum()
         };
         assert!((up_to(5_000) - 2.0).abs() < 0.05 && (up_to(500_000) - 3.0).abs() < 0.05);
     }

@@ -29,6 +29,9 @@ pub(super) struct Turn {
     pub ends_as: u32,
     /// The turn before it on its connection.
     pub own: Option<u32>,
+    /// How many turns have ended as it starts. A trace's clock may put an end a tick after the
+    /// start that waited for it.
+    ended: u32,
     /// It goes on with a transaction that has written, so it opens no page.
     pub bound: bool,
     /// Its connection has most likely not changed hands since `own`.
@@ -129,12 +132,20 @@ impl Traffic {
                 opens_as: node.symbol << 1 | u32::from(node.checks_out),
                 ends_as: node.symbol ^ context.unwrap_or(0).rotate_left(16),
                 own: own.map(|own| own as u32),
+                ended: 0,
                 bound: own.is_some() && nodes.is_bound(node),
                 held: own.is_some() && is_held(nodes, node, idle),
             });
         }
         let mut by_end: Vec<u32> = (0..turns.len() as u32).collect();
         by_end.sort_by_key(|&at| turns[at as usize].end);
+        let mut ended = 0;
+        for at in 0..turns.len() {
+            let latest = turns[at].start.saturating_add(nodes.tick);
+            ended +=
+                by_end[ended..].iter().take_while(|&&it| turns[it as usize].end <= latest).count();
+            turns[at].ended = ended as u32;
+        }
         let lines =
             members.iter().map(|&at| nodes.list[at as usize].line).collect::<HashSet<_>>().len();
         // A trace's clock is too coarse to show that brief steps overlap.
@@ -176,10 +187,10 @@ impl Traffic {
     }
 
     /// From the event that `link` names to the start of the turn `at`.
-    pub fn pause(&self, link: Link, at: usize) -> f64 {
+    pub fn pause(&self, link: Link, at: usize) -> Nanos {
         let from = &self.turns[link.from()];
         let event = if matches!(link, Link::After(_)) { from.end } else { from.start };
-        self.turns[at].start.saturating_sub(event).saturating_add(self.blur) as f64
+        self.turns[at].start.saturating_sub(event).saturating_add(self.blur)
     }
 
     pub fn is_own(&self, link: Link, at: usize) -> bool {
@@ -189,16 +200,9 @@ impl Traffic {
     /// Whether the last end before the turn `at` that nothing follows is its own connection's.
     pub fn takes_last_freed(&self, at: usize, followed: &[bool]) -> bool {
         let turn = &self.turns[at];
-        let earlier = self.by_end[..self.ended_by(turn)].iter().rev().take(REACH).copied();
+        let earlier = self.by_end[..turn.ended as usize].iter().rev().take(REACH).copied();
         let mut free = earlier.filter(|&other| !followed[Self::slot(Link::After(other))]);
         turn.own.is_none() || free.find(|&other| (other as usize) < at) == turn.own
-    }
-
-    /// How many turns have ended as this one starts. A trace's clock may put an end a tick after
-    /// the start that waited for it.
-    fn ended_by(&self, turn: &Turn) -> usize {
-        let latest = turn.start.saturating_add(self.tick);
-        self.by_end.partition_point(|&other| self.turns[other as usize].end <= latest)
     }
 
     /// What the turn `at` may have waited for: its connection's last end, the last few other ends,
@@ -222,7 +226,7 @@ impl Traffic {
         {
             each(Link::After(own));
         }
-        let earlier = self.by_end[..self.ended_by(turn)].iter().rev().take(REACH).copied();
+        let earlier = self.by_end[..turn.ended as usize].iter().rev().take(REACH).copied();
         let earlier = earlier.filter(|&other| (other as usize) < at && Some(other) != turn.own);
         let recent = earlier.take_while(|&other| is_recent(&self.turns[other as usize]));
         // A trace's clock blurs a connection's steps together, but their order is known.
