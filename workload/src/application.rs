@@ -19,6 +19,9 @@ use crate::sources::{self, Work};
 use crate::table::{Members, Place, Recording, Spool, Step, StepKind, Store, Stored, Tables};
 use crate::waits::Waits;
 
+/// Percentiles are taken from about this many of an application's pages at most, spread evenly.
+const SAMPLE: usize = 200_000;
+
 /// An application, as its own traffic shows it. No other's has any part in this.
 pub struct Application {
     pub name: Text,
@@ -129,8 +132,7 @@ impl Application {
                 page,
                 opens: sources.pages.list[page as usize].first as usize == at,
                 closes: sources.pages.list[page as usize].latest as usize == at,
-                leads_on: waits.leads_on(at)
-                    && next.is_some_and(|next| sources.pages.of[next] == page),
+                leads_on: waits.leads_on(at),
                 thread: threads[at],
                 parallel: parallel[node.symbol as usize],
                 moved: comes_from.is_some_and(|line| line != node.line),
@@ -170,6 +172,12 @@ impl Application {
             application.coverage += coverage;
         }
         (application, sums)
+    }
+
+    /// Whether a page is among those that percentiles are taken from.
+    pub fn samples(&self, page: u32) -> bool {
+        // An odd stride does not keep meeting one kind of a short cycle.
+        (page as usize).is_multiple_of((self.pages.len() / SAMPLE) | 1)
     }
 
     /// How many it has.

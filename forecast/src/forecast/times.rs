@@ -15,12 +15,10 @@ use super::chain::{Chain, Chains};
 use super::extent::Extent;
 use crate::simulate::{Contention, Latency, Leg, Scenario, Stage, Timing, Watcher};
 
-/// Percentiles are taken from at most about this many of an application's pages, spread evenly.
-const SAMPLE: usize = 200_000;
 /// A percentile's range holds nine samples in ten. This is that many standard deviations.
 const CONFIDENCE: f64 = 1.645;
 /// A thread runs at most this many scenarios by turns, since each holds a sample of pages.
-const MOST_TOGETHER: usize = 6;
+const MOST_TOGETHER: usize = 3;
 
 /// What one scenario gave.
 #[derive(Default)]
@@ -124,6 +122,8 @@ struct OpenPage {
     unseen: f64,
     /// The round trips of the chain that leads to its start, and to its end.
     trips: [f64; 2],
+    /// As [`Leg::rounds_before`].
+    rounds_before: u32,
 }
 
 /// In seconds.
@@ -163,8 +163,8 @@ pub(super) fn complete(stage: Stage<'_>, runs: Vec<Run<'_>>, threads: usize) -> 
     });
     let new: Vec<_> = new.collect();
     let groups = new.len().div_ceil(MOST_TOGETHER).next_multiple_of(threads);
-    let size = new.len().div_ceil(groups.max(1)).max(1);
-    let groups = new.par_chunks(size).with_max_len(1);
+    let group = |at: usize| &new[at * new.len() / groups..(at + 1) * new.len() / groups];
+    let groups = (0..groups).into_par_iter().with_max_len(1).map(group);
     let new: Vec<Outcome> = groups.flat_map_iter(|group| run_together(stage, group)).collect();
 
     let mut new = new.into_iter();
@@ -343,7 +343,8 @@ impl Watcher for Tally<'_> {
         let mut page = if leg.opens { None } else { gathered.open.remove(&leg.page) };
         if leg.selected {
             let start = timing.start - timing.pause;
-            let new = OpenPage { start, end: start, unseen: timing.pool_wait.into(), trips };
+            let (unseen, rounds_before) = (timing.pool_wait.into(), leg.rounds_before);
+            let new = OpenPage { start, end: start, unseen, trips, rounds_before };
             let page = page.get_or_insert(new);
             if timing.end >= page.end {
                 page.end = timing.end;
@@ -351,7 +352,7 @@ impl Watcher for Tally<'_> {
             }
         }
         match page {
-            Some(page) if leg.closes => gathered.add(application, leg.page as usize, page),
+            Some(page) if leg.closes => gathered.add(application, leg.page, page),
             Some(page) => drop(gathered.open.insert(leg.page, page)),
             None => {}
         }
@@ -359,11 +360,12 @@ impl Watcher for Tally<'_> {
 }
 
 impl Gathered {
-    fn add(&mut self, application: &Application, index: usize, page: OpenPage) {
-        let recorded = &application.pages[index];
+    fn add(&mut self, application: &Application, index: u32, page: OpenPage) {
+        let recorded = &application.pages[index as usize];
+        let count = u64::from(page.rounds_before) + 1;
         let length = page.end - page.start;
         let times = &mut self.times;
-        times.ticks += u64::from(recorded.polls);
+        times.ticks += if recorded.polls { count } else { 0 };
         // Nobody waits for a site's keep-alives, or for the logins that fill its pool.
         if recorded.kind.is_some() || !application.serves_pages() {
             times.extent_for(recorded.polls).busy += length;
@@ -371,15 +373,17 @@ impl Gathered {
         let Some(kind) = recorded.kind else { return };
         let own = application.kinds[usize::from(kind)].own_s * 1e9;
         let of_kind = &mut times.kinds[usize::from(kind)];
-        of_kind.count += 1;
-        of_kind.mean_s += (length + own) / 1e9;
+        of_kind.count += count;
+        of_kind.mean_s += (length + own * count as f64) / 1e9;
         of_kind.round_trips += page.trips[1] - page.trips[0];
-        times.pages.count += 1;
+        times.pages.count += count;
         times.pages.seen += length - page.unseen;
+        if count > 1 {
+            return;
+        }
         let gain = (length - (recorded.end - recorded.start) as f64) / 1e9;
         self.worst_gain = Some(self.worst_gain.map_or(gain, |worst| worst.max(gain)));
-        // An odd stride does not keep meeting one kind of a short cycle.
-        if index.is_multiple_of((application.pages.len() / SAMPLE) | 1) {
+        if application.samples(index) {
             let [length, unseen] = [length, page.unseen].map(|time| ((time + own) / 1e9) as f32);
             self.sample.push(PageTime { kind, length, unseen, gain: gain as f32 });
         }

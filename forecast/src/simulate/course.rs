@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use sqlhop_workload::executor::{Cue, Lead, StepId, Wait};
 use sqlhop_workload::patterns::IDLE;
 use sqlhop_workload::table::{Few, Spool, Step, StepKind, Store};
-use sqlhop_workload::{Changed, Workload, largest_first};
+use sqlhop_workload::{Application, Changed, Page, Workload, largest_first};
 
 use super::batching::Batching;
 use super::leg::Leg;
@@ -48,6 +48,7 @@ pub struct Track {
 /// Makes one track.
 struct Builder<'a> {
     workload: &'a Workload,
+    application: &'a Application,
     track: Track,
     fuses: bool,
     /// The legs that are not yet stored, each with whether it may grow.
@@ -67,6 +68,7 @@ impl Course {
             let sources = workload.applications[application].candidates.iter();
             let mut builder = Builder {
                 workload,
+                application: &workload.applications[application],
                 track: Track::new(&store),
                 fuses,
                 open: VecDeque::new(),
@@ -148,7 +150,12 @@ impl Builder<'_> {
             && let Some((growing, may_grow @ true)) = self.open.get_mut(at)
         {
             *may_grow = false;
-            if is_plain && leg.waits[0].lead == Lead::Work && growing.can_take(&leg) {
+            let is_work = leg.waits[0].lead == Lead::Work;
+            if is_plain
+                && is_work
+                && growing.can_take(&leg)
+                && are_timed_as_one(self.application, growing, &leg)
+            {
                 growing.take(&leg);
                 *may_grow = goes_on(growing);
                 id = other;
@@ -215,4 +222,15 @@ impl Builder<'_> {
         }
         self.track
     }
+}
+
+/// Whether `next` goes on in `leg`'s page. Of a very long job's rounds, those that are of one kind
+/// and in no percentile count only by their sum too.
+fn are_timed_as_one(application: &Application, leg: &Leg, next: &Leg) -> bool {
+    let sort = |page: u32| {
+        let Page { kind, polls, .. } = application.pages[page as usize];
+        (!application.samples(page)).then_some((kind, polls))
+    };
+    leg.page == next.page
+        || leg.opens && leg.closes && sort(leg.page).is_some_and(|it| sort(next.page) == Some(it))
 }

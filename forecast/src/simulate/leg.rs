@@ -30,7 +30,9 @@ pub struct Leg {
     pub steps: u32,
     pub requests: u32,
     pub logins: u32,
+    /// Its last step's page, and how many more rounds of a job it holds before that one.
     pub page: u32,
+    pub rounds_before: u32,
     /// No leg of its page starts after it.
     pub closes: bool,
     pub selected: bool,
@@ -80,6 +82,7 @@ impl Leg {
             requests: (is_sent && statement.kind.is_request()).into(),
             logins: (step.kind == StepKind::Login).into(),
             page: step.place.page,
+            rounds_before: 0,
             closes: step.place.closes,
             selected: step.selected,
             windowed: step.windowed || cost.is_large(),
@@ -126,7 +129,9 @@ impl Leg {
         self.steps += 1;
         self.requests += next.requests;
         self.logins += next.logins;
-        self.closes |= next.closes;
+        self.rounds_before += u32::from(next.page != self.page);
+        self.page = next.page;
+        self.closes = next.closes;
         if let Some((own, other)) = self.checkout.as_mut().zip(next.checkout) {
             own.returns = other.returns;
         }

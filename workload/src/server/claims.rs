@@ -1,5 +1,7 @@
 //! Gives each step its claims and releases, and finds what it waited in the recording.
 
+use std::num::NonZeroU32;
+
 use foldhash::HashMap;
 use smallvec::SmallVec;
 use sqlhop_capture::record::Nanos;
@@ -20,7 +22,7 @@ pub(super) struct Claims<'a> {
 }
 
 /// By application, and by the uses and shared rows of a request: where its [`Locking`] is, if any.
-type Readers = HashMap<(u32, SmallVec<[(u32, Option<u64>); 2]>), Option<u32>>;
+type Readers = HashMap<(u32, SmallVec<[(u32, Option<u64>); 2]>), Option<NonZeroU32>>;
 
 /// What the evidence comes to for one use.
 struct Rule {
@@ -77,13 +79,13 @@ impl<'a> Claims<'a> {
                     }
                     if let Some(release) = release.filter(|_| !claim.reads) {
                         if held.is_none() {
-                            locking(findings, release, &request).releases.push(claim.key);
+                            findings.locking_mut(release, request.owner).releases.push(claim.key);
                         }
-                        locking(findings, claim.last_statement, &request);
+                        findings.locking_mut(claim.last_statement, request.owner);
                         claimed.insert((request.owner, claim.key), (claim.clone(), release));
                     }
                     name(&claim, &request, findings);
-                    locking(findings, request.step, &request).claims.push(claim);
+                    findings.locking_mut(request.step, request.owner).claims.push(claim);
                 }
             }
             if claimed.len() > 2 * swept {
@@ -104,13 +106,10 @@ impl<'a> Claims<'a> {
             for claim in &locking.claims {
                 name(claim, request, findings);
             }
-            (!locking.claims.is_empty()).then(|| {
-                findings.lockings.push(locking);
-                findings.lockings.len() as u32 - 1
-            })
+            (!locking.claims.is_empty()).then(|| findings.keep(locking))
         });
         if let Some(place) = *place {
-            findings.locking_of.entry(request.step).or_insert(place);
+            findings.assign(request.step, place);
         }
     }
 
@@ -190,14 +189,4 @@ fn name(claim: &Claim, request: &Request, findings: &mut Findings) {
         Reading::High => name_once(&mut sharing.hidden_locks, &claim.name),
         Reading::Low | Reading::Likely => name_once(&mut sharing.locks, &claim.name),
     }
-}
-
-/// That of a step of `request`'s owner.
-fn locking<'f>(findings: &'f mut Findings, step: u64, request: &Request) -> &'f mut Locking {
-    let Findings { locking_of, lockings, .. } = findings;
-    let place = *locking_of.entry(step).or_insert_with(|| {
-        lockings.push(Locking { owner: Some(request.owner), ..Locking::default() });
-        lockings.len() as u32 - 1
-    });
-    &mut lockings[place as usize]
 }

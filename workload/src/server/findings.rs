@@ -1,5 +1,7 @@
 //! What was learnt of the server, by step and by application.
 
+use std::num::NonZeroU32;
+
 use foldhash::HashMap;
 use serde::Serialize;
 use sqlhop_capture::record::{Nanos, Text, seconds};
@@ -33,9 +35,9 @@ pub struct Sharing {
 /// What a recording shows of its server. The default is a server that nothing queues for.
 #[derive(Default)]
 pub struct Findings {
-    /// By step, a place in `lockings`. Reads that wait for the same things share one.
-    pub(super) locking_of: HashMap<u64, u32>,
-    pub(super) lockings: Vec<Locking>,
+    /// By step, a place in `lockings`, counted from 1. Reads that wait for the same things share one.
+    places: Vec<Option<NonZeroU32>>,
+    lockings: Vec<Locking>,
     lock_waits: HashMap<u64, Nanos>,
     cpu_waits: HashMap<u64, Nanos>,
     pub(super) cores: Option<u32>,
@@ -50,7 +52,8 @@ impl Findings {
 
     /// What a step does with the locks that another transaction wants too.
     pub fn locking(&self, step: u64) -> Option<&Locking> {
-        self.lockings.get(*self.locking_of.get(&step)? as usize)
+        let place = (*self.places.get(step as usize)?)?;
+        self.lockings.get(place.get() as usize - 1)
     }
 
     /// The part of a step's recorded server time in which it waited for a lock.
@@ -90,6 +93,27 @@ impl Findings {
 
     pub(super) fn sharing_of_peer(&mut self, peer: u32) -> &mut Sharing {
         self.applications.entry(self.application_of(peer)).or_default()
+    }
+
+    /// Keeps a [`Locking`] for steps to share.
+    pub(super) fn keep(&mut self, locking: Locking) -> NonZeroU32 {
+        self.lockings.push(locking);
+        NonZeroU32::MIN.saturating_add(self.lockings.len() as u32 - 1)
+    }
+
+    /// Gives a step the one that is kept at `place`, unless it has one.
+    pub(super) fn assign(&mut self, step: u64, place: NonZeroU32) {
+        self.places.resize(self.places.len().max(step as usize + 1), None);
+        self.places[step as usize].get_or_insert(place);
+    }
+
+    /// A step's own, which is made for `owner` if it has none.
+    pub(super) fn locking_mut(&mut self, step: u64, owner: u64) -> &mut Locking {
+        let place = self.places.get(step as usize).copied().flatten();
+        let place = place
+            .unwrap_or_else(|| self.keep(Locking { owner: Some(owner), ..Locking::default() }));
+        self.assign(step, place);
+        &mut self.lockings[place.get() as usize - 1]
     }
 
     pub(super) fn note_lock_wait(&mut self, step: u64, peer: u32, wait: Nanos) {

@@ -95,7 +95,7 @@ pub struct Place {
     /// It is its page's first step, and its last.
     pub opens: bool,
     pub closes: bool,
-    /// It and the next step of its page wait for nothing else, and nothing else waits for it.
+    /// It and the step that follows it wait for nothing else, and nothing else waits for it.
     pub leads_on: bool,
     /// The page that it is in, or for a job the thread.
     pub thread: u32,
