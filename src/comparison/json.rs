@@ -162,13 +162,12 @@ struct Figures {
 
 impl Figures {
     fn new(pattern: &Pattern) -> Self {
-        let quantile =
-            |share| (pattern.count > 0).then(|| seconds(pattern.latencies.quantile(share)));
+        let percentile = |time| (pattern.count > 0).then(|| seconds(time));
         Self {
             count: pattern.count,
             total_s: seconds(pattern.total),
-            p50_s: quantile(0.5),
-            p95_s: quantile(0.95),
+            p50_s: percentile(pattern.p50),
+            p95_s: percentile(pattern.p95),
             request_bytes: pattern.request_bytes,
             response_bytes: pattern.response_bytes,
             rows: pattern.rows,

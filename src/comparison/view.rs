@@ -89,8 +89,8 @@ impl PatternRow {
             [
                 count(pattern.count),
                 time(pattern.total),
-                time(pattern.latencies.quantile(0.5)),
-                time(pattern.latencies.quantile(0.95)),
+                time(pattern.p50),
+                time(pattern.p95),
                 bytes(pattern.request_bytes.saturating_add(pattern.response_bytes)),
                 count(pattern.errors),
                 time(pattern.split.client),

@@ -209,8 +209,7 @@ impl From<patterns::Split> for Time {
 
 impl From<patterns::Pattern> for Pattern {
     fn from(pattern: patterns::Pattern) -> Self {
-        let [p50_s, p95_s, p99_s] =
-            [0.5, 0.95, 0.99].map(|q| seconds(pattern.latencies.quantile(q)));
+        let [p50_s, p95_s, p99_s] = [pattern.p50, pattern.p95, pattern.p99].map(seconds);
         let patterns::Pattern { text, count, total, rows, errors, split, usage, .. } = pattern;
         Self {
             text,

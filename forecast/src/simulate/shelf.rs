@@ -9,7 +9,7 @@ use super::course::Course;
 use super::leg::Leg;
 
 /// At most this many blocks wait for scenarios that lag. One that lags further reads its own.
-const MOST_KEPT: usize = 128;
+const MOST_KEPT: usize = 96;
 
 /// The blocks of legs that some scenarios have taken, and others have still to take.
 pub(super) struct Shelf<'a> {

@@ -23,7 +23,10 @@ pub struct Pattern {
     pub kind: CallKind,
     pub count: u64,
     pub total: Nanos,
-    pub latencies: Latencies,
+    /// Percentiles of their times.
+    pub p50: Nanos,
+    pub p95: Nanos,
+    pub p99: Nanos,
     pub request_bytes: u64,
     pub response_bytes: u64,
     pub rows: u64,
@@ -43,7 +46,7 @@ impl Pattern {
 #[derive(Default)]
 pub(super) struct Table {
     index: HashMap<u64, usize>,
-    patterns: Vec<Pattern>,
+    patterns: Vec<(Pattern, Latencies)>,
     /// Once patterns have been dropped: the lightest that was kept, and the ids of some that have
     /// been turned away since.
     least: Nanos,
@@ -59,9 +62,11 @@ impl Table {
                 _ => whole / calls + u64::from(i < whole % calls),
             };
             let time = share(exchange.duration());
-            let Some(pattern) = self.entry(&call.pattern, call.kind, time) else { continue };
+            let Some((pattern, latencies)) = self.entry(&call.pattern, call.kind, time) else {
+                continue;
+            };
             pattern.count += 1;
-            pattern.latencies.record(time);
+            latencies.record(time);
             add(&mut pattern.total, time);
             add(&mut pattern.request_bytes, share(exchange.request.bytes));
             add(&mut pattern.response_bytes, share(exchange.response.bytes));
@@ -77,7 +82,12 @@ impl Table {
         }
     }
 
-    fn entry(&mut self, text: &Text, kind: CallKind, time: Nanos) -> Option<&mut Pattern> {
+    fn entry(
+        &mut self,
+        text: &Text,
+        kind: CallKind,
+        time: Nanos,
+    ) -> Option<&mut (Pattern, Latencies)> {
         let id = text.id();
         if let Some(&at) = self.index.get(&id) {
             return self.patterns.get_mut(at);
@@ -92,23 +102,29 @@ impl Table {
         }
         let at = self.patterns.len();
         self.index.insert(id, at);
-        self.patterns.push(Pattern { id, text: shortened(text), kind, ..Pattern::default() });
+        let pattern = Pattern { id, text: shortened(text), kind, ..Pattern::default() };
+        self.patterns.push((pattern, Latencies::default()));
         self.patterns.last_mut()
     }
 
     fn drop_lighter_half(&mut self) {
-        let mut totals: Vec<_> = self.patterns.iter().map(|p| (p.total, p.id)).collect();
+        let mut totals: Vec<_> = self.patterns.iter().map(|(p, _)| (p.total, p.id)).collect();
         let least = *totals.select_nth_unstable(MAX_PATTERNS / 2).1;
-        self.patterns.retain(|p| (p.total, p.id) >= least);
+        self.patterns.retain(|(p, _)| (p.total, p.id) >= least);
         self.index.clear();
-        self.index.extend(self.patterns.iter().enumerate().map(|(at, p)| (p.id, at)));
+        self.index.extend(self.patterns.iter().enumerate().map(|(at, (p, _))| (p.id, at)));
         self.least = least.0;
         self.turned_away.resize(REMEMBERED, 0);
     }
 
-    pub fn finish(mut self) -> (Vec<Pattern>, bool) {
-        self.patterns.sort_by_key(|p| (Reverse(p.total), p.id));
-        (self.patterns, !self.turned_away.is_empty())
+    pub fn finish(self) -> (Vec<Pattern>, bool) {
+        let with_percentiles = |(pattern, latencies): (Pattern, Latencies)| {
+            let [p50, p95, p99] = [0.5, 0.95, 0.99].map(|share| latencies.quantile(share));
+            Pattern { p50, p95, p99, ..pattern }
+        };
+        let mut patterns: Vec<Pattern> = self.patterns.into_iter().map(with_percentiles).collect();
+        patterns.sort_by_key(|p| (Reverse(p.total), p.id));
+        (patterns, !self.turned_away.is_empty())
     }
 }
 

@@ -9,8 +9,8 @@ use tempfile::SpooledTempFile;
 
 /// A store moves from memory to a temporary file at this size.
 const IN_MEMORY: usize = 8 << 20;
-/// Items are written and read this many at a time.
-const BLOCK: usize = 128;
+/// Items are written and read as many at a time as take this much memory.
+const BLOCK_BYTES: usize = 96 << 10;
 
 thread_local! {
     /// Keeps its columns' memory from one block to the next.
@@ -68,12 +68,14 @@ impl Store {
 }
 
 impl<T: Clone + Encode + DecodeOwned> Spool<T> {
+    const BLOCK: usize = BLOCK_BYTES / size_of::<T>();
+
     pub fn new(store: &Store) -> Self {
         Self { store: store.clone(), blocks: Vec::new(), tail: Vec::new() }
     }
 
     pub fn len(&self) -> usize {
-        self.blocks.len() * BLOCK + self.tail.len()
+        self.blocks.len() * Self::BLOCK + self.tail.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -83,7 +85,7 @@ impl<T: Clone + Encode + DecodeOwned> Spool<T> {
     #[inline]
     pub fn push(&mut self, item: T) {
         self.tail.push(item);
-        if self.tail.len() == BLOCK {
+        if self.tail.len() == Self::BLOCK {
             self.store_tail();
         }
     }
@@ -149,12 +151,13 @@ impl<T: Clone + Default + Encode + DecodeOwned, F: Fn(&T) -> bool> Picker<'_, T,
     #[inline]
     pub fn take(&mut self, index: usize) -> Option<T> {
         self.open.resize_with(self.spool.block_count(), Default::default);
-        let (items, left) = self.open.get_mut(index / BLOCK)?;
+        let (block, at) = (index / Spool::<T>::BLOCK, index % Spool::<T>::BLOCK);
+        let (items, left) = self.open.get_mut(block)?;
         if *left == 0 {
-            *items = self.spool.block(index / BLOCK);
+            *items = self.spool.block(block);
             *left = items.iter().filter(|item| (self.wanted)(item)).count();
         }
-        let item = std::mem::take(items.get_mut(index % BLOCK)?);
+        let item = std::mem::take(items.get_mut(at)?);
         *left = left.checked_sub(1)?;
         if *left == 0 {
             *items = Vec::new();
@@ -172,7 +175,7 @@ mod tests {
         let store = Store::default();
         let mut spool = Spool::new(&store);
         let item = |index: usize| format!("{index:01000}");
-        let count = IN_MEMORY / 1000 + 2 * BLOCK + 1;
+        let count = IN_MEMORY / 1000 + 2 * Spool::<String>::BLOCK + 1;
         for index in 0..count {
             spool.push(item(index));
         }
