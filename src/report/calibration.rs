@@ -47,11 +47,15 @@ pub fn assumption(found: &Calibration) -> Option<String> {
 }
 
 fn point(point: &Measurement) -> String {
+    let p95 = point.predicted_p95_s.zip(point.measured_p95_s).map(|(predicted, measured)| {
+        format!(", and a p95 of {} for {}", duration(predicted), duration(measured))
+    });
     format!(
-        "at {} it gives {} for a measured {} ({:+.0}%)",
+        "at {} it gives {} for a measured {} ({:+.0}%){}",
         plus((point.rtt_ms * 10.0).round() / 10.0),
         duration(point.predicted_s),
         duration(point.measured_s),
-        point.error * 100.0
+        point.error * 100.0,
+        p95.unwrap_or_default()
     )
 }
