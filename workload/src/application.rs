@@ -180,8 +180,8 @@ impl Application {
         (page as usize).is_multiple_of((self.pages.len() / SAMPLE) | 1)
     }
 
-    /// How many it has.
-    pub fn steps(&self) -> usize {
+    /// With its connections' closes.
+    pub fn step_count(&self) -> usize {
         self.steps.len()
     }
 

@@ -7,7 +7,7 @@ use crate::executor::Lead;
 use crate::options::Changed;
 use crate::table::{Cut, Fate, Rewrite, Step, StepKind, Tables};
 
-/// Steps are rewritten this many at a time, to bound the memory. No batch reaches further.
+/// Steps are rewritten about this many at a time, to bound the memory. No batch reaches further.
 const STRETCH: usize = 1 << 16;
 
 /// The steps of `blocks` with the runs of their loops batched, and their commits grouped.

@@ -9,6 +9,7 @@ use crate::application::{Application, Setting, Sums};
 use crate::batch;
 use crate::census::Census;
 use crate::flush::Flushes;
+use crate::largest_first::largest_first;
 use crate::naming::{Namesakes, Naming};
 use crate::options::{Changed, Hint, Options};
 use crate::patterns::{IDLE, Summary};
@@ -17,7 +18,6 @@ use crate::roster;
 use crate::rough::Roughness;
 use crate::server::Findings;
 use crate::server_side::ServerSide;
-use crate::side_by_side::largest_first;
 use crate::start_up;
 use crate::table::{Events, Intake, Members, Recording, Step, Store, Tables};
 

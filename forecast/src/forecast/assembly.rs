@@ -39,7 +39,7 @@ impl<'a> Assembly<'a> {
         let all = &workload.applications;
         let listed: Vec<usize> = (0..all.len()).filter(|&at| all[at].connections > 0).collect();
         let details = |&at: &usize| Some((at, self.details(at)?));
-        let details = largest_first(&listed, |&at| all[at].steps(), details);
+        let details = largest_first(&listed, |&at| all[at].step_count(), details);
         let details: Vec<_> = details.into_iter().flatten().collect();
         let demands: Vec<_> = details.iter().map(|(at, it)| (*at, it.gauge.demands())).collect();
         let borne = self.capacities(&demands);

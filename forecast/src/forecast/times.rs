@@ -28,7 +28,7 @@ pub(super) struct Outcome {
     /// Its pages are those of the applications that serve any.
     pub all: Times,
     pub contention: Contention,
-    /// The most legs in progress at once.
+    /// The most legs in progress at once, or 0 below [`Detail::Peak`].
     pub peak: u64,
     /// Only for a scenario that is followed in detail.
     pub trail: Option<Trail>,
@@ -378,6 +378,7 @@ impl Gathered {
         of_kind.round_trips += page.trips[1] - page.trips[0];
         times.pages.count += count;
         times.pages.seen += length - page.unseen;
+        // Only the sum of several rounds is known.
         if count > 1 {
             return;
         }

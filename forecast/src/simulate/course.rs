@@ -81,7 +81,8 @@ impl Course {
             builder.finish()
         };
         let applications: Vec<usize> = (0..workload.applications.len()).collect();
-        let tracks = largest_first(&applications, |&at| workload.applications[at].steps(), track);
+        let tracks =
+            largest_first(&applications, |&at| workload.applications[at].step_count(), track);
         Self { tracks, store }
     }
 
@@ -224,8 +225,8 @@ impl Builder<'_> {
     }
 }
 
-/// Whether `next` goes on in `leg`'s page. Of a very long job's rounds, those that are of one kind
-/// and in no percentile count only by their sum too.
+/// Whether no page's time needs `leg` and `next` apart. Percentiles use only every nth round of a
+/// very long job. Those in between are needed only as a sum, so a run of one kind can be one leg.
 fn are_timed_as_one(application: &Application, leg: &Leg, next: &Leg) -> bool {
     let sort = |page: u32| {
         let Page { kind, polls, .. } = application.pages[page as usize];

@@ -22,13 +22,13 @@ use super::timing::Timing;
 /// An executor is fed no further ahead than this many legs. One that waits for an earlier leg
 /// still starts when it should, though the server hears of it late.
 const MAX_AHEAD: u64 = 1 << 15;
-/// An application has no more requests than this waiting at the server, which has only so many
-/// threads. The others wait their turn outside, unread, so that an overload takes no more memory.
-const MAX_VISITING: usize = 1 << 11;
 /// A request's ticket at the server has its application below this bit, and its leg above.
 const APPLICATION_BITS: u32 = 24;
 /// A scenario sends this many legs in its turn: few enough to be in the cache still for the next.
 const TURN: usize = 1024;
+/// A scenario that holds more legs than this is building up a queue. It keeps its turn, so that a
+/// thread has one such queue in memory at a time.
+const BACKLOG: usize = 1 << 13;
 
 /// Is told what becomes of the legs.
 pub trait Watcher {
@@ -146,8 +146,18 @@ impl<W: Watcher> Lane<'_, W> {
         }
     }
 
-    /// Sends [`TURN`] legs. False if the run ends first.
+    /// False once the run has ended.
     fn take_turn(&mut self) -> bool {
+        while self.advance() {
+            if self.clients.iter().map(|client| client.flights.len()).sum::<usize>() <= BACKLOG {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Sends [`TURN`] legs. False if the run ends first.
+    fn advance(&mut self) -> bool {
         let mut sent = 0;
         while sent < TURN {
             let served = self.server.next_event();
@@ -205,7 +215,6 @@ impl<W: Watcher> Lane<'_, W> {
     fn send(&mut self, at: usize, start: Start) {
         let client = &mut self.clients[at];
         while client.first + (client.flights.len() as u64) <= start.id + client.ahead
-            && client.visiting < MAX_VISITING
             && client.admit(self.workload.origin)
         {}
         let Flight { leg, timing, cause, login_time, .. } =

@@ -1,4 +1,4 @@
-//! A run of a page's steps that nothing else can come between, and that is therefore one event: its
+//! A run of steps that nothing else can come between, and that is therefore one event: its
 //! work, plus its trips times the round trip.
 
 use bitcode::{Decode, Encode};

@@ -65,8 +65,6 @@ struct Pending<'a> {
     asker: Asker,
     claims: std::vec::IntoIter<&'a Claim>,
     wait: Option<Wait<'a>>,
-    /// Until it makes its first claim, when it was sent. That may be before the server hears of it.
-    sent: Option<Nanos>,
 }
 
 #[derive(Clone, Copy)]
@@ -124,11 +122,8 @@ impl<'a> Queue<'a> {
 
 impl<'a> Locks<'a> {
     /// Makes the claims in turn. [`Self::pop_cleared`] gives the ticket once it has them all.
-    pub fn ask(&mut self, asker: Asker, claims: Vec<&'a Claim>, sent: Nanos, now: Nanos) {
-        self.advance(
-            Pending { asker, claims: claims.into_iter(), wait: None, sent: Some(sent) },
-            now,
-        );
+    pub fn ask(&mut self, asker: Asker, claims: Vec<&'a Claim>, now: Nanos) {
+        self.advance(Pending { asker, claims: claims.into_iter(), wait: None }, now);
         self.wake(now);
     }
 
@@ -189,8 +184,7 @@ impl<'a> Locks<'a> {
                 None => {
                     let Some(claim) = pending.claims.next() else { break };
                     self.turns += 1;
-                    let since = pending.sent.take().unwrap_or(now);
-                    Entry { asker, claim, turn: self.turns, since, was_waited_for: false }
+                    Entry { asker, claim, turn: self.turns, since: now, was_waited_for: false }
                 }
             };
             let Some(watched) = self.blocker(&entry, now) else {

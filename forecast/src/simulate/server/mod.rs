@@ -94,11 +94,10 @@ impl<'a> Server<'a> {
             }
         }
         let Visit { ticket, application, .. } = visit;
-        self.visits.insert(ticket, (visit, 0));
+        self.visits.insert(ticket, (Visit { at: self.clock, ..visit }, 0));
         self.locks.ask(
             Asker { ticket, application, owner: locking.owner.unwrap_or(visit.step) },
             claims,
-            visit.at,
             self.clock,
         );
         self.start_cleared();
