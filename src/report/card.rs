@@ -7,7 +7,7 @@ use sqlhop_forecast::advice::{DriverTrips, Fix, Loop, Needs, Written};
 use sqlhop_forecast::estate::{
     Check, DEFAULT_GROWTH, Decision, Distrust, Judgement, Outlook, Target, UNNOTICED_S,
 };
-use sqlhop_forecast::forecast::{Allowance, Application, Doubt, Estimate, Measure};
+use sqlhop_forecast::forecast::{Allowance, Application, Doubt, Estimate, Measure, Rate};
 
 use super::figures::{application_name, plus, range, times};
 use super::model::Report;
@@ -215,6 +215,20 @@ impl Card<'_> {
             .then(|| format!("{}; ", times(at.moved.likely_s / self.judged.today_s)));
         let (moved, slowdown) = (duration(at.moved.likely_s), slowdown.unwrap_or_default());
         format!("{today}, and {moved} at {link} ({slowdown}range {}).", spread(at.moved))
+    }
+
+    /// How much several workers get done, over the link that is diagnosed.
+    pub fn rate(&self) -> Option<String> {
+        let Application { rate, model, interactive, .. } = self.application;
+        let workers = model.source()?.count();
+        let Rate { today_per_s, moved_per_s } = rate.filter(|_| !interactive && workers > 1)?;
+        let [today, moved] = [today_per_s, moved_per_s]
+            .map(|rate| if rate < 100.0 { format!("{rate:.1}") } else { text::count(rate as u64) });
+        let link = plus(self.judged.focus.rtt_ms);
+        Some(format!(
+            "Its {workers} workers finish {today} transactions or rounds a second today, and \
+             {moved} at {link}."
+        ))
     }
 
     /// The words before a time of its own.

@@ -88,7 +88,7 @@ pub fn headline(report: &Report, cards: &[Card<'_>]) -> Vec<String> {
                 }
                 false => opening(about, focus),
             });
-            opening.into_iter().chain([verdict]).chain(asides(report)).collect()
+            opening.into_iter().chain(only.rate()).chain([verdict]).chain(asides(report)).collect()
         }
         _ if report.runs.len() > 1 => scorecard::headlines(cards, &report.runs),
         _ => {

@@ -13,6 +13,7 @@ mod chance;
 pub mod executor;
 mod flush;
 pub mod framework;
+mod full;
 mod largest_first;
 mod limit;
 mod logged;

@@ -11,6 +11,7 @@ use crate::options::Hint;
 use crate::overlap::most_at_once;
 use crate::pages::{Group, Link, Nodes};
 use crate::pool_default::{self, Seen};
+use crate::reading::Reading;
 use crate::sources::Sources;
 use crate::table::{Checkout, Tables};
 
@@ -72,21 +73,27 @@ impl Evidence<'_> {
             }
             _ => None,
         };
-        // Of two limits, only the smaller is ever felt.
-        match (threads, given) {
-            (Some(threads), _)
-                if given.is_none_or(|it| threads <= it.saturating_mul(processes)) =>
-            {
-                model.threads = PoolSize::Given(threads);
+        match threads {
+            Some(threads) => model.threads = PoolSize::Given(threads),
+            None if source.serves_pages() => self.infer(&checkouts, most_open, told, model),
+            None if given.is_none() => return Pools::default(),
+            None => {}
+        }
+        // Of two limits, only the smaller is ever felt. Where there is one connection for each
+        // thread, it is the threads, since a page goes to whichever is free.
+        let thread_limit = model.threads.under(Reading::High).unwrap_or(u32::MAX);
+        match given.map(|size| (size, size.saturating_mul(processes))) {
+            Some((_, in_all)) if thread_limit == in_all && (threads.is_some() || processes > 1) => {
+                model.threads = PoolSize::Given(in_all);
             }
-            (_, Some(size)) => {
-                model.pool = PoolSize::Given(size);
+            Some((size, in_all)) if thread_limit >= in_all => {
+                (model.pool, model.pool_idle) = (PoolSize::Given(size), None);
+                model.threads = PoolSize::None;
                 if source.serves_pages() {
                     model.checkouts_queued = self.limit(self.spells(&checkouts)).handed_over;
                 }
             }
-            _ if source.serves_pages() => self.infer(&checkouts, most_open, told, model),
-            _ => return Pools::default(),
+            _ => {}
         }
         if model.threads != PoolSize::None {
             return self.by_page(model.threads, processes * most_open);

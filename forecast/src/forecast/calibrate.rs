@@ -254,10 +254,19 @@ impl Pair<'_> {
         ]
     }
 
+    /// A site that is slowed until its pages come back to back looks like a job. This is the time
+    /// between its pages that the other recording then counts as work.
+    fn between_pages(&self) -> f64 {
+        let is_site = self.applications()[0].serves_pages();
+        if is_site { self.tracks()[1].between_rounds } else { 0.0 }
+    }
+
     /// What the client and the server took longer for each request of the other recording. Beyond a
     /// quarter of the added delay, or half of their time, that was other work and not waking.
     fn waking(&self) -> Waking {
-        let [was, is] = self.tracks().map(|track| track.work / track.requests as f64);
+        let [own, other] = self.tracks();
+        let was = own.work / own.requests as f64;
+        let is = (other.work - self.between_pages()) / other.requests as f64;
         let under = self.other.rtt - self.base.rtt;
         let most = under.abs() / 4.0;
         Waking { per_trip: (is - was).min(most).max(-most.min(was / 2.0)), under }
@@ -269,13 +278,14 @@ impl Pair<'_> {
         let [own, other] = self.tracks().map(|track| track.requests as f64);
         let [is_site, has_pages] = self.applications().map(Application::serves_pages);
         let time = |times: &Times| if is_site { times.pages.seen } else { times.extent.active() };
-        let measured_time = (time(measured) * own / other).max(1.0);
+        let measured_time = ((time(measured) - self.between_pages()) * own / other).max(1.0);
         let error = time(predicted) / measured_time - 1.0;
 
         let has_pages = is_site && has_pages;
         let [[least, most], [low, high]] = [measured, predicted].map(|it| it.pages.seen_p95_range);
         // Behind a full pool, the slowest pages show only the order in which a queue was served.
-        let p95_miss = match has_pages && !self.is_saturated(measured) {
+        let queues = self.is_saturated(measured) || predicted.pages.latency.p95_s > high;
+        let p95_miss = match has_pages && !queues {
             true => (low / most - 1.0).max(1.0 - high / least).max(0.0),
             false => 0.0,
         };

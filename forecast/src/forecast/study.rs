@@ -43,7 +43,11 @@ impl Study {
     }
 
     /// The same for a workload that has been read.
-    pub fn new(workload: Workload) -> Self {
+    pub fn new(mut workload: Workload) -> Self {
+        if let Some(slowest) = workload.sweep.pop() {
+            workload.take_limits_from(&slowest);
+            workload.sweep.push(slowest);
+        }
         let steps: Vec<&Workload> = workload.sweep.iter().collect();
         let calibration =
             (!steps.is_empty()).then(|| calibrate(&workload, &steps, true).ok()).flatten();
@@ -63,6 +67,7 @@ impl Study {
         options.filter.marks.clear();
         options.baseline_rtt = None;
         let second = Workload::read(second, &options)?;
+        self.workload.take_limits_from(second.sweep.last().unwrap_or(&second));
         let others: Vec<&Workload> = [&second].into_iter().chain(&second.sweep).collect();
         self.calibration = Some(calibrate(&self.workload, &others, false)?);
         self.baselines = Mutex::default();

@@ -36,6 +36,8 @@ pub struct Track {
     pub recorded_rtt: f64,
     /// The client's and the server's own time, without queueing.
     pub work: f64,
+    /// The part of that between a job's rounds.
+    pub between_rounds: f64,
     pub quickest: f64,
     /// The links that they were recorded under, the last one last. They index `Tables::links`.
     pub links: Vec<u32>,
@@ -105,6 +107,7 @@ impl Track {
             proxy: 0.0,
             recorded_rtt: 0.0,
             work: 0.0,
+            between_rounds: 0.0,
             quickest: f64::INFINITY,
             links: Vec::new(),
             unsure_steps: 0,
@@ -209,6 +212,7 @@ impl Builder<'_> {
         if step.kind == StepKind::Request {
             let pause = if wait.lead == Lead::Work { wait.pause as f64 } else { 0.0 };
             track.work += pause + cost.client + cost.server + cost.late;
+            track.between_rounds += if step.place.opens { pause } else { 0.0 };
             track.quickest = track.quickest.min(step.duration as f64);
         }
         if track.links.last() != Some(&step.link) {

@@ -3,6 +3,7 @@
 mod advice;
 mod any_input;
 mod link;
+mod loads;
 mod queues;
 mod threads;
 mod world;

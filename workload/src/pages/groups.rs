@@ -2,7 +2,7 @@
 
 use sqlhop_capture::record::Nanos;
 
-use super::node::{Link, Nodes};
+use super::node::{Link, Node, Nodes};
 use crate::chance::SEVERAL;
 
 /// Linked nodes: a chain, or a page.
@@ -41,28 +41,34 @@ impl Groups {
         Self::new(nodes, links, |_, _| false)
     }
 
-    /// The same, cut into transactions where the application has them. Elsewhere a round ends when
-    /// a statement comes again.
+    /// The same, cut into transactions where the application has them, or else into checkouts of
+    /// several statements. Elsewhere a round ends when a statement comes again.
     pub fn rounds(nodes: &Nodes, links: &[Option<Link>]) -> Self {
-        let has_transactions = nodes.list.iter().filter(|node| node.concludes).count() >= SEVERAL;
-        // By round: whether it has committed, and a bit for each of its statements.
-        let mut concluded: Vec<bool> = Vec::new();
+        let count = |is: fn(&Node) -> bool| nodes.list.iter().filter(|node| is(node)).count();
+        let has_transactions = count(|node| node.concludes) >= SEVERAL;
+        let has_checkouts = (SEVERAL..=count(|it| it.is_own) / 2).contains(&count(|it| it.resets));
+        // By round: whether it has committed or done work, and a bit for each of its statements.
+        let mut is_done: Vec<bool> = Vec::new();
         let mut ran: Vec<u128> = Vec::new();
         Self::new(nodes, links, |at, round| {
             let node = &nodes.list[at];
             let Some(Link::After(before)) = links[at] else { return false };
-            let before = &nodes.list[before as usize];
+            let (before, round) = (&nodes.list[before as usize], round as usize);
+            is_done.resize(is_done.len().max(round + 1), false);
             if has_transactions {
-                concluded.resize(concluded.len().max(round as usize + 1), false);
-                concluded[round as usize] |= before.concludes;
+                is_done[round] |= before.concludes;
                 // The driver's chores after a commit stay with it.
                 let begins = node.is_own || node.leaves_open || node.checks_out || node.is_login();
-                return concluded[round as usize] && begins && !node.concludes;
+                is_done[round] && begins && !node.concludes
+            } else if has_checkouts {
+                is_done[round] |= before.is_own;
+                is_done[round] && node.resets
+            } else {
+                ran.resize(ran.len().max(round + 1), 0);
+                let bit = |symbol: u32| 1 << (symbol % u128::BITS);
+                ran[round] |= bit(before.symbol);
+                ran[round] & bit(node.symbol) != 0 && node.is_own && !before.leaves_open
             }
-            ran.resize(ran.len().max(round as usize + 1), 0);
-            let bit = |symbol: u32| 1 << (symbol % u128::BITS);
-            ran[round as usize] |= bit(before.symbol);
-            ran[round as usize] & bit(node.symbol) != 0 && node.is_own && !before.leaves_open
         })
     }
 

@@ -1,9 +1,10 @@
 //! Who follows whom. One question is asked of every step: which earlier step was it waiting for, if
 //! any? A chain of such links is a page or, if it does not end, a job.
 //!
-//! `beyond_chance` makes the first links, `habits` and `pauses` learn from them, and `matching` links all steps
-//! again by what was learnt. `fan_out` settles the steps that start together, `groups` gathers
-//! chains and pages, and `kinds` sorts the pages.
+//! `beyond_chance` makes the first links, and `punctual` takes back those that a clock explains.
+//! `habits` and `pauses` learn from the rest, and `matching` links all steps again by what was
+//! learnt. `fan_out` settles the steps that start together, `groups` gathers chains and pages, and
+//! `kinds` sorts the pages.
 
 mod beyond_chance;
 mod fan_out;
@@ -13,13 +14,15 @@ mod kinds;
 mod matching;
 mod node;
 mod pauses;
+mod punctual;
 mod traffic;
 mod variants;
 
 pub(crate) use groups::{Group, Groups};
 pub use kinds::{Kind, NamedBy};
 pub(crate) use kinds::{MAX_KINDS, sort_into_kinds};
-pub(crate) use node::{Link, Node, Nodes};
+pub(crate) use node::{FINEST, Link, Node, Nodes};
+pub(crate) use punctual::LONG_RUN;
 pub(crate) use variants::originals;
 
 use habits::Habits;
@@ -32,6 +35,13 @@ const TURNS: usize = 4;
 pub(crate) fn link(nodes: &Nodes) -> Vec<Option<Link>> {
     let mut sample = Sample::of(nodes);
     beyond_chance::link(&mut sample);
+    let punctual = punctual::statements(&sample);
+    if !punctual.is_empty() {
+        for traffic in &mut sample.stretches {
+            traffic.start_by_the_clock(&punctual);
+        }
+        beyond_chance::link(&mut sample);
+    }
     let mut habits = Habits::learn(&sample);
     for _ in 0..TURNS {
         let mut changed = false;
@@ -50,6 +60,7 @@ pub(crate) fn link(nodes: &Nodes) -> Vec<Option<Link>> {
         }
     } else {
         for mut traffic in Traffic::by_process(nodes, 0..nodes.list.len()) {
+            traffic.start_by_the_clock(&punctual);
             matching::link(&mut traffic, &habits);
             traffic.write(&mut links);
         }

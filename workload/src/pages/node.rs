@@ -11,7 +11,7 @@ use crate::patterns::{IDLE, reading_time};
 use crate::table::{Members, Statement, Step, StepKind, Stored, Tables};
 
 /// Two events on a quiet machine are not timed more closely than this.
-const FINEST: Nanos = 20_000;
+pub(crate) const FINEST: Nanos = 20_000;
 /// Of the requests that overlap on one MARS connection, this many are remembered.
 const SESSIONS: usize = 8;
 

@@ -36,13 +36,15 @@ pub(super) struct Turn {
     pub bound: bool,
     /// Its connection has most likely not changed hands since `own`.
     pub held: bool,
+    /// A clock starts it, so it waits for no other.
+    by_the_clock: bool,
 }
 
 /// Turns in order of start, and their links to one another.
 pub(super) struct Traffic {
     pub turns: Vec<Turn>,
     pub links: Vec<Option<Link>>,
-    /// Its part in its application's steps, and the connections that it uses.
+    /// Its part in its application's steps while it lives, and the connections that it uses.
     pub share: f64,
     pub lines: usize,
     /// No two of its turns overlap, so it does one thing at a time.
@@ -104,16 +106,17 @@ impl Sample {
 impl Traffic {
     /// The nodes in `range`, a process at a time.
     pub fn by_process(nodes: &Nodes, range: Range<usize>) -> impl Iterator<Item = Self> {
-        let all = range.len();
         let mut processes = vec![Vec::new(); nodes.processes];
         for at in range {
             processes[nodes.line(&nodes.list[at]).process as usize].push(at as u32);
         }
         let used = processes.into_iter().filter(|members| !members.is_empty());
-        used.map(move |members| Self::new(nodes, &members, members.len() as f64 / all as f64))
+        used.map(move |members| Self::new(nodes, &members))
     }
 
-    fn new(nodes: &Nodes, members: &[u32], share: f64) -> Self {
+    /// `members` rise, and there is at least one.
+    fn new(nodes: &Nodes, members: &[u32]) -> Self {
+        let share = members.len() as f64 / f64::from(members[members.len() - 1] - members[0] + 1);
         let idle = idle_before_resets(nodes, members);
         let mut turns: Vec<Turn> = Vec::with_capacity(members.len());
         // By turn, the application's last statement on its connection.
@@ -133,6 +136,7 @@ impl Traffic {
                 ends_as: node.symbol ^ context.unwrap_or(0).rotate_left(16),
                 own: own.map(|own| own as u32),
                 ended: 0,
+                by_the_clock: false,
                 bound: own.is_some() && nodes.is_bound(node),
                 held: own.is_some() && is_held(nodes, node, idle),
             });
@@ -160,6 +164,13 @@ impl Traffic {
             by_end,
             blur: nodes.blur(),
             tick: nodes.tick,
+        }
+    }
+
+    /// `statements` are by [`Turn::opens_as`].
+    pub fn start_by_the_clock(&mut self, statements: &HashSet<u32>) {
+        for turn in self.turns.iter_mut().filter(|turn| statements.contains(&turn.opens_as)) {
+            turn.by_the_clock = !turn.bound && !turn.held;
         }
     }
 
@@ -217,6 +228,9 @@ impl Traffic {
     ) {
         let turn = &self.turns[at];
         let is_recent = |other: &Turn| turn.start.saturating_sub(other.end) < other.patience;
+        if turn.by_the_clock {
+            return;
+        }
         if self.is_serial {
             let before = at.checked_sub(1).filter(|&it| turn.bound || is_recent(&self.turns[it]));
             return before.map_or((), |before| each(Link::After(before as u32)));

@@ -14,7 +14,7 @@ use crate::patterns::IDLE;
 use crate::table::Tables;
 
 /// In nats a page. A page that the linking has cut in two looks like a worker that goes on, so
-/// workers must beat a site by this much.
+/// busy workers must beat a site by this much.
 const MISCUT: f64 = 0.1;
 /// The candidates that are kept.
 const KEPT: usize = 3;
@@ -54,7 +54,9 @@ pub(crate) fn choose(mut work: Work<'_>, tables: &Tables, hint: Hint) -> Sources
     };
     let mut evidence = best.evidence.as_str();
     if !is_site {
-        evidence = add_queue(&work, &pages, best, hint, &mut wirings);
+        let at_once =
+            if has_pages { starts.most_at_once() as u32 } else { work.most_at_once(&real) };
+        evidence = add_queue(&work, &pages, best, hint, at_once, &mut wirings);
     } else if !has_pages {
         // The user says that work arrives, though it came too fast to leave a gap.
         let members = (0..pages.list.len() as u32).collect();
@@ -105,6 +107,9 @@ fn candidates(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool, hint: Hint)
         Hint::PerConnection => {
             return vec![Candidate { wire: own_lines::wire_per_connection, ..own }];
         }
+        Hint::None | Hint::Threads(_) if has_pages && schedule::does_not_drift(starts) => {
+            return all;
+        }
         Hint::None | Hint::Threads(_) if has_pages => {}
         _ => all.clear(),
     }
@@ -112,10 +117,10 @@ fn candidates(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool, hint: Hint)
     if given.is_none_or(|count| !has_pages || own.source.count() == count) {
         all.push(own);
     }
-    all.push(match given {
-        Some(count) => shared_lines::of(starts, count as usize),
-        None => shared_lines::fit(starts),
-    });
+    match given {
+        Some(count) => all.push(shared_lines::of(starts, count as usize)),
+        None => all.extend(shared_lines::fit(starts)),
+    }
     all.extend(rounds::fit(work, starts).filter(|_| !matches!(hint, Hint::Users(_))));
     all
 }
@@ -153,6 +158,7 @@ fn rank(
             (true, _) => 0.0,
             // One thread that rests steadily keeps time too, and is commoner than a schedule.
             (false, 1) if candidate.score > starts.gaps.len() as f64 => miscut,
+            (false, 2..) if starts.is_mostly_rest(candidate.rest) => -CONVINCING,
             (false, _) => -miscut,
         };
     }
@@ -162,18 +168,19 @@ fn rank(
     all
 }
 
-/// Offers the `best` workers one queue too, in place of shares of their own. Returns the evidence
-/// for whichever is then first.
+/// Offers the `best` workers one queue too, in place of shares of their own. `at_once` were seen at
+/// work. Returns the evidence for whichever is then first.
 fn add_queue<'a>(
     work: &Work<'_>,
     rounds: &Groups,
     best: &'a Candidate,
     hint: Hint,
+    at_once: u32,
     wirings: &mut Vec<Wiring>,
 ) -> &'a str {
     let shares = Shares::new(work, &wirings[0], rounds);
     let given = given_count(work, hint);
-    if let Some(count) = given.filter(|&count| count < work.most_at_once(&work.real())) {
+    if let Some(count) = given.filter(|&count| count < at_once) {
         *wirings = vec![shares.queued(Some(count))];
         return "fewer were given than the recording shows at work";
     }

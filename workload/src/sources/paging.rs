@@ -40,8 +40,7 @@ fn are_stalled_threads(starts: &Starts<'_>) -> bool {
     let rest = |(chain, end): (&Group, &Nanos)| chain.start.saturating_sub(*end) as f64;
     let mut rests: Vec<f64> = chains.iter().skip(threads).zip(&starts.ends).map(rest).collect();
     // A site's pages overlap too, but seldom keep all of their connections busy.
-    let length = chains.iter().map(|it| (it.end - it.start) as f64).sum::<f64>() / count;
-    let closely = if threads == 1 { REACTION } else { length.min(REACTION) };
+    let closely = if threads == 1 { REACTION } else { starts.length().min(REACTION) };
 
     let runs = counts(steps.iter().map(|node| node.symbol));
     let openers = counts(chains.iter().map(|chain| nodes.list[chain.first as usize].symbol));

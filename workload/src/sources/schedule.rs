@@ -4,8 +4,9 @@ use super::Candidate;
 use super::arrivals::by_the_clock;
 use super::rests::Rest;
 use super::starts::{Starts, in_words};
-use crate::chance::quantile;
+use crate::chance::{SEVERAL, quantile};
 use crate::model::Source;
+use crate::pages::{FINEST, Group, LONG_RUN};
 
 /// A start is due where the median of this many before it would put it. A timer that is late does
 /// not put off its next tick, and that is what tells it from a sleep.
@@ -33,4 +34,17 @@ pub(super) fn fit(starts: &Starts<'_>) -> Candidate {
         evidence: format!("one starts every {period}, give or take {scatter}, without drifting"),
         wire: by_the_clock,
     }
+}
+
+/// Whether the starts keep time, though threads would have drifted by what their pages took.
+pub(super) fn does_not_drift(starts: &Starts<'_>) -> bool {
+    let spread = |figure: fn(&[Group]) -> f64| {
+        let runs = starts.chains.windows(LONG_RUN + 1);
+        let mut all: Vec<f64> = runs.map(figure).collect();
+        quantile(&mut all, 0.75) - quantile(&mut all, 0.25)
+    };
+    let lasted = spread(|run| (run[LONG_RUN].start - run[0].start) as f64);
+    let worked = spread(|run| run[1..].iter().map(|chain| (chain.end - chain.start) as f64).sum());
+    starts.chains.len() >= SEVERAL * LONG_RUN
+        && 2.0 * (lasted + FINEST as f64) < worked / starts.most_at_once() as f64
 }

@@ -20,23 +20,31 @@ use crate::patterns::IDLE;
 /// pages much as arrivals do.
 const TRIED: usize = 32;
 
-/// With the number that scores best.
-pub(super) fn fit(starts: &Starts<'_>) -> Candidate {
+/// With the number that scores best. If they mostly rest, then also with the most that it does not
+/// beat convincingly, since a few more start their pages in much the same way.
+pub(super) fn fit(starts: &Starts<'_>) -> Vec<Candidate> {
     let least = starts.most_at_once();
     // Few can be told from many only on enough pages of each.
     let most = (least + TRIED).min(starts.chains.len() / SEVERAL);
-    // Users may outnumber their connections. Workers, who are seldom at rest, do not.
+    // Users may outnumber their connections. Workers do only if they share several, and mostly rest.
     let is_likely = |it: &Candidate| {
-        it.source.count() as usize <= starts.nodes.lines.len() || it.rest >= REACTION
+        it.source.count() as usize <= starts.nodes.lines.len()
+            || it.rest >= REACTION
+            || least > 1 && starts.is_mostly_rest(it.rest)
     };
     // Beforehand, the nth number tried is taken to have a chance of 1 in n².
     let more = (least + 1..=most).map(|count| {
         let fitted = of(starts, count);
         Candidate { score: fitted.score - 2.0 * ((count - least + 1) as f64).ln(), ..fitted }
     });
-    let better =
-        |best: Candidate, more: Candidate| if more.score > best.score { more } else { best };
-    more.filter(is_likely).fold(of(starts, least), better)
+    let mut all: Vec<Candidate> =
+        [of(starts, least)].into_iter().chain(more.filter(is_likely)).collect();
+    let best = (0..all.len()).rev().max_by(|&a, &b| all[a].score.total_cmp(&all[b].score));
+    let mut larger = all.split_off(best.unwrap_or(0));
+    let best = larger.remove(0);
+    let may_be_more = best.source.count() > 1 && starts.is_mostly_rest(best.rest);
+    larger.retain(|it| may_be_more && it.score > (best.score - CONVINCING).max(0.0));
+    [best].into_iter().chain(larger.pop()).collect()
 }
 
 /// With `count` of them.

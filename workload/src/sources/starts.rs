@@ -4,7 +4,7 @@ use sqlhop_capture::record::Nanos;
 
 use super::rests::{Rest, likelihood};
 use super::work::Work;
-use crate::chance::quantile;
+use crate::chance::{SEVERAL, quantile};
 use crate::overlap::levels;
 use crate::pages::{Group, Node, Nodes};
 
@@ -61,6 +61,17 @@ impl<'a> Starts<'a> {
     pub fn score_roughly(&self, rests: &[Rest], blur: f64) -> f64 {
         let at_random: f64 = rests.iter().map(|rest| self.rate.ln() - self.rate * rest.gap).sum();
         likelihood(rests, blur.max(self.nodes.blur() as f64)) - at_random
+    }
+
+    /// The mean time that a chain takes.
+    pub fn length(&self) -> f64 {
+        let lengths = self.chains.iter().map(|chain| (chain.end - chain.start) as f64);
+        lengths.sum::<f64>() / self.chains.len().max(1) as f64
+    }
+
+    /// Whether those who usually `rest` so long between chains are seldom at work, as users are.
+    pub fn is_mostly_rest(&self, rest: f64) -> bool {
+        rest >= REACTION.min(SEVERAL as f64 * self.length())
     }
 
     /// What fitting one more number costs a score, by Schwarz's criterion.

@@ -1,0 +1,114 @@
+//! Load tests, and sites whose processes come and go.
+
+use sqlhop_capture::record::{LoginOptions, Nanos, Record};
+use sqlhop_forecast::forecast::Study;
+use sqlhop_workload::{Options, PerApplication, PoolSize, Source};
+
+use crate::threads::{arrivals, fill_pool, page, workers};
+use crate::world::Op::*;
+use crate::world::{MS, Op, US, World, repeat, run};
+use crate::{answer, answer_with, ask, check_over, rtt};
+
+/// One of three kinds, in one checkout.
+fn visit(kind: usize) -> Vec<Op> {
+    let query = |at| vec![run(&format!("SELECT {kind}_{at}"))];
+    [vec![Borrow], repeat(4 + kind, query), vec![Release]].concat()
+}
+
+fn site(main: Vec<Op>) -> World {
+    World { resets: true, lifo: true, ..World::of(main) }
+}
+
+#[test]
+fn a_steady_load_is_a_schedule_however_close_its_pages_come() {
+    for period in [MS, 2 * MS, 5 * MS, 33 * MS] {
+        let mut random = fastrand::Rng::with_seed(1);
+        let arrive = |tick: usize| {
+            let due = tick as Nanos * period + random.u64(..100 * US);
+            vec![Until(due), Spawn(visit(random.usize(..3)))]
+        };
+        let world = site([fill_pool(90), vec![Spawn(repeat(600, arrive))]].concat());
+        let answer = check_over(&world, rtt(0), rtt(10 * MS), 0.03);
+        let site = &answer.applications[0];
+        assert_eq!((site.actions, site.model.source()), (600, Some(Source::Schedule)), "{period}");
+    }
+}
+
+#[test]
+fn workers_who_mostly_rest_may_outnumber_their_connections() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut turn =
+        |_| [visit(random.usize(..3)), vec![Sleep(random.u64(30 * MS..60 * MS))]].concat();
+    let world = site([fill_pool(4), workers(6, |_| repeat(150, &mut turn))].concat());
+    let answer = answer(&world.record(rtt(0)).records, &ask(rtt(10 * MS)));
+    let job = &answer.applications[0];
+    assert_eq!((job.actions, job.model.source().map(Source::count)), (900, Some(6)));
+    assert!(job.rate.is_some() && job.breaking_point.is_none());
+}
+
+#[test]
+fn a_workers_page_that_ends_in_a_loop_is_one_page() {
+    let turn = |_| [vec![Borrow], page(4), vec![Release]].concat();
+    let world = site([fill_pool(3), workers(3, |_| repeat(50, turn))].concat());
+    assert_eq!(answer(&world.record(rtt(0)).records, &ask(rtt(MS))).actions, 150);
+}
+
+/// Gives each connection the process that `of` gives its number.
+fn in_processes(mut records: Vec<Record>, of: fn(u64) -> u32) -> Vec<Record> {
+    for record in &mut records {
+        if let Record::Login(login) = record {
+            let process_id = of(login.conn.0);
+            login.options = Some(LoginOptions { process_id, ..LoginOptions::default() });
+        }
+    }
+    records
+}
+
+#[test]
+fn a_process_that_is_restarted_has_the_same_pages() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut life = |number| {
+        let mut visit = |_| {
+            let wait = -(1.0 - random.f64()).ln() * (150 * MS) as f64;
+            [page(5), vec![Sleep(wait as Nanos)]].concat()
+        };
+        [vec![Connect(number)], repeat(100, &mut visit), vec![Close]].concat()
+    };
+    let records = World::of(repeat(3, &mut life)).record(rtt(0)).records;
+    let pages = |of| {
+        let options = crate::hinted(sqlhop_workload::Hint::Arrivals(None));
+        answer_with(&in_processes(records.clone(), of), &options, &ask(rtt(MS))).actions
+    };
+    let [one, three] = [pages(|_| 1), pages(|connection| 1 + connection as u32)];
+    assert!(one.abs_diff(300) < 10 && three.abs_diff(one) < 10, "{one} and {three}");
+}
+
+#[test]
+fn a_pool_that_only_a_second_recording_fills_is_a_limit() {
+    let main = [fill_pool(2), arrivals(0, 300, 120 * MS, &visit(2))].concat();
+    let world = World { pool_size: 2, ..site(main) };
+    let today = world.record(rtt(0));
+    let mut study = Study::of(today.records.into_iter(), &Options::default()).unwrap();
+    let pool = |study: &Study| study.workload.applications[0].model.pool;
+    assert!(matches!(pool(&study), PoolSize::Unknown(_)));
+
+    study.calibrate(world.record(rtt(10 * MS)).records.into_iter()).unwrap();
+    assert_eq!(pool(&study), PoolSize::Plateau(2));
+    let answer = study.forecast(&ask(rtt(25 * MS))).unwrap();
+    let error = answer.runs[0].action_s / world.record(rtt(25 * MS)).visits_s - 1.0;
+    assert!(answer.calibration.unwrap().trusted && error.abs() < 0.05, "{error}");
+}
+
+#[test]
+fn a_pool_that_is_given_leaves_a_smaller_limit_on_threads() {
+    // Two processes, each with one thread and one connection.
+    let main = [fill_pool(2), arrivals(0, 300, 4 * MS, &visit(2))].concat();
+    let world = World { pool_size: 2, lifo: false, ..site(main) };
+    let records = in_processes(world.record(rtt(0)).records, |connection| 1 + connection as u32);
+    let time = |pool: Option<u32>| {
+        let pool_sizes = PerApplication(Vec::from_iter(pool.map(|size| (None, size))));
+        let options = Options { pool_sizes, ..Options::default() };
+        answer_with(&records, &options, &ask(rtt(MS / 2))).runs[0].action_s
+    };
+    assert_eq!([time(Some(1)), time(Some(100))], [time(None); 2]);
+}
