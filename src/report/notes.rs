@@ -99,7 +99,9 @@ pub fn warnings(read: &Read) -> Vec<String> {
     let whose = |concerns: &dyn Fn(&Application) -> bool| whose(&forecast.applications, concerns);
     let width = |each: &Application| {
         let links = each.times.runs.iter().chain([&each.times.focus]);
-        let widths = links.map(|time| time.high_s / time.low_s).filter(|width| width.is_finite());
+        let unsettled = links.filter(|time| time.disagreement > WIDE);
+        let widths =
+            unsettled.map(|time| time.high_s / time.low_s).filter(|width| width.is_finite());
         widths.filter(|_| each.unsure_steps > 0).fold(1.0, f64::max)
     };
     let widest = forecast.applications.iter().map(width).fold(1.0, f64::max);

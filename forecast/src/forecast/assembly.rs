@@ -236,9 +236,7 @@ impl<'a> Assembly<'a> {
         let interactive = share.interactive;
         let [recorded, likely] = [RECORDED, FOCUS].map(|scenario| share.at(scenario));
         let [least, most] = share.range(&layout.focus).span();
-        let per_s = |scenario: usize| {
-            recorded.pages.count as f64 * 1e9 / share.at(scenario).extent.span().max(1.0)
-        };
+        let per_s = |scenario: usize| share.at(scenario).pages.per_second();
         let source = self.source(at);
         let rate = Rate { today_per_s: per_s(layout.today), moved_per_s: per_s(FOCUS) };
         let mut model = fitted.model.clone();

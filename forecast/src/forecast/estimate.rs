@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::extent::ratio;
 use super::question::{Point, RECORDED};
 use super::range::Range;
 use super::times::{Outcome, Times};
@@ -25,6 +26,9 @@ pub struct Estimate {
     pub low_s: f64,
     pub likely_s: f64,
     pub high_s: f64,
+    /// The highest scenario's time over the lowest's, without the doubts of the sample and of noise.
+    #[serde(skip)]
+    pub disagreement: f64,
     /// It cannot keep up, so the time grows with the length of the recording.
     pub overloaded: bool,
     /// One of the kinds of page that are held to a target misses it, whatever this time does.
@@ -94,7 +98,10 @@ impl<'a> Share<'a> {
 
     /// The time that [`Self::measure`] names.
     pub fn seconds(self, scenario: usize) -> f64 {
-        let times = self.at(scenario);
+        self.seconds_of(self.at(scenario))
+    }
+
+    fn seconds_of(self, times: &Times) -> f64 {
         match self.measure() {
             Measure::PageP95 => times.pages.latency.p95_s,
             Measure::Job => times.extent.span() / 1e9,
@@ -119,6 +126,8 @@ impl<'a> Share<'a> {
             Measure::ActiveTime => range.active().map(|end| end / 1e9),
         };
         let likely_s = self.seconds(point.likely);
-        Estimate { low_s, likely_s, high_s, overloaded, ..Estimate::default() }
+        let [least, most] = range.of(|times| self.seconds_of(times));
+        let disagreement = ratio(most, least);
+        Estimate { low_s, likely_s, high_s, disagreement, overloaded, ..Estimate::default() }
     }
 }

@@ -50,6 +50,8 @@ pub(super) struct Times {
 #[derive(Clone, Copy, Default)]
 pub(super) struct PageTimes {
     pub count: u64,
+    /// When the first began and the last ended. A pool's chores may go on long before and after.
+    during: Option<[f64; 2]>,
     pub latency: Latency,
     /// Where the p95 of another sample of as many pages would lie, in seconds.
     pub p95_range: [f64; 2],
@@ -268,6 +270,12 @@ impl<'a> Tally<'a> {
     }
 }
 
+impl PageTimes {
+    pub fn per_second(&self) -> f64 {
+        self.during.map_or(0.0, |[first, last]| self.count as f64 * 1e9 / (last - first).max(1.0))
+    }
+}
+
 impl Peak {
     fn add(&mut self, timing: &Timing) {
         let sent = (timing.start + f64::from(timing.pool_wait)) as Nanos;
@@ -377,6 +385,8 @@ impl Gathered {
         of_kind.mean_s += (length + own * count as f64) / 1e9;
         of_kind.round_trips += page.trips[1] - page.trips[0];
         times.pages.count += count;
+        let [first, last] = times.pages.during.unwrap_or([page.start, page.end]);
+        times.pages.during = Some([first.min(page.start), last.max(page.end)]);
         times.pages.seen += length - page.unseen;
         // Only the sum of several rounds is known.
         if count > 1 {

@@ -2,12 +2,12 @@
 
 use sqlhop_capture::record::{LoginOptions, Nanos, Record};
 use sqlhop_forecast::forecast::Study;
-use sqlhop_workload::{Options, PerApplication, PoolSize, Source};
+use sqlhop_workload::{Hint, Options, PerApplication, PoolSize, Source};
 
 use crate::threads::{arrivals, fill_pool, page, workers};
 use crate::world::Op::*;
 use crate::world::{MS, Op, US, World, repeat, run};
-use crate::{answer, answer_with, ask, check_over, rtt};
+use crate::{answer, answer_with, ask, hinted, rtt};
 
 /// One of three kinds, in one checkout.
 fn visit(kind: usize) -> Vec<Op> {
@@ -21,14 +21,17 @@ fn site(main: Vec<Op>) -> World {
 
 #[test]
 fn a_steady_load_is_a_schedule_however_close_its_pages_come() {
-    for period in [MS, 2 * MS, 5 * MS, 33 * MS] {
+    for (period, at_a_tick) in [(MS, 1), (2 * MS, 1), (5 * MS, 1), (33 * MS, 1), (8 * MS, 3)] {
         let mut random = fastrand::Rng::with_seed(1);
-        let arrive = |tick: usize| {
-            let due = tick as Nanos * period + random.u64(..100 * US);
+        let arrive = |number: usize| {
+            let due = (number / at_a_tick) as Nanos * period + random.u64(..100 * US);
             vec![Until(due), Spawn(visit(random.usize(..3)))]
         };
-        let world = site([fill_pool(90), vec![Spawn(repeat(600, arrive))]].concat());
-        let answer = check_over(&world, rtt(0), rtt(10 * MS), 0.03);
+        let world =
+            site([fill_pool(90), vec![Sleep(2_000 * MS), Spawn(repeat(600, arrive))]].concat());
+        let answer = answer(&world.record(rtt(0)).records, &ask(rtt(10 * MS)));
+        let error = answer.runs[0].action_s / world.record(rtt(10 * MS)).visits_s - 1.0;
+        assert!(error.abs() < 0.03, "{period}: {error}");
         let site = &answer.applications[0];
         assert_eq!((site.actions, site.model.source()), (600, Some(Source::Schedule)), "{period}");
     }
@@ -76,7 +79,7 @@ fn a_process_that_is_restarted_has_the_same_pages() {
     };
     let records = World::of(repeat(3, &mut life)).record(rtt(0)).records;
     let pages = |of| {
-        let options = crate::hinted(sqlhop_workload::Hint::Arrivals(None));
+        let options = hinted(Hint::Arrivals(None));
         answer_with(&in_processes(records.clone(), of), &options, &ask(rtt(MS))).actions
     };
     let [one, three] = [pages(|_| 1), pages(|connection| 1 + connection as u32)];
@@ -111,4 +114,15 @@ fn a_pool_that_is_given_leaves_a_smaller_limit_on_threads() {
         answer_with(&records, &options, &ask(rtt(MS / 2))).runs[0].action_s
     };
     assert_eq!([time(Some(1)), time(Some(100))], [time(None); 2]);
+}
+
+#[test]
+fn a_login_long_after_the_work_leaves_the_workers_rate() {
+    let job = [fill_pool(3), workers(3, |_| repeat(50, |_| visit(0)))].concat();
+    let rate = |main| {
+        let answer = answer(&site(main).record(rtt(0)).records, &ask(rtt(MS)));
+        answer.applications[0].rate.unwrap().today_per_s
+    };
+    let later = [job.clone(), vec![Sleep(60_000 * MS), Connect(9)]].concat();
+    assert!((rate(later) / rate(job) - 1.0).abs() < 0.05);
 }

@@ -66,9 +66,11 @@ impl Poller {
                 None => Some(Duration::ZERO),
             };
             self.doze(events, timeout)?;
-            let expected = wake.unwrap_or(now);
-            now = Instant::now();
-            self.note_absence(expected, now);
+            let began = std::mem::replace(&mut now, Instant::now());
+            // A late timer shows nothing: an idle virtual machine can be that slow to wake.
+            if wake.is_none() {
+                self.note_absence(began, now);
+            }
             if events.iter().any(|event| event.token() != Self::TOKEN) {
                 return Ok(());
             }

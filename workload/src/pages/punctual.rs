@@ -9,24 +9,27 @@ use std::f64::consts::SQRT_2;
 
 use foldhash::HashSet;
 
-use super::node::FINEST;
+use super::node::{FINEST, Link};
 use super::traffic::Sample;
 use crate::chance::quantile;
 
 /// A clock is followed only if it has most starts within this share of its period. Chance has them
 /// within a quarter.
 const PUNCTUAL: f64 = 0.125;
-/// A start is compared with one about so many ticks before it. A thread's delays add up over those, and a
-/// clock's do not. Only over the larger number do they add up to more than a trace's tick.
+/// A start is compared with one about so many ticks before it. A thread's delays add up over those,
+/// and a clock's do not. Only over the larger number do they add up to more than a trace's tick.
 const SHORT_RUN: usize = 8;
 pub(crate) const LONG_RUN: usize = 64;
+/// Where a gap of one period lies among a statement's gaps: at the short end if other pages take
+/// some of the ticks, and in the middle if a tick brings several pages.
+const ONE_TICK: [f64; 2] = [0.05, 0.5];
 
 /// The runs of one statement.
 #[derive(Default)]
 struct Runs {
     /// By stretch, when they started.
     starts: BTreeMap<usize, Vec<f64>>,
-    /// Since whatever each is linked to, or infinite.
+    /// Since the end that each is linked to, or infinite. Those beside another start have none.
     pauses: Vec<f64>,
 }
 
@@ -37,14 +40,18 @@ pub(super) fn statements(sample: &Sample) -> HashSet<u32> {
         for (at, (turn, link)) in traffic.turns.iter().zip(&traffic.links).enumerate() {
             let runs = all.entry(turn.opens_as).or_default();
             runs.starts.entry(stretch).or_default().push(turn.start as f64);
-            runs.pauses.push(link.map_or(f64::MAX, |link| traffic.pause(link, at) as f64));
+            if !matches!(link, Some(Link::Beside(_))) {
+                runs.pauses.push(link.map_or(f64::MAX, |link| traffic.pause(link, at) as f64));
+            }
         }
     }
     let blur = sample.blur as f64;
     // A rare page is seldom on two ticks in a row, so all are held to the commonest one's clock.
     let mut commonest: Vec<&Runs> = all.values().collect();
     commonest.sort_by_key(|runs| Reverse(runs.pauses.len()));
-    let clock = |runs: &Runs| runs.period().filter(|&period| runs.follow(period, blur));
+    let clock = |runs: &Runs| {
+        ONE_TICK.into_iter().filter_map(|it| runs.period(it)).find(|&it| runs.follow(it, blur))
+    };
     let Some(period) = commonest.into_iter().find_map(clock) else { return HashSet::default() };
     all.into_iter().filter(|(_, runs)| runs.follow(period, blur)).map(|it| it.0).collect()
 }
@@ -54,10 +61,10 @@ impl Runs {
         self.starts.values().flat_map(|starts| starts.windows(2).map(|pair| pair[1] - pair[0]))
     }
 
-    /// Other pages take some of the ticks, so only the shortest gaps are of one period. That guess
-    /// counts the ticks in longer gaps, and those give the period more closely.
-    fn period(&self) -> Option<f64> {
-        let mut period = quantile(&mut self.gaps().collect::<Vec<_>>(), 0.05);
+    /// The gap that `share` of them are below is taken for one period. That guess counts the ticks
+    /// in longer gaps, and those give the period more closely.
+    fn period(&self, share: f64) -> Option<f64> {
+        let mut period = quantile(&mut self.gaps().collect::<Vec<_>>(), share);
         for longest in [1.5, SHORT_RUN as f64, f64::INFINITY] {
             let gaps = || self.gaps().filter(|gap| gap / period < longest);
             period = gaps().sum::<f64>() / gaps().map(|gap| (gap / period).round()).sum::<f64>();
@@ -92,7 +99,7 @@ fn lateness(starts: &[f64], period: f64) -> Vec<f64> {
     let mut late = vec![0.0];
     for (at, pair) in starts.windows(2).enumerate() {
         let gap = pair[1] - pair[0];
-        late.push(late[at] + gap - (gap / period).round().max(1.0) * period);
+        late.push(late[at] + gap - (gap / period).round() * period);
     }
     late
 }

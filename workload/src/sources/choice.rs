@@ -107,9 +107,6 @@ fn candidates(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool, hint: Hint)
         Hint::PerConnection => {
             return vec![Candidate { wire: own_lines::wire_per_connection, ..own }];
         }
-        Hint::None | Hint::Threads(_) if has_pages && schedule::does_not_drift(starts) => {
-            return all;
-        }
         Hint::None | Hint::Threads(_) if has_pages => {}
         _ => all.clear(),
     }
@@ -122,6 +119,11 @@ fn candidates(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool, hint: Hint)
         None => all.extend(shared_lines::fit(starts)),
     }
     all.extend(rounds::fit(work, starts).filter(|_| !matches!(hint, Hint::Users(_))));
+    let counts = all.iter().map(|it| it.source.count() as usize).filter(|&count| count > 0);
+    let mut counts = counts.chain([starts.most_at_once()]);
+    if all[0].source.is_open() && counts.any(|count| schedule::does_not_drift(starts, count)) {
+        all.retain(|it| it.source.is_open());
+    }
     all
 }
 

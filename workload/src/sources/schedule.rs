@@ -36,15 +36,16 @@ pub(super) fn fit(starts: &Starts<'_>) -> Candidate {
     }
 }
 
-/// Whether the starts keep time, though threads would have drifted by what their pages took.
-pub(super) fn does_not_drift(starts: &Starts<'_>) -> bool {
-    let spread = |figure: fn(&[Group]) -> f64| {
-        let runs = starts.chains.windows(LONG_RUN + 1);
-        let mut all: Vec<f64> = runs.map(figure).collect();
+/// Whether every `threads`th start keeps time, though as many threads would have drifted by what
+/// their pages took.
+pub(super) fn does_not_drift(starts: &Starts<'_>, threads: usize) -> bool {
+    let back = LONG_RUN.next_multiple_of(threads);
+    let spread = |figure: &dyn Fn(&[Group]) -> f64| {
+        let mut all: Vec<f64> = starts.chains.windows(back + 1).map(figure).collect();
         quantile(&mut all, 0.75) - quantile(&mut all, 0.25)
     };
-    let lasted = spread(|run| (run[LONG_RUN].start - run[0].start) as f64);
-    let worked = spread(|run| run[1..].iter().map(|chain| (chain.end - chain.start) as f64).sum());
-    starts.chains.len() >= SEVERAL * LONG_RUN
-        && 2.0 * (lasted + FINEST as f64) < worked / starts.most_at_once() as f64
+    let lasted = spread(&|run| (run[back].start - run[0].start) as f64);
+    let worked = spread(&|run| run[1..].iter().map(|it| (it.end - it.start) as f64).sum());
+    starts.chains.len() >= SEVERAL * back
+        && 2.0 * (lasted + FINEST as f64) < worked / threads as f64
 }
