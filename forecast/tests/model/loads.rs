@@ -126,3 +126,12 @@ fn a_login_long_after_the_work_leaves_the_workers_rate() {
     let later = [job.clone(), vec![Sleep(60_000 * MS), Connect(9)]].concat();
     assert!((rate(later) / rate(job) - 1.0).abs() < 0.05);
 }
+
+#[test]
+fn a_page_that_opens_connections_for_its_branches_is_one_page() {
+    let step = |name: &str| vec![Borrow, run(name), Release];
+    let branches = workers(6, |at| step(&format!("SELECT branch{at}")));
+    let page = [step("SELECT first"), branches, step("SELECT last")].concat();
+    let world = site(arrivals(0, 14, 2_000 * MS, &page));
+    assert_eq!(answer(&world.record(rtt(0)).records, &ask(rtt(MS))).actions, 14);
+}

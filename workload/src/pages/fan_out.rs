@@ -18,35 +18,58 @@ struct Fan {
     rests: Vec<f64>,
 }
 
-/// A page's branches set out in any order. One that overtook the branch that is usually first takes
-/// that one's link, and has it beside itself.
+/// A page's branches set out in any order, so a recording seldom shows every pair of them. A branch
+/// that has no link goes beside another that is under way. If it overtook them all, it takes the
+/// first one's link, and has that one beside itself.
 pub(super) fn join_branches(nodes: &Nodes, links: &mut [Option<Link>]) {
-    // By statement, how much more often it is a branch than it opens a page.
-    let mut lead = vec![0i64; nodes.symbols.len()];
-    for (node, link) in nodes.list.iter().zip(&*links) {
-        lead[node.symbol as usize] += match link {
-            Some(Link::Beside(_)) => 1,
-            Some(Link::After(_)) => 0,
-            None => -1,
-        };
-    }
+    let is_branch = usual_branches(nodes, links);
     for (at, node) in nodes.list.iter().enumerate() {
-        if links[at].is_some() || lead[node.symbol as usize] <= 0 {
+        if links[at].is_some() || !is_branch[at] {
             continue;
         }
-        let is_overtaken = |&other: &usize| {
-            let later = &nodes.list[other];
-            let came_before = |from: usize| from < at && nodes.list[from].end <= node.start;
-            nodes.line(later).process == nodes.line(node).process
-                && links[other].is_some_and(|link| came_before(link.from()))
+        let process = nodes.line(node).process;
+        let is_own = |other: usize| nodes.line(&nodes.list[other]).process == process;
+        let is_under_way = |&other: &usize| {
+            is_own(other) && is_branch[other] && nodes.list[other].end > node.start
         };
-        let overlapping = (at + 1..links.len()).take(BRANCHES);
-        if let Some(other) =
-            overlapping.take_while(|&other| nodes.list[other].start < node.end).find(is_overtaken)
-        {
+        let is_overtaken = |&other: &usize| {
+            let came_before = |from: usize| from < at && nodes.list[from].end <= node.start;
+            is_own(other) && links[other].is_some_and(|link| came_before(link.from()))
+        };
+        let later = (at + 1..links.len()).take(BRANCHES);
+        let mut overlapping = later.take_while(|&other| nodes.list[other].start < node.end);
+        if let Some(other) = (0..at).rev().take(BRANCHES).find(is_under_way) {
+            links[at] = Some(Link::Beside(other as u32));
+        } else if let Some(other) = overlapping.find(is_overtaken) {
             links[at] = links[other].replace(Link::Beside(at as u32));
         }
     }
+}
+
+/// By node, whether its statement is more often sent side by side inside a page than it opens one.
+/// A login stands for the request that waited for it.
+fn usual_branches(nodes: &Nodes, links: &[Option<Link>]) -> Vec<bool> {
+    let mut lead = vec![0i64; nodes.symbols.len()];
+    for (node, link) in nodes.list.iter().zip(links) {
+        match *link {
+            Some(Link::Beside(other)) => {
+                lead[node.symbol as usize] += 1;
+                let is_first = matches!(links[other as usize], Some(Link::After(_)));
+                lead[nodes.list[other as usize].symbol as usize] += i64::from(is_first);
+            }
+            Some(Link::After(_)) => {}
+            None => lead[node.symbol as usize] -= 1,
+        }
+    }
+    let mut is_branch: Vec<bool> =
+        nodes.list.iter().map(|it| lead[it.symbol as usize] > 0).collect();
+    for (at, (node, link)) in nodes.list.iter().zip(links).enumerate() {
+        let before = node.own().filter(|&own| *link == Some(Link::After(own as u32)));
+        if let Some(login) = before.filter(|&own| nodes.list[own].is_login()) {
+            is_branch[login] = is_branch[at];
+        }
+    }
+    is_branch
 }
 
 /// Threads start together once. Threads that sleep in step do so again and again, but each keeps

@@ -14,7 +14,7 @@ use crate::patterns::IDLE;
 use crate::table::Tables;
 
 /// In nats a page. A page that the linking has cut in two looks like a worker that goes on, so
-/// busy workers must beat a site by this much.
+/// workers must beat a site by this much, unless they share connections and mostly rest.
 const MISCUT: f64 = 0.1;
 /// The candidates that are kept.
 const KEPT: usize = 3;
@@ -153,6 +153,8 @@ fn rank(
         if are_people {
             candidate.source = Source::Users(count);
         }
+        let shares_and_rests =
+            matches!(candidate.source, Source::Queue(_)) && starts.is_mostly_rest(candidate.rest);
         let miscut = MISCUT * starts.chains.len() as f64;
         candidate.score += match (are_people, count) {
             // Many users start their pages just as arrivals do, so a few must be shown to be few.
@@ -160,7 +162,7 @@ fn rank(
             (true, _) => 0.0,
             // One thread that rests steadily keeps time too, and is commoner than a schedule.
             (false, 1) if candidate.score > starts.gaps.len() as f64 => miscut,
-            (false, 2..) if starts.is_mostly_rest(candidate.rest) => -CONVINCING,
+            (false, _) if shares_and_rests => -CONVINCING,
             (false, _) => -miscut,
         };
     }
