@@ -19,7 +19,7 @@ struct Fan {
 }
 
 /// A page's branches set out in any order, so a recording seldom shows every pair of them. A branch
-/// that has no link goes beside another that is under way. If it overtook them all, it takes the
+/// that has no link goes beside a step that is under way. If it overtook them all, it takes the
 /// first one's link, and has that one beside itself.
 pub(super) fn join_branches(nodes: &Nodes, links: &mut [Option<Link>]) {
     let is_branch = usual_branches(nodes, links);
@@ -30,7 +30,7 @@ pub(super) fn join_branches(nodes: &Nodes, links: &mut [Option<Link>]) {
         let process = nodes.line(node).process;
         let is_own = |other: usize| nodes.line(&nodes.list[other]).process == process;
         let is_under_way = |&other: &usize| {
-            is_own(other) && is_branch[other] && nodes.list[other].end > node.start
+            is_own(other) && links[other].is_some() && nodes.list[other].end > node.start
         };
         let is_overtaken = |&other: &usize| {
             let came_before = |from: usize| from < at && nodes.list[from].end <= node.start;
@@ -46,20 +46,16 @@ pub(super) fn join_branches(nodes: &Nodes, links: &mut [Option<Link>]) {
     }
 }
 
-/// By node, whether its statement is more often sent side by side inside a page than it opens one.
+/// By node, whether its statement is more often sent beside another than it opens a page.
 /// A login stands for the request that waited for it.
 fn usual_branches(nodes: &Nodes, links: &[Option<Link>]) -> Vec<bool> {
     let mut lead = vec![0i64; nodes.symbols.len()];
     for (node, link) in nodes.list.iter().zip(links) {
-        match *link {
-            Some(Link::Beside(other)) => {
-                lead[node.symbol as usize] += 1;
-                let is_first = matches!(links[other as usize], Some(Link::After(_)));
-                lead[nodes.list[other as usize].symbol as usize] += i64::from(is_first);
-            }
-            Some(Link::After(_)) => {}
-            None => lead[node.symbol as usize] -= 1,
-        }
+        lead[node.symbol as usize] += match link {
+            Some(Link::Beside(_)) => 1,
+            Some(Link::After(_)) => 0,
+            None => -1,
+        };
     }
     let mut is_branch: Vec<bool> =
         nodes.list.iter().map(|it| lead[it.symbol as usize] > 0).collect();
