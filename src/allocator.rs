@@ -16,8 +16,8 @@ const PURGE_DELAY: c_long = 50;
 
 /// Keeps the resident memory near what is in use.
 ///
-/// Huge pages stay on, though they round it up: mimalloc switches them off for child processes too,
-/// which would slow the job that `sqlhop proxy` is measuring.
+/// Huge pages would treble an idle proxy's, so the crate's `no_thp` feature asks for none. Its
+/// option of that name would also take them from the job that `sqlhop proxy` is measuring.
 pub fn tune() {
     option_set(sys::mi_option_purge_delay, PURGE_DELAY);
 }

@@ -407,7 +407,9 @@ fn an_idle_gap_neither_swallows_the_delay_nor_passes_it_on() {
     assert!(width(&answer) < 0.15 && answer.runs[0].slowdown > 50.0);
 
     let scheduled = vec![Spawn(job(0, 100)), Until(6 * S), Spawn(job(1, 20))];
-    assert!(width(&check(|_| World::of(scheduled.clone()))) > 0.3);
+    for stall_every in [0, 3] {
+        assert!(width(&check(|_| World { stall_every, ..World::of(scheduled.clone()) })) > 0.3);
+    }
 }
 
 #[test]

@@ -166,9 +166,12 @@ fn rank(
             (false, _) => -miscut,
         };
     }
-    all.sort_by_key(|candidate| std::cmp::Reverse((candidate.score * 1e3) as i64));
-    let best = all[0].score;
-    all.truncate(all.partition_point(|it| it.score > best - CONVINCING).max(1));
+    let top = all.iter().max_by(|a, b| a.score.total_cmp(&b.score));
+    let Some(&Candidate { source: chosen, score: best, .. }) = top else { return all };
+    all.retain(|it| it.score.total_cmp(&(best - CONVINCING)).is_ge() || it.score.is_nan());
+    // Two wirings of one source differ in a few chains, which their scores say little of.
+    let score = |it: &Candidate| if it.source == chosen { best } else { it.score };
+    all.sort_by_key(|candidate| std::cmp::Reverse((score(candidate) * 1e3) as i64));
     all
 }
 
