@@ -1,6 +1,5 @@
 //! Reads `<event>` elements: a ring buffer's, or rows of them saved from a grid.
 
-use std::borrow::Cow;
 use std::io::Read;
 
 use memchr::memmem;
@@ -81,11 +80,7 @@ impl Source for EventXml<'_> {
                 }
             };
             self.promised = self.promised.saturating_sub(1);
-            // The strict check is several times as fast as the lossy one.
-            let text = match str::from_utf8(element) {
-                Ok(text) => Cow::Borrowed(text),
-                Err(_) => String::from_utf8_lossy(element),
-            };
+            let (text, is_damaged) = encoding_rs::UTF_8.decode_without_bom_handling(element);
             let Ok((kind, at, mut draft)) = parse(&text) else {
                 facts.broken += 1;
                 note_numbers(element, facts);
@@ -96,7 +91,7 @@ impl Source for EventXml<'_> {
             }
             if let Some(mut event) = draft.finish(kind, at, self.tick, facts) {
                 // Saved in a code page, its other characters are lost.
-                event.inexact |= matches!(text, Cow::Owned(_)) && event.text.contains('\u{fffd}');
+                event.inexact |= is_damaged && event.text.contains('\u{fffd}');
                 facts.flattened |= self.lost_line_ends(&event);
                 return Ok(Some(event));
             }
