@@ -105,7 +105,7 @@ impl<T: Clone + Encode + DecodeOwned> Spool<T> {
     /// Reads the items that are `wanted` in another order, which must be near the stored one for
     /// the memory to stay small.
     pub fn picker<F: Fn(&T) -> bool>(&self, wanted: F) -> Picker<'_, T, F> {
-        Picker { spool: self, wanted, open: Vec::new() }
+        Picker { spool: self, wanted, open: vec![(Vec::new(), 0); self.block_count()] }
     }
 
     /// With the one that the next item goes in.
@@ -150,7 +150,6 @@ pub struct Picker<'a, T, F> {
 impl<T: Clone + Default + Encode + DecodeOwned, F: Fn(&T) -> bool> Picker<'_, T, F> {
     #[inline]
     pub fn take(&mut self, index: usize) -> Option<T> {
-        self.open.resize_with(self.spool.block_count(), Default::default);
         let (block, at) = (index / Spool::<T>::BLOCK, index % Spool::<T>::BLOCK);
         let (items, left) = self.open.get_mut(block)?;
         if *left == 0 {
