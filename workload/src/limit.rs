@@ -2,17 +2,22 @@
 //! more than N, though chance says that there would have been.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BinaryHeap;
 
+use bitcode::{Decode, Encode};
 use sqlhop_capture::record::Nanos;
 
-use crate::chance::{CONVINCING, SEVERAL, excess, pace};
-use crate::overlap::levels;
-use crate::pages::{Groups, Link, Nodes};
+use crate::chance::{CONVINCING, SEVERAL, excess, pace, quantile};
+use crate::overlap::Overlap;
+use crate::pages::Nodes;
+
+/// The pauses and the starts that are looked at, taken evenly.
+const SAMPLE: usize = 4096;
 
 /// A page, or one of its checkouts.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, Encode, Decode)]
 pub(crate) struct Spell {
+    pub process: u32,
     pub start: Nanos,
     pub end: Nanos,
     /// It is how its page begins. The others wait for their own page, and are not left to chance.
@@ -29,88 +34,86 @@ pub(crate) struct Limit {
     pub handed_over: u64,
 }
 
-/// `spells` are by process, in order of start. `prompt` is how soon one that was waiting would start.
-pub(crate) fn find(spells: &[Vec<Spell>], prompt: Nanos) -> Limit {
-    let most_of =
-        |spells: &Vec<Spell>| levels(spells.iter().map(|it| (it.start, it.end))).into_iter().max();
-    let most = spells.iter().filter_map(most_of).max().unwrap_or(0);
-    let mut limit = Limit { most, ..Limit::default() };
-    for spells in spells {
-        let mut ends: BinaryHeap<Reverse<Nanos>> = BinaryHeap::new();
-        let mut time_full = 0.0;
-        let mut freed_at: Option<Nanos> = None;
-        let (mut fills, mut prompts) = (0.0, 0.0);
-        for &Spell { start, end, opens } in spells {
-            while ends.peek().is_some_and(|first| first.0 <= start) {
-                ends.pop();
-            }
-            let is_prompt = freed_at.take().is_some_and(|at| start.saturating_sub(at) <= prompt);
-            prompts += f64::from(opens && is_prompt);
-            ends.push(Reverse(end));
-            if let Some(&Reverse(first)) = ends.peek().filter(|_| ends.len() == most as usize) {
-                time_full += (first - start) as f64;
-                freed_at = Some(first);
-                fills += 1.0;
-            }
-        }
-        let starts: Vec<Nanos> = spells.iter().filter(|it| it.opens).map(|it| it.start).collect();
-        let rate = if starts.len() < SEVERAL { 0.0 } else { 1.0 / pace(&starts).max(1.0) };
-        limit.missing += rate * time_full;
-        let by_chance = fills * -(-rate * prompt as f64).exp_m1();
-        if excess(prompts, by_chance) >= CONVINCING {
-            limit.handed_over += (prompts - by_chance) as u64;
+/// What one process did at the most that any had in progress.
+#[derive(Clone, Default)]
+struct Process {
+    ends: BinaryHeap<Reverse<Nanos>>,
+    time_full: f64,
+    /// When a place falls free, if it is full.
+    freed_at: Option<Nanos>,
+    /// How often it was full, and how often a page then came promptly.
+    fills: f64,
+    prompts: f64,
+    /// Its pages: how many it has, how many have come, and the starts of a sample.
+    pages: usize,
+    come: usize,
+    starts: Vec<Nanos>,
+}
+
+/// `spells` are in order of start.
+pub(crate) fn find(nodes: &Nodes<'_>, spells: impl Iterator<Item = Spell> + Clone) -> Limit {
+    let client = nodes.client;
+    let spells =
+        spells.map(|it| Spell { end: it.end.saturating_sub(client.tick).max(it.start), ..it });
+    let mut overlaps = vec![Overlap::default(); client.processes];
+    let mut processes = vec![Process::default(); client.processes];
+    let mut limit = Limit::default();
+    for spell in spells.clone() {
+        limit.most = limit.most.max(overlaps[spell.process as usize].add(spell.start, spell.end));
+        processes[spell.process as usize].pages += usize::from(spell.opens);
+    }
+    let prompt = promptly(nodes);
+    for spell in spells {
+        processes[spell.process as usize].add(spell, limit.most, prompt);
+    }
+    for process in &processes {
+        let rate = process.rate();
+        limit.missing += rate * process.time_full;
+        let by_chance = process.fills * -(-rate * prompt as f64).exp_m1();
+        if excess(process.prompts, by_chance) >= CONVINCING {
+            limit.handed_over += (process.prompts - by_chance) as u64;
         }
     }
     limit
 }
 
-/// A page that waited for a full pool starts just as another ends, and so gets linked to it. Cuts
-/// those links: at the most that its process ever had in progress, from a statement that otherwise
-/// ends pages to one that otherwise opens them. Returns the nodes that it cut loose, rising.
-pub(crate) fn cut_handovers(nodes: &Nodes, links: &mut [Option<Link>]) -> Vec<u32> {
-    let chains = Groups::chains(nodes, links);
-    let mut edges: Vec<[Vec<Nanos>; 2]> = vec![Default::default(); nodes.processes];
-    let process = |node: usize| nodes.line(&nodes.list[node]).process as usize;
-    for chain in &chains.list {
-        let [starts, ends] = &mut edges[process(chain.first as usize)];
-        starts.push(chain.start);
-        ends.push(chain.end);
-    }
-    for [_, ends] in &mut edges {
-        ends.sort_unstable();
-    }
-    // Chains in progress as a node starts, its own included.
-    let level = |node: usize| {
-        let ([starts, ends], now) = (&edges[process(node)], nodes.list[node].start);
-        let started = starts.partition_point(|&start| start <= now);
-        started.saturating_sub(ends.partition_point(|&end| end <= now))
+/// How soon a page that was waiting goes on: as promptly as nearly any step inside a page does.
+fn promptly(nodes: &Nodes<'_>) -> Nanos {
+    let count = nodes.list.len();
+    let pause = |at: u32| {
+        Some(nodes.client.pause(nodes.get(nodes.link(at)?.node()).end, nodes.get(at).start))
     };
-    let most = chains.list.iter().map(|chain| level(chain.first as usize)).max().unwrap_or(0);
-    let is_full: Vec<bool> = (0..links.len()).map(|node| level(node) >= most).collect();
+    let mut pauses: Vec<f64> =
+        (0..count).step_by(count as usize / SAMPLE + 1).filter_map(pause).collect();
+    (quantile(&mut pauses, 0.9) as Nanos).saturating_add(nodes.client.tick)
+}
 
-    // By statement, where there was room: how often it ran, and opened or ended a chain.
-    let mut opening: BTreeMap<(u32, bool), [usize; 2]> = BTreeMap::new();
-    let mut ending: Vec<[usize; 2]> = vec![[0; 2]; nodes.symbols.len()];
-    for (at, node) in nodes.list.iter().enumerate().filter(|(at, _)| most == 1 || !is_full[*at]) {
-        let chain = &chains.list[chains.of[at] as usize];
-        let opens = opening.entry((node.symbol, node.checks_out)).or_default();
-        for (tally, edge) in [(opens, chain.first), (&mut ending[node.symbol as usize], chain.last)]
+impl Process {
+    fn add(&mut self, Spell { start, end, opens, .. }: Spell, most: u32, prompt: Nanos) {
+        while self.ends.peek().is_some_and(|first| first.0 <= start) {
+            self.ends.pop();
+        }
+        let is_prompt = self.freed_at.take().is_some_and(|at| start.saturating_sub(at) <= prompt);
+        if opens {
+            self.prompts += f64::from(is_prompt);
+            self.starts.extend(self.come.is_multiple_of(self.stride()).then_some(start));
+            self.come += 1;
+        }
+        self.ends.push(Reverse(end));
+        if let Some(&Reverse(first)) = self.ends.peek().filter(|_| self.ends.len() == most as usize)
         {
-            tally[0] += 1;
-            tally[1] += usize::from(edge as usize == at);
+            self.time_full += (first - start) as f64;
+            self.freed_at = Some(first);
+            self.fills += 1.0;
         }
     }
-    let mostly = |&[runs, times]: &[usize; 2]| times >= SEVERAL && 2 * times > runs;
-    let mut cut = Vec::new();
-    for (at, node) in nodes.list.iter().enumerate().filter(|(at, _)| is_full[*at]) {
-        if let Some(Link::After(before)) = links[at]
-            && mostly(&ending[nodes.list[before as usize].symbol as usize])
-            && opening.get(&(node.symbol, node.checks_out)).is_some_and(mostly)
-            && !nodes.is_bound(node)
-        {
-            links[at] = None;
-            cut.push(at as u32);
-        }
+
+    fn stride(&self) -> usize {
+        self.pages / SAMPLE + 1
     }
-    cut
+
+    /// Its pages in a nanosecond.
+    fn rate(&self) -> f64 {
+        if self.pages < SEVERAL { 0.0 } else { self.stride() as f64 / pace(&self.starts).max(1.0) }
+    }
 }

@@ -23,15 +23,15 @@ pub struct LogFit {
 impl Workload {
     /// Its first and last moments in seconds since 1970, where its times count from `start_unix`.
     pub fn wall_clock_s(&self, start_unix: Nanos) -> [f64; 2] {
-        let pages = self.applications.iter().flat_map(|application| &application.pages);
-        let end = pages.map(|page| page.end).max().unwrap_or(self.origin);
+        let ends = self.applications.iter().filter_map(|application| Some(application.during?[1]));
+        let end = ends.max().unwrap_or(self.origin);
         [self.origin, end].map(|at| seconds(start_unix) + seconds(at))
     }
 
     /// Lays each of `logs` over the application that it fits best, if any. Several may be of one
     /// application, as a web farm's are.
     pub fn name_pages(&mut self, logs: &[WebLog], start_unix: Nanos) -> Vec<Option<LogFit>> {
-        let no_routes = |application: &Application| vec![None; application.pages.len()];
+        let no_routes = |application: &Application| vec![None; application.pages.len() as usize];
         let mut routes: Vec<Vec<Option<Route>>> = self.applications.iter().map(no_routes).collect();
         let fit = |log: &WebLog| {
             let each = self.applications.iter().zip(&routes).enumerate();
@@ -54,7 +54,8 @@ impl Workload {
         };
         let fits = logs.iter().map(fit).collect();
         for (application, routes) in self.applications.iter_mut().zip(routes) {
-            let pages = application.pages.iter().filter(|page| page.kind.is_some()).count();
+            let pages =
+                application.pages.open().iter().filter(|(_, page)| page.kind.is_some()).count();
             let coverage = routes.iter().flatten().count() as f64 / pages.max(1) as f64;
             application.sort_by_route(&routes, NamedBy::WebLog, coverage);
         }
@@ -68,7 +69,9 @@ fn unnamed_pages(
     routes: &[Option<Route>],
     start_s: f64,
 ) -> (Vec<usize>, Vec<Span>) {
-    let unnamed = application.pages.iter().enumerate().filter(|(at, _)| routes[*at].is_none());
+    let pages = application.pages.open();
+    let unnamed =
+        pages.iter().map(|(at, page)| (at as usize, page)).filter(|(at, _)| routes[*at].is_none());
     let spans = unnamed.filter_map(|(at, page)| {
         let [start_s, end_s] = [page.start, page.end].map(|time| start_s + seconds(time));
         Some((at, Span { start_s, end_s, kind: page.kind?.into() }))

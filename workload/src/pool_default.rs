@@ -3,7 +3,7 @@
 
 use crate::framework::{Evidence as Signs, Framework};
 use crate::model::PoolSize;
-use crate::pages::Nodes;
+use crate::pages::Client;
 use crate::table::Tables;
 
 /// The size that is taken for a pool whose driver is not known: HikariCP's, node-mssql's and Knex's.
@@ -23,15 +23,15 @@ pub(crate) struct Seen {
 
 /// The framework whose pool an application is likeliest to have. A wrong guess only moves the
 /// range's high end, so it is bolder than that for advice.
-pub(crate) fn framework(nodes: &Nodes, tables: &Tables) -> Framework {
-    let peer = nodes.lines.first().map(|line| &tables.peers[line.peer as usize]);
+pub(crate) fn framework(client: &Client, tables: &Tables) -> Framework {
+    let peer = client.lines.first().map(|line| &tables.peers[line.peer as usize]);
     let mut signs = Signs::new(peer.and_then(|peer| peer.options.as_ref()));
-    for &statement in &nodes.symbols {
+    for &statement in &client.symbols {
         signs.note(&tables.statements[statement as usize].call);
     }
     match signs.framework(std::iter::empty()) {
         // The pools of Java, Node.js and Python are apart from their drivers, and send no reset.
-        Framework::Any if nodes.list.iter().any(|node| node.resets) => Framework::AdoNet,
+        Framework::Any if client.resets > 0 => Framework::AdoNet,
         Framework::Any => signs.by_style_alone(),
         known => known,
     }

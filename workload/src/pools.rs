@@ -1,19 +1,18 @@
 //! The pools and threads that an application's pages queue for, and the steps that hold them.
 
-use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 
-use crate::chance::{CONVINCING, DOUBTFUL, quantile};
+use crate::chance::{CONVINCING, DOUBTFUL};
 use crate::framework::Framework;
 use crate::limit::{self, Limit, Spell};
 use crate::model::{Model, PoolSize, Source};
 use crate::options::Hint;
 use crate::overlap::most_at_once;
-use crate::pages::{Group, Link, Nodes};
+use crate::pages::{Group, Link, Node, Nodes};
 use crate::pool_default::{self, Seen};
 use crate::reading::Reading;
 use crate::sources::Sources;
-use crate::table::{Checkout, Tables};
+use crate::table::{Checkout, Column, Tables};
 
 /// One process's connections, or the threads that serve an application's pages.
 #[derive(Clone, Copy, Debug)]
@@ -35,20 +34,16 @@ impl Pool {
 }
 
 /// An application's pools.
-#[derive(Default)]
 pub(crate) struct Pools {
     pub list: Vec<Pool>,
     /// By node. It is empty if nothing limits the application.
-    pub checkouts: Vec<Option<Checkout>>,
+    pub checkouts: Column<Option<Checkout>>,
 }
 
 /// What is known of an application before its pools are.
 pub(crate) struct Evidence<'a> {
-    pub nodes: &'a Nodes,
-    pub links: &'a [Option<Link>],
+    pub nodes: &'a Nodes<'a>,
     pub sources: &'a Sources,
-    /// By page, whether it counts as the application's work.
-    pub counted: &'a [bool],
     pub tables: &'a Tables,
 }
 
@@ -64,19 +59,21 @@ impl Evidence<'_> {
         let source = self.sources.wirings[0].source;
         let open = self.open_connections();
         let most_open = open.iter().copied().max().unwrap_or(0);
-        let processes = self.nodes.processes as u32;
-        let checkouts = self.checkouts();
+        let processes = self.nodes.client.processes as u32;
         let threads = match hint {
             Hint::Arrivals(threads) => threads,
             Hint::Threads(count) if source.is_open() => {
-                Some(count.saturating_mul(self.nodes.hosts()))
+                Some(count.saturating_mul(self.nodes.client.hosts()))
             }
             _ => None,
         };
+        if threads.is_none() && given.is_none() && !source.serves_pages() {
+            return Pools { list: Vec::new(), checkouts: self.nodes.column() };
+        }
+        let (checkouts, held) = self.checkouts();
         match threads {
             Some(threads) => model.threads = PoolSize::Given(threads),
-            None if source.serves_pages() => self.infer(&checkouts, most_open, told, model),
-            None if given.is_none() => return Pools::default(),
+            None if source.serves_pages() => self.infer(&held, most_open, told, model),
             None => {}
         }
         // Of two limits, only the smaller is ever felt. Where there is one connection for each
@@ -90,7 +87,7 @@ impl Evidence<'_> {
                 (model.pool, model.pool_idle) = (PoolSize::Given(size), None);
                 model.threads = PoolSize::None;
                 if source.serves_pages() {
-                    model.checkouts_queued = self.limit(self.spells(&checkouts)).handed_over;
+                    model.checkouts_queued = held.handed_over;
                 }
             }
             _ => {}
@@ -105,17 +102,11 @@ impl Evidence<'_> {
 
     /// Finds what limits a site: its threads or its pools. `open` is the most connections that one
     /// process had. A limit that is not proven is left to the high end of the range.
-    fn infer(
-        &self,
-        checkouts: &[Option<Checkout>],
-        open: u32,
-        told: Option<Framework>,
-        model: &mut Model,
-    ) {
+    fn infer(&self, held: &Limit, open: u32, told: Option<Framework>, model: &mut Model) {
         let source = self.sources.wirings[0].source;
-        let processes = self.nodes.processes as u32;
-        let pages = self.limit(self.pages().map(|page| (page.first, page.start, page.end)));
-        let held = self.limit(self.spells(checkouts));
+        let processes = self.nodes.client.processes as u32;
+        let pages =
+            limit::find(self.nodes, self.pages().map(|page| self.spell(page.first, page.end)));
         let size = |limit: &Limit, size| match evidence(limit, source) >= CONVINCING {
             true => PoolSize::Plateau(size),
             false => PoolSize::Unknown(size),
@@ -124,7 +115,7 @@ impl Evidence<'_> {
         // is busy with one page at a time, and that is no limit.
         let are_single =
             pages.most == 1 && processes > 1 && (source.is_open() || processes < source.count());
-        let of_pool = if held.most >= open { evidence(&held, source) } else { 0.0 };
+        let of_pool = if held.most >= open { evidence(held, source) } else { 0.0 };
         // Where arrivals are only the runner-up, so is the limit that they would prove.
         let arrivals = self.sources.wirings.iter().map(|it| it.source).find(|it| it.is_open());
         let of_threads = arrivals.map_or(0.0, |source| evidence(&pages, source));
@@ -133,11 +124,11 @@ impl Evidence<'_> {
             model.threads = size(&pages, threads);
             model.checkouts_queued = pages.handed_over;
         } else if of_pool >= DOUBTFUL {
-            model.pool = size(&held, held.most);
+            model.pool = size(held, held.most);
             model.checkouts_queued = held.handed_over;
         } else {
             let framework =
-                told.unwrap_or_else(|| pool_default::framework(self.nodes, self.tables));
+                told.unwrap_or_else(|| pool_default::framework(self.nodes.client, self.tables));
             (model.pool, model.pool_idle) =
                 pool_default::assume(framework, &self.seen(open, held.most));
         }
@@ -145,104 +136,88 @@ impl Evidence<'_> {
 
     /// `open` and `busy` are the most connections that one process had open, and in use.
     fn seen(&self, open: u32, busy: u32) -> Seen {
-        let logins =
-            || self.nodes.list.iter().zip(&self.sources.pages.of).filter(|it| it.0.is_login());
-        let from = self.pages().map(|page| page.start).min().unwrap_or(0);
+        let from = self.pages().next().map_or(0, |page| page.start);
         let to = self.pages().map(|page| page.end).max().unwrap_or(0);
-        let lives = self.nodes.lines.iter().map(|line| line.open.map(|at| at.clamp(from, to)));
+        let lives =
+            self.nodes.client.lines.iter().map(|line| line.open.map(|at| at.clamp(from, to)));
         let time_open: f64 =
             lives.map(|[opened, closed]| closed.saturating_sub(opened) as f64).sum();
         let time_busy: f64 = self.pages().map(|page| (page.end - page.start) as f64).sum();
         Seen {
             open,
             busy,
-            idle: (time_open - time_busy) / (to - from).max(1) as f64 / self.nodes.processes as f64,
-            logins: logins().count(),
-            grew: logins().any(|(_, &page)| self.counted[page as usize]),
+            idle: (time_open - time_busy)
+                / (to - from).max(1) as f64
+                / self.nodes.client.processes as f64,
+            logins: self.sources.pages.list.iter().map(|(_, page)| page.logins as usize).sum(),
+            grew: self.pages().any(|page| page.logins > 0),
         }
     }
 
     /// One pool for the whole application, which each page holds from its first step to its last.
     fn by_page(&self, size: PoolSize, open: u32) -> Pools {
-        let mut checkouts = vec![None; self.nodes.list.len()];
-        let pages = &self.sources.pages;
-        for (at, &page) in pages.of.iter().enumerate().filter(|it| self.counted[*it.1 as usize]) {
-            let page = &pages.list[page as usize];
-            let (takes, returns) = (page.first as usize == at, page.last as usize == at);
-            checkouts[at] = Some(Checkout { pool: 0, takes, returns });
+        let mut checkouts = self.nodes.column();
+        for (at, page) in self.counted_nodes() {
+            let page = self.sources.pages.list.get(page);
+            let (takes, returns) = (page.first == at, page.last == at);
+            checkouts.set(at, Some(Checkout { pool: 0, takes, returns }));
         }
         Pools { list: vec![Pool { size, idle: None, open, login_trips: 0.0 }], checkouts }
     }
 
     /// A page keeps its connection until it goes on over another, or the pool shows a new checkout.
-    fn checkouts(&self) -> Vec<Option<Checkout>> {
-        let pages = &self.sources.pages;
-        let mut checkouts: Vec<Option<Checkout>> = vec![None; self.nodes.list.len()];
-        for (at, node) in self.nodes.list.iter().enumerate() {
-            if !self.counted[pages.of[at] as usize] {
-                continue;
-            }
-            let keeps = node.own().filter(|&own| {
-                let before = &self.nodes.list[own];
-                let goes_on = self.links[at] == Some(Link::After(own as u32));
-                let is_lent_anew = node.checks_out && before.is_own | before.concludes;
-                pages.of[own] == pages.of[at] && (before.leaves_written || goes_on && !is_lent_anew)
-            });
-            let held = keeps.and_then(|own| checkouts[own].as_mut()).filter(|held| held.returns);
-            let takes = held.map(|held| held.returns = false).is_none();
-            checkouts[at] =
-                Some(Checkout { pool: self.nodes.line(node).process, takes, returns: true });
-        }
-        checkouts
-    }
-
-    /// Each checkout's first node, and when it began and ended, in order of start.
-    fn spells(&self, checkouts: &[Option<Checkout>]) -> impl Iterator<Item = (u32, Nanos, Nanos)> {
-        let mut spells = Vec::new();
-        let mut current: HashMap<u32, usize> = HashMap::default();
-        for ((node, checkout), at) in self.nodes.list.iter().zip(checkouts).zip(0..) {
-            match (checkout, current.get(&node.line)) {
-                (None, _) => {}
-                (Some(Checkout { takes: false, .. }), Some(&spell)) => {
-                    let (_, _, end) = &mut spells[spell];
-                    *end = node.end;
-                }
-                _ => {
-                    current.insert(node.line, spells.len());
-                    spells.push((at, node.start, node.end));
-                }
+    /// Also returns what they show of a limit.
+    fn checkouts(&self) -> (Column<Option<Checkout>>, Limit) {
+        let nodes = self.nodes;
+        let mut checkouts = nodes.column::<Option<Checkout>>();
+        let mut spells = nodes.column::<Spell>();
+        // By connection, its latest spell.
+        let mut latest = nodes.column::<u32>();
+        for (at, page) in self.counted_nodes() {
+            let node = nodes.get(at);
+            let keeps = |&own: &u32| {
+                let is_lent_anew =
+                    |before: Node| node.checks_out && before.is_own | before.concludes;
+                let goes_on =
+                    || nodes.link(at) == Some(Link::After(own)) && !is_lent_anew(nodes.get(own));
+                self.sources.pages.of.get(own) == page && (node.is_bound || goes_on())
+            };
+            let held = node.own.filter(keeps).and_then(|own| checkouts.get_mut(own).as_mut());
+            let takes = !held.is_some_and(|held| std::mem::take(&mut held.returns));
+            let pool = nodes.client.line(&node).process;
+            checkouts.set(at, Some(Checkout { pool, takes, returns: true }));
+            if takes {
+                latest.set(node.line, spells.len());
+                spells.push(self.spell(at, node.end));
+            } else {
+                spells.get_mut(latest.get(node.line)).end = node.end;
             }
         }
-        spells.into_iter()
+        (checkouts, limit::find(nodes, spells.iter().map(|(_, spell)| spell)))
     }
 
-    fn limit(&self, spells: impl Iterator<Item = (u32, Nanos, Nanos)>) -> Limit {
-        let mut by_process = vec![Vec::new(); self.nodes.processes];
-        for (first, start, end) in spells {
-            let process = self.nodes.line(&self.nodes.list[first as usize]).process;
-            let pages = &self.sources.pages;
-            let opens = pages.list[pages.of[first as usize] as usize].first == first;
-            let end = end.saturating_sub(self.nodes.tick).max(start);
-            by_process[process as usize].push(Spell { start, end, opens });
-        }
-        // A page that was waiting goes on as promptly as nearly any step inside a page does.
-        let stride = self.links.len() / 4096 + 1;
-        let linked = self.nodes.list.iter().zip(self.links).step_by(stride);
-        let pause = |(node, link): (_, &Option<Link>)| {
-            Some(self.nodes.pause(self.nodes.list[link.as_ref()?.from()].end, node))
-        };
-        let prompt = quantile(&mut linked.filter_map(pause).collect::<Vec<_>>(), 0.9);
-        limit::find(&by_process, (prompt as Nanos).saturating_add(self.nodes.tick))
+    /// One that begins with a node.
+    fn spell(&self, first: u32, end: Nanos) -> Spell {
+        let node = self.nodes.get(first);
+        let opens = self.sources.pages.around(first).first == first;
+        Spell { process: self.nodes.client.line(&node).process, start: node.start, end, opens }
     }
 
-    fn pages(&self) -> impl Iterator<Item = &Group> {
-        self.sources.pages.list.iter().zip(self.counted).filter(|it| *it.1).map(|it| it.0)
+    /// Those that count as the application's work.
+    fn pages(&self) -> impl Iterator<Item = Group> + Clone {
+        let Sources { pages, counted, .. } = self.sources;
+        pages.list.iter().filter(|&(page, _)| counted.get(page)).map(|(_, page)| page)
+    }
+
+    /// Their nodes, each with its page.
+    fn counted_nodes(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.sources.pages.of.iter().filter(|&(_, page)| self.sources.counted.get(page))
     }
 
     /// By process, the most connections that it had open at once.
     fn open_connections(&self) -> Vec<u32> {
-        let mut lives = vec![Vec::new(); self.nodes.processes];
-        for line in &self.nodes.lines {
+        let mut lives = vec![Vec::new(); self.nodes.client.processes];
+        for line in &self.nodes.client.lines {
             lives[line.process as usize].push((line.open[0], line.open[1]));
         }
         lives.into_iter().map(most_at_once).collect()
@@ -250,18 +225,20 @@ impl Evidence<'_> {
 
     /// The most processes that had a connection at once.
     fn most_processes(&self) -> u32 {
-        let mut lives = vec![(Nanos::MAX, 0); self.nodes.processes];
+        let mut lives = vec![(Nanos::MAX, 0); self.nodes.client.processes];
         for page in self.pages() {
-            let line = self.nodes.line(&self.nodes.list[page.first as usize]);
+            let line = self.nodes.line(page.first);
             let life = &mut lives[line.process as usize];
             *life = (life.0.min(line.open[0]), life.1.max(line.open[1]));
         }
         lives.retain(|life| life.0 < life.1);
+        lives.sort_unstable();
         most_at_once(lives).max(1)
     }
 
     fn login_trips(&self) -> f64 {
-        let peers = self.nodes.lines.iter().map(|line| &self.tables.peers[line.peer as usize]);
+        let peers =
+            self.nodes.client.lines.iter().map(|line| &self.tables.peers[line.peer as usize]);
         peers.map(|peer| peer.login_trips).fold(0.0, f64::max)
     }
 }

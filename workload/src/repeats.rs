@@ -1,67 +1,101 @@
 //! What an application's threads repeat: their loops, and the statements that they run side by side.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::loops::{Cycle, Finder, InLoop, Sent};
-use crate::model::Source;
 use crate::pages::{Groups, Nodes};
 use crate::sources::Sources;
-use crate::table::Tables;
+use crate::table::{Column, Tables};
 
-/// By node, what a loop may reach over: a site's page, or all that one of a job's threads does.
-pub(crate) fn threads(chains: &Groups, sources: &Sources) -> Vec<u32> {
-    let wiring = &sources.wirings[0];
-    if wiring.source.serves_pages() {
-        return sources.pages.of.clone();
-    }
-    chains.of.iter().map(|&chain| wiring.threads[chain as usize]).collect()
+/// Nodes are scanned this many at a time, with each thread going on from where it was.
+const AT_A_TIME: u32 = 1 << 16;
+
+pub(crate) struct Repeats {
+    pub cycles: Vec<Cycle>,
+    /// By node, what a loop may reach over: a site's page, or all that one of a job's threads does.
+    pub threads: Column<u32>,
+    /// By node, its place in a loop.
+    pub looped: Column<Option<InLoop>>,
+    /// By symbol, the threads of a job that run it side by side.
+    pub runners: Vec<HashSet<u32>>,
 }
 
-/// The loops, and by node its place in one.
-pub(crate) fn find_loops(
-    nodes: &Nodes,
-    threads: &[u32],
+/// One request of a thread.
+struct Request {
+    thread: u32,
+    node: u32,
+    statement: u32,
+    rows: u32,
+    values: u32,
+}
+
+impl Repeats {
+    pub fn find(nodes: &Nodes<'_>, chains: &Groups, sources: &Sources, tables: &Tables) -> Self {
+        let wiring = &sources.wirings[0];
+        let is_site = wiring.source.serves_pages();
+        let most = if is_site { 1 } else { wiring.source.count().max(1) as usize };
+        let mut runners = vec![HashSet::default(); nodes.client.symbols.len()];
+        let (mut threads, mut looped) = (nodes.column(), nodes.column());
+        let mut finder = Finder::default();
+        // By thread, the place of its last request so far.
+        let mut under_way: HashMap<u32, InLoop> = HashMap::default();
+        let mut requests = Vec::new();
+        for start in (0..nodes.list.len()).step_by(AT_A_TIME as usize) {
+            for at in (start..nodes.list.len()).take(AT_A_TIME as usize) {
+                let thread = if is_site {
+                    sources.pages.of.get(at)
+                } else {
+                    wiring.thread(chains.of.get(at))
+                };
+                threads.push(thread);
+                let node = nodes.get(at);
+                let runners = &mut runners[node.symbol as usize];
+                if runners.len() < most {
+                    runners.insert(thread);
+                }
+                if !node.is_login() {
+                    let (statement, rows, values) = (node.statement, node.rows, node.values);
+                    requests.push(Request { thread, node: at, statement, rows, values });
+                }
+            }
+            // A page waits to be scanned whole, unless it is very long.
+            let goes_on = |page: u32| {
+                sources.pages.list.get(page).latest.checked_sub(start) >= Some(AT_A_TIME)
+            };
+            let is_recent = |page: u32| sources.pages.list.get(page).first >= start;
+            let waits = |it: &mut Request| is_site && is_recent(it.thread) && goes_on(it.thread);
+            let waiting: Vec<Request> = requests.extract_if(.., waits).collect();
+            requests.sort_by_key(|request| request.thread);
+            let mut places = Vec::with_capacity(requests.len());
+            for own in requests.chunk_by(|a, b| a.thread == b.thread) {
+                let thread = own[0].thread;
+                scan(&mut finder, own, under_way.remove(&thread), tables, &mut places);
+                if let Some(&Some(last)) = places.last().filter(|_| !is_site || goes_on(thread)) {
+                    under_way.insert(thread, last);
+                }
+            }
+            for (request, place) in requests.drain(..).zip(places).filter(|it| it.1.is_some()) {
+                looped.set(request.node, place);
+            }
+            requests.extend(waiting);
+        }
+        Self { cycles: finder.cycles().to_vec(), threads, looped, runners }
+    }
+}
+
+/// See [`Finder::scan`].
+fn scan(
+    finder: &mut Finder,
+    requests: &[Request],
+    before: Option<InLoop>,
     tables: &Tables,
-) -> (Vec<Cycle>, Vec<Option<InLoop>>) {
-    /// A long thread is scanned this many requests at a time, each stretch going on from the last.
-    const STRETCH: usize = 1 << 16;
-    let mut order: Vec<u32> = (0..threads.len() as u32).collect();
-    order.retain(|&at| !nodes.list[at as usize].is_login());
-    order.sort_by_key(|&at| threads[at as usize]);
-    let mut finder = Finder::default();
-    let mut looped = vec![None; threads.len()];
-    let mut places = Vec::new();
-    for thread in order.chunk_by(|a, b| threads[*a as usize] == threads[*b as usize]) {
-        let mut before = None;
-        for stretch in thread.chunks(STRETCH) {
-            let mut requests = Vec::with_capacity(stretch.len());
-            let mut shapes = Vec::with_capacity(stretch.len());
-            for node in stretch.iter().map(|&at| &nodes.list[at as usize]) {
-                let statement = &tables.statements[node.statement as usize];
-                let (rows, values) = (node.rows.into(), node.values.into());
-                requests.push(Sent { call: &statement.call, rows, values });
-                shapes.push(statement.shape);
-            }
-            places.clear();
-            finder.scan(&requests, shapes, before, &mut places);
-            before = places.last().copied().flatten();
-            for (&at, place) in stretch.iter().zip(&places) {
-                looped[at as usize] = *place;
-            }
-        }
-    }
-    (finder.cycles().to_vec(), looped)
-}
-
-/// By symbol, how many of a job's threads run it side by side.
-pub(crate) fn side_by_side(nodes: &Nodes, threads: &[u32], source: Source) -> Vec<u32> {
-    let most = if source.serves_pages() { 1 } else { source.count().max(1) as usize };
-    let mut runners: Vec<HashSet<u32>> = vec![HashSet::default(); nodes.symbols.len()];
-    for (node, &thread) in nodes.list.iter().zip(threads) {
-        let runners = &mut runners[node.symbol as usize];
-        if runners.len() < most {
-            runners.insert(thread);
-        }
-    }
-    runners.iter().map(|runners| runners.len() as u32).collect()
+    places: &mut Vec<Option<InLoop>>,
+) {
+    let sent = |request: &Request| {
+        let statement = &tables.statements[request.statement as usize];
+        let (rows, values) = (request.rows.into(), request.values.into());
+        (Sent { call: &statement.call, rows, values }, statement.shape)
+    };
+    let (requests, shapes): (Vec<_>, _) = requests.iter().map(sent).unzip();
+    finder.scan(&requests, shapes, before, places);
 }

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use sqlhop_capture::record::Text;
 
 use crate::chance::SEVERAL;
-use crate::pages::{self, Nodes};
-use crate::table::{Members, Recording, Tables};
+use crate::pages::{self, Client};
+use crate::table::{Members, Recording, Store, Tables};
 
 /// The share of its steps in which a name must follow another, or be followed, to be part of it.
 const ENTWINED: f64 = 0.05;
@@ -20,6 +20,7 @@ pub(crate) fn applications(
     tables: &Tables,
     filed_under: &[Text],
     requests: &[u64],
+    store: &Store,
 ) -> Vec<(Text, Vec<u32>)> {
     let mut named: BTreeMap<&str, Vec<u32>> = BTreeMap::new();
     for (peer, number) in tables.peers.iter().zip(0..) {
@@ -42,8 +43,8 @@ pub(crate) fn applications(
     let mut leaders: Vec<usize> = (0..all.len()).collect();
     for family in families {
         let peers: Vec<u32> = family.iter().flat_map(|&at| all[at].iter().copied()).collect();
-        let members = Members::of(&peers, recording, filed_under);
-        for pair in entwined(&members, tables, &index_of) {
+        let members = Members::of(&peers, &recording.parts, filed_under);
+        for pair in entwined(&members, tables, &index_of, store) {
             let [kept, dropped] = pair.map(|at| leaders[at]);
             for leader in leaders.iter_mut().filter(|leader| **leader == dropped) {
                 *leader = kept;
@@ -66,17 +67,18 @@ fn entwined(
     members: &Members<'_>,
     tables: &Tables,
     index_of: &HashMap<u32, usize>,
+    store: &Store,
 ) -> Vec<[usize; 2]> {
-    let (nodes, _) = Nodes::of(members, tables);
-    let application = |node: u32| index_of[&nodes.line(&nodes.list[node as usize]).peer];
-    let (links, sampled) = pages::plain_links(&nodes);
+    let (client, nodes) = Client::read(members, tables, store);
+    let application = |line: u32| index_of[&client.lines[line as usize].peer];
     let mut steps: HashMap<usize, f64> = HashMap::default();
-    for node in sampled {
-        *steps.entry(application(node)).or_default() += 1.0;
-    }
     let mut crossings: BTreeMap<[usize; 2], usize> = BTreeMap::new();
-    for [a, b] in links.into_iter().map(|link| link.map(application)).filter(|[a, b]| a != b) {
-        *crossings.entry([a.min(b), a.max(b)]).or_default() += 1;
+    for (line, before) in pages::plain_links(&client, &nodes) {
+        let own = application(line);
+        *steps.entry(own).or_default() += 1.0;
+        if let Some(other) = before.map(application).filter(|&other| other != own) {
+            *crossings.entry([own.min(other), own.max(other)]).or_default() += 1;
+        }
     }
     crossings.retain(|[a, b], &mut count| {
         count >= SEVERAL && count as f64 >= ENTWINED * steps[a].min(steps[b])

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use sqlhop_capture::record::Text;
 
 use crate::application::Application;
-use crate::pages::{Kind, MAX_KINDS, NamedBy, originals};
+use crate::pages::{Kind, MAX_KINDS, NamedBy, choose_examples, originals};
 use crate::table::Tables;
 
 /// A statement that names no table stands for its kind with this many characters.
@@ -30,14 +30,14 @@ enum Key<'a> {
 impl Application {
     /// Names each kind by its tags' route, or else by the statement that tells it from the others.
     pub(crate) fn name_kinds(&mut self, tables: &Tables) {
-        self.join_variants(tables);
-        self.name_by_statements(tables);
+        let counts = self.join_variants(tables);
+        self.name_by_statements(&counts, tables);
         let tagged: Vec<Option<Text>> =
             tables.statements.iter().map(|statement| route_in(&statement.call.tag)).collect();
         if tagged.iter().all(Option::is_none) {
             return;
         }
-        let mut routes = vec![None; self.pages.len()];
+        let mut routes = vec![None; self.pages.len() as usize];
         for step in self.steps.blocks().flatten().filter(|step| step.kind.is_work()) {
             if let Some(name) = &tagged[step.statement as usize] {
                 let route = || Route { name: name.clone(), own_s: 0.0 };
@@ -47,17 +47,25 @@ impl Application {
         self.sort_by_route(&routes, NamedBy::Tag, 1.0);
     }
 
-    /// A variant's own kind is left with no pages.
-    fn join_variants(&mut self, tables: &Tables) {
-        let originals = originals(&self.kinds, &self.pages_of_kinds(), tables);
-        for kind in self.pages.iter_mut().filter_map(|page| page.kind.as_mut()) {
-            *kind = originals[usize::from(*kind)] as u16;
+    /// A variant's own kind is left with no pages. Returns how many each kind then has.
+    fn join_variants(&mut self, tables: &Tables) -> Vec<usize> {
+        let counts = self.pages_of_kinds();
+        let originals = originals(&self.kinds, &counts, tables);
+        if originals.iter().enumerate().all(|(kind, &original)| kind == original) {
+            return counts;
         }
+        let mut pages = self.pages.open();
+        for page in 0..pages.len() {
+            let kind = &mut pages.get_mut(page).kind;
+            *kind = kind.map(|kind| originals[usize::from(kind)] as u16);
+        }
+        self.pages = pages.shelve();
+        self.pages_of_kinds()
     }
 
     fn pages_of_kinds(&self) -> Vec<usize> {
         let mut counts = vec![0; self.kinds.len()];
-        for kind in self.pages.iter().filter_map(|page| page.kind) {
+        for kind in self.pages.open().iter().filter_map(|(_, page)| page.kind) {
             counts[usize::from(kind)] += 1;
         }
         counts
@@ -65,10 +73,9 @@ impl Application {
 
     /// A kind's most telling statement is the one that the fewest pages have. The commonest kinds
     /// choose first, and no two get one name.
-    fn name_by_statements(&mut self, tables: &Tables) {
-        let counts = self.pages_of_kinds();
+    fn name_by_statements(&mut self, counts: &[usize], tables: &Tables) {
         let mut pages_with = HashMap::<u32, usize>::default();
-        for (kind, count) in self.kinds.iter().zip(&counts) {
+        for (kind, count) in self.kinds.iter().zip(counts) {
             for &statement in &kind.statements {
                 *pages_with.entry(statement).or_default() += count;
             }
@@ -106,8 +113,9 @@ impl Application {
         let mut numbers = HashMap::<Key<'_>, u16>::default();
         let mut kinds: Vec<Kind> = Vec::new();
         let mut own_times: Vec<Vec<f64>> = Vec::new();
-        for (page, route) in self.pages.iter_mut().zip(routes) {
-            let Some(old) = page.kind else { continue };
+        let mut pages = self.pages.open();
+        for (route, page) in routes.iter().zip(0..) {
+            let Some(old) = pages.get(page).kind else { continue };
             let name = route.as_ref().map(|route| &route.name).or(heirs[usize::from(old)]);
             let name = name.filter(|name| kept.contains(name));
             let key = name.map_or(Key::Unchanged(old), Key::Route);
@@ -120,13 +128,14 @@ impl Application {
                 own_times.push(Vec::new());
                 kinds.len() as u16 - 1
             });
-            page.kind = Some(number);
+            pages.get_mut(page).kind = Some(number);
             own_times[usize::from(number)].extend(route.iter().map(|route| route.own_s));
         }
         for (kind, times) in kinds.iter_mut().zip(own_times) {
             kind.own_s = times.iter().sum::<f64>() / times.len().max(1) as f64;
         }
         self.kinds = kinds;
+        self.pages = pages.shelve();
         self.choose_examples();
     }
 
@@ -134,7 +143,7 @@ impl Application {
     /// others, if the kind has at least half as many with a route as it should.
     fn heirs<'a>(&self, routes: &'a [Option<Route>], coverage: f64) -> Vec<Option<&'a Text>> {
         let mut seen = vec![HashMap::<&Text, usize>::default(); self.kinds.len()];
-        for (page, route) in self.pages.iter().zip(routes) {
+        for ((_, page), route) in self.pages.open().iter().zip(routes) {
             if let (Some(kind), Some(route)) = (page.kind, route) {
                 *seen[usize::from(kind)].entry(&route.name).or_default() += 1;
             }
@@ -148,20 +157,17 @@ impl Application {
     }
 
     fn choose_examples(&mut self) {
-        let mut sizes = vec![0_u32; self.pages.len()];
+        let mut sizes = vec![0_u32; self.pages.len() as usize];
         let steps = self.steps.blocks().flatten();
         for step in steps.filter(|step| step.kind.is_work() && step.selected) {
             sizes[step.place.page as usize] += 1;
         }
-        let mut members = vec![Vec::new(); self.kinds.len()];
-        for ((page, &size), number) in self.pages.iter().zip(&sizes).zip(0..) {
-            if let Some(kind) = page.kind.filter(|_| size > 0) {
-                members[usize::from(kind)].push(number);
-            }
-        }
-        for (kind, members) in self.kinds.iter_mut().zip(members) {
-            kind.choose_examples(members, |page| sizes[page as usize]);
-        }
+        let pages = self.pages.open();
+        let chosen = pages.iter().zip(sizes.iter().copied()).filter(|&(_, size)| size > 0);
+        choose_examples(
+            &mut self.kinds,
+            chosen.filter_map(|((at, page), size)| Some((at, page.kind?, size))),
+        );
     }
 }
 

@@ -12,7 +12,7 @@ use crate::server::Findings;
 use crate::table::{Step, StepKind};
 
 /// The requests that it is measured on, taken evenly.
-const SAMPLE: usize = 4096;
+const SAMPLE: u32 = 4096;
 
 /// Nanoseconds for each request, of the client's and the server's time together.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,9 +41,9 @@ struct Run {
 }
 
 impl Gatherer {
-    pub fn new(steps: usize) -> Self {
+    pub fn new(steps: u32) -> Self {
         // An odd stride does not keep meeting one step of a short loop.
-        Self { stride: (steps / SAMPLE) as u64 | 1, runs: Vec::new() }
+        Self { stride: u64::from(steps / SAMPLE) | 1, runs: Vec::new() }
     }
 
     pub fn add(&mut self, step: &Step, symbol: u32) {

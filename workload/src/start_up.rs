@@ -5,7 +5,7 @@
 
 use foldhash::HashSet;
 
-use crate::table::{Recording, Spool, Step, StepKind, Store};
+use crate::table::{Part, Recording, Step, StepKind, Store};
 
 /// Makes each connection that outlives the first step count as open from the start. One that closes
 /// within it, as when a command is run anew at each step, keeps its login.
@@ -14,10 +14,10 @@ pub(crate) fn leave_out_logins(recordings: &mut [Recording], store: &Store) {
     let (Some(first), Some(_)) = (used.next(), used.next()) else { return };
     first.first_start = None;
     for part in first.parts.values_mut() {
-        let closes = part.blocks().flatten().filter(|step| step.kind == StepKind::Close);
+        let closes = part.steps.blocks().flatten().filter(|step| step.kind == StepKind::Close);
         let closed: HashSet<u64> = closes.map(|step| step.connection).collect();
-        let mut kept = Spool::new(store);
-        for mut step in part.blocks().flatten() {
+        let mut kept = Part::new(store);
+        for mut step in part.steps.blocks().flatten() {
             if step.kind == StepKind::Login && !closed.contains(&step.connection) {
                 let cost = Default::default();
                 step =

@@ -74,7 +74,8 @@ impl Workload {
         }
         start_up::leave_out_logins(&mut recordings, &unfitted);
         let recordings = in_order_of_delay(recordings);
-        let rosters = roster::applications(&recordings[0], &tables, &filed_under, &requests);
+        let rosters =
+            roster::applications(&recordings[0], &tables, &filed_under, &requests, &unfitted);
         let mut application_of = vec![0; tables.peers.len()];
         for ((_, peers), application) in rosters.iter().zip(0..) {
             for &peer in peers {
@@ -92,7 +93,15 @@ impl Workload {
                 (&tables, &options, &events.gaps, &filed_under);
             fit_all(
                 &rosters,
-                &Setting { tables, recording, filed_under, options, gaps, store: &store },
+                &Setting {
+                    tables,
+                    recording,
+                    filed_under,
+                    options,
+                    gaps,
+                    store: &store,
+                    scratch: &unfitted,
+                },
             )
         };
         let (server, fitted) = rayon::join(
@@ -138,9 +147,13 @@ impl Workload {
     pub fn blocks(&self, application: usize, changes: Changed) -> impl Iterator<Item = Vec<Step>> {
         let Capture { tables, server, .. } = &*self.capture;
         let scale = move |pause: Nanos| (pause as f64 * changes.pause_scale) as Nanos;
+        let pages = self.applications[application].pages.open();
         let blocks = self.applications[application].steps.blocks();
         batch::rewritten(blocks, tables, changes).map(move |mut block| {
             for step in &mut block {
+                if step.kind.is_work() {
+                    step.page = pages.get(step.place.page);
+                }
                 step.lock_wait = server.lock_wait(step.number);
                 step.cost.server = server.unqueued(step.number, step.cost.server);
                 if changes.pause_scale != 1.0 {
@@ -198,7 +211,7 @@ impl Workload {
 /// `rosters` are the applications' names and peers.
 fn fit_all(rosters: &[(Text, Vec<u32>)], setting: &Setting<'_>) -> Vec<(Application, Sums)> {
     let size = |(_, peers): &(Text, Vec<u32>)| {
-        Members::of(peers, setting.recording, setting.filed_under).most()
+        Members::of(peers, &setting.recording.parts, setting.filed_under).most()
     };
     largest_first(rosters, size, |(name, peers)| Application::fit(name, peers, setting))
 }
@@ -231,8 +244,8 @@ fn find_scripts(applications: &mut [Application], options: &Options) {
         if options.hints.of([&it.name, &it.name_in_login]) == Some(Hint::PerConnection) {
             return None;
         }
-        let end = it.pages.iter().map(|page| page.end).max()?;
-        Some((it.host.filter(|_| !it.serves_pages())?, it.pages.first()?.start, end, at))
+        let [start, end] = it.during?;
+        Some((it.host.filter(|_| !it.serves_pages())?, start, end, at))
     };
     let mut lives: Vec<_> = applications.iter().enumerate().filter_map(life).collect();
     lives.sort_unstable();

@@ -32,7 +32,7 @@ impl Tally {
             if !step.selected || step.kind != StepKind::Request || !statement.is_own() {
                 return;
             }
-            let kind = application.pages[step.place.page as usize].kind.map(usize::from);
+            let kind = step.page.kind.map(usize::from);
             let cell = (kind, statement.symbol());
             *tally.requests.entry(cell).or_default() += 1;
             *tally.of_any_kind.entry(cell.1).or_default() += 1;

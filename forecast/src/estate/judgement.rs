@@ -235,9 +235,9 @@ fn distrust(
     forecast: &Forecast,
     application: &Application,
 ) -> Option<Distrust> {
-    let first_page = workload.applications[application.index].pages.first();
+    let during = workload.applications[application.index].during;
     let was_under_way =
-        first_page.is_some_and(|page| page.start.saturating_sub(workload.origin) < IDLE);
+        during.is_some_and(|[first, _]| first.saturating_sub(workload.origin) < IDLE);
     let traces = &workload.capture.server_side.traces;
     if forecast.events.gaps.iter().any(|gap| gap.cause == GapCause::JobFailed) {
         Some(Distrust::JobFailed)

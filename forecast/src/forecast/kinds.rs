@@ -82,7 +82,7 @@ impl Examples {
     pub fn add(&mut self, seen: &Seen<'_>, application: &Application) {
         let Seen { step, statement, .. } = *seen;
         let page = step.place.page;
-        let Some(kind) = application.pages[page as usize].kind.map(usize::from) else { return };
+        let Some(kind) = step.page.kind.map(usize::from) else { return };
         let (example, kind) = (&mut self.0[kind], &application.kinds[kind]);
         let is_request = step.kind == StepKind::Request;
         example.requests += u64::from(is_request);

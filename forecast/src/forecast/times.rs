@@ -1,15 +1,12 @@
 //! How long the chosen steps take under one scenario: from first to last, and page by page.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::Serialize;
 use sqlhop_capture::record::Nanos;
-use sqlhop_workload::Application;
 use sqlhop_workload::executor::Cause;
 use sqlhop_workload::table::{Spool, Store};
+use sqlhop_workload::{Application, Overlap};
 
 use super::chain::{Chain, Chains};
 use super::extent::Extent;
@@ -97,15 +94,8 @@ struct Tally<'a> {
     cast: Vec<&'a Application>,
     each: Vec<Gathered>,
     all: Option<Times>,
-    peak: Option<Peak>,
+    peak: Option<Overlap>,
     trail: Option<Trail>,
-}
-
-/// The most legs in progress at once.
-#[derive(Default)]
-struct Peak {
-    ends: BinaryHeap<Reverse<Nanos>>,
-    most: usize,
 }
 
 #[derive(Default)]
@@ -237,7 +227,7 @@ impl<'a> Tally<'a> {
             each: cast.iter().map(gathered).collect(),
             cast,
             all: (detail != Detail::Applications).then(Times::default),
-            peak: (detail >= Detail::Peak).then(Peak::default),
+            peak: (detail >= Detail::Peak).then(Overlap::default),
             trail: (detail == Detail::Trail).then(|| Trail::new(stage)),
         }
     }
@@ -245,7 +235,7 @@ impl<'a> Tally<'a> {
     fn finish(mut self, contention: Contention) -> Outcome {
         let all = self.all.take().map(|all| self.together(all)).unwrap_or_default();
         let applications = self.each.into_iter().map(Gathered::finish).collect();
-        let peak = self.peak.map_or(0, |peak| peak.most as u64);
+        let peak = self.peak.map_or(0, |peak| peak.most.into());
         Outcome { applications, all, contention, peak, trail: self.trail }
     }
 
@@ -273,17 +263,6 @@ impl<'a> Tally<'a> {
 impl PageTimes {
     pub fn per_second(&self) -> f64 {
         self.during.map_or(0.0, |[first, last]| self.count as f64 * 1e9 / (last - first).max(1.0))
-    }
-}
-
-impl Peak {
-    fn add(&mut self, timing: &Timing) {
-        let sent = (timing.start + f64::from(timing.pool_wait)) as Nanos;
-        while self.ends.peek().is_some_and(|first| first.0 <= sent) {
-            self.ends.pop();
-        }
-        self.ends.push(Reverse(timing.end as Nanos));
-        self.most = self.most.max(self.ends.len());
     }
 }
 
@@ -319,12 +298,12 @@ impl Watcher for Tally<'_> {
         if !leg.selected {
             return;
         }
-        let polls = self.cast[application].pages[leg.page as usize].polls;
+        let polls = leg.polls;
         self.each[application].times.extent_for(polls).add(timing);
         let Some(all) = &mut self.all else { return };
         all.extent_for(polls).add(timing);
         if let Some(peak) = &mut self.peak {
-            peak.add(timing);
+            peak.add((timing.start + f64::from(timing.pool_wait)) as Nanos, timing.end as Nanos);
         }
     }
 
@@ -336,10 +315,7 @@ impl Watcher for Tally<'_> {
             trail.timings[at].push((*timing, leg.steps));
             let chains = trail.chains[at].extend(leg, cause);
             trips = chains.map(|chain| chain.trips);
-            if leg.selected
-                && timing.end > trail.finish
-                && !application.pages[leg.page as usize].polls
-            {
+            if leg.selected && timing.end > trail.finish && !leg.polls {
                 trail.finish = timing.end;
                 trail.chain = chains[1];
             }
@@ -360,7 +336,7 @@ impl Watcher for Tally<'_> {
             }
         }
         match page {
-            Some(page) if leg.closes => gathered.add(application, leg.page, page),
+            Some(page) if leg.closes => gathered.add(application, leg, page),
             Some(page) => drop(gathered.open.insert(leg.page, page)),
             None => {}
         }
@@ -368,33 +344,33 @@ impl Watcher for Tally<'_> {
 }
 
 impl Gathered {
-    fn add(&mut self, application: &Application, index: u32, page: OpenPage) {
-        let recorded = &application.pages[index as usize];
+    /// `last` is the leg that closes it.
+    fn add(&mut self, application: &Application, last: &Leg, page: OpenPage) {
         let count = u64::from(page.rounds_before) + 1;
         let length = page.end - page.start;
         let times = &mut self.times;
-        times.ticks += if recorded.polls { count } else { 0 };
+        times.ticks += if last.polls { count } else { 0 };
         // Nobody waits for a site's keep-alives, or for the logins that fill its pool.
-        if recorded.kind.is_some() || !application.serves_pages() {
-            times.extent_for(recorded.polls).busy += length;
+        if last.kind.is_some() || !application.serves_pages() {
+            times.extent_for(last.polls).busy += length;
         }
-        let Some(kind) = recorded.kind else { return };
+        let Some(kind) = last.kind else { return };
         let own = application.kinds[usize::from(kind)].own_s * 1e9;
         let of_kind = &mut times.kinds[usize::from(kind)];
         of_kind.count += count;
         of_kind.mean_s += (length + own * count as f64) / 1e9;
         of_kind.round_trips += page.trips[1] - page.trips[0];
         times.pages.count += count;
-        let [first, last] = times.pages.during.unwrap_or([page.start, page.end]);
-        times.pages.during = Some([first.min(page.start), last.max(page.end)]);
+        let [from, to] = times.pages.during.unwrap_or([page.start, page.end]);
+        times.pages.during = Some([from.min(page.start), to.max(page.end)]);
         times.pages.seen += length - page.unseen;
         // Only the sum of several rounds is known.
         if count > 1 {
             return;
         }
-        let gain = (length - (recorded.end - recorded.start) as f64) / 1e9;
+        let gain = (length - last.page_length as f64) / 1e9;
         self.worst_gain = Some(self.worst_gain.map_or(gain, |worst| worst.max(gain)));
-        if application.samples(index) {
+        if application.samples(last.page) {
             let [length, unseen] = [length, page.unseen].map(|time| ((time + own) / 1e9) as f32);
             self.sample.push(PageTime { kind, length, unseen, gain: gain as f32 });
         }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use sqlhop_workload::executor::{Cue, Lead, StepId, Wait};
 use sqlhop_workload::patterns::IDLE;
 use sqlhop_workload::table::{Few, Spool, Step, StepKind, Store};
-use sqlhop_workload::{Application, Changed, Page, Workload, largest_first};
+use sqlhop_workload::{Application, Changed, Workload, largest_first};
 
 use super::batching::Batching;
 use super::leg::Leg;
@@ -232,10 +232,7 @@ impl Builder<'_> {
 /// Whether no page's time needs `leg` and `next` apart. Percentiles use only every nth round of a
 /// very long job. Those in between are needed only as a sum, so a run of one kind can be one leg.
 fn are_timed_as_one(application: &Application, leg: &Leg, next: &Leg) -> bool {
-    let sort = |page: u32| {
-        let Page { kind, polls, .. } = application.pages[page as usize];
-        (!application.samples(page)).then_some((kind, polls))
-    };
+    let sort = |leg: &Leg| (!application.samples(leg.page)).then_some((leg.kind, leg.polls));
     leg.page == next.page
-        || leg.opens && leg.closes && sort(leg.page).is_some_and(|it| sort(next.page) == Some(it))
+        || leg.opens && leg.closes && sort(leg).is_some_and(|it| sort(next) == Some(it))
 }

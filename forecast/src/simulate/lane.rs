@@ -340,7 +340,7 @@ impl<'a> Client<'a> {
         if scenario.recorded {
             pause = leg.start.saturating_sub(origin) as f64;
         } else if let Some(begins) = self.begins.filter(|_| own.cue == Cue::Start) {
-            let first = self.application.pages.first().map_or(leg.start, |page| page.start);
+            let first = self.application.during.map_or(leg.start, |[first, _]| first);
             pause = begins.saturating_add(leg.start.saturating_sub(first)) as f64;
         }
         let turn = if scenario.live { self.turn(&leg) } else { Turn::default() };

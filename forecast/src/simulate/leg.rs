@@ -33,6 +33,10 @@ pub struct Leg {
     /// Its last step's page, and how many more rounds of a job it holds before that one.
     pub page: u32,
     pub rounds_before: u32,
+    /// That page's kind, whether it is a timer's, and how long it took in the recording.
+    pub kind: Option<u16>,
+    pub polls: bool,
+    pub page_length: Nanos,
     /// No leg of its page starts after it.
     pub closes: bool,
     pub selected: bool,
@@ -83,6 +87,9 @@ impl Leg {
             logins: (step.kind == StepKind::Login).into(),
             page: step.place.page,
             rounds_before: 0,
+            kind: step.page.kind,
+            polls: step.page.polls,
+            page_length: step.page.end - step.page.start,
             closes: step.place.closes,
             selected: step.selected,
             windowed: step.windowed || cost.is_large(),
@@ -130,7 +137,7 @@ impl Leg {
         self.requests += next.requests;
         self.logins += next.logins;
         self.rounds_before += u32::from(next.page != self.page);
-        self.page = next.page;
+        (self.page, self.page_length) = (next.page, next.page_length);
         self.closes = next.closes;
         if let Some((own, other)) = self.checkout.as_mut().zip(next.checkout) {
             own.returns = other.returns;

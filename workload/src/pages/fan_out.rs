@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::node::{Link, Nodes};
+use super::node::Link;
+use super::stretch::Stretch;
 use crate::chance::{SEVERAL, quantile};
 
 /// The branches that one may have overtaken.
@@ -21,14 +22,14 @@ struct Fan {
 /// A page's branches set out in any order, so a recording seldom shows every pair of them. A branch
 /// that has no link goes beside a step that is under way. If it overtook them all, it takes the
 /// first one's link, and has that one beside itself.
-pub(super) fn join_branches(nodes: &Nodes, links: &mut [Option<Link>]) {
+pub(super) fn join_branches(nodes: &Stretch<'_>, links: &mut [Option<Link>]) {
     let is_branch = usual_branches(nodes, links);
     for (at, node) in nodes.list.iter().enumerate() {
         if links[at].is_some() || !is_branch[at] {
             continue;
         }
-        let process = nodes.line(node).process;
-        let is_own = |other: usize| nodes.line(&nodes.list[other]).process == process;
+        let process = nodes.client.line(node).process;
+        let is_own = |other: usize| nodes.client.line(&nodes.list[other]).process == process;
         let is_under_way = |&other: &usize| {
             is_own(other) && links[other].is_some() && nodes.list[other].end > node.start
         };
@@ -48,8 +49,8 @@ pub(super) fn join_branches(nodes: &Nodes, links: &mut [Option<Link>]) {
 
 /// By node, whether its statement is more often sent beside another than it opens a page.
 /// A login stands for the request that waited for it.
-fn usual_branches(nodes: &Nodes, links: &[Option<Link>]) -> Vec<bool> {
-    let mut lead = vec![0i64; nodes.symbols.len()];
+fn usual_branches(nodes: &Stretch<'_>, links: &[Option<Link>]) -> Vec<bool> {
+    let mut lead = vec![0i64; nodes.client.symbols.len()];
     for (node, link) in nodes.list.iter().zip(links) {
         lead[node.symbol as usize] += match link {
             Some(Link::Beside(_)) => 1,
@@ -70,7 +71,7 @@ fn usual_branches(nodes: &Nodes, links: &[Option<Link>]) -> Vec<bool> {
 
 /// Threads start together once. Threads that sleep in step do so again and again, but each keeps
 /// better time with its own last step than with its neighbour.
-pub(super) fn part_threads(nodes: &Nodes, links: &mut [Option<Link>]) {
+pub(super) fn part_threads(nodes: &Stretch<'_>, links: &mut [Option<Link>]) {
     let mut fans: BTreeMap<(u32, bool), Fan> = BTreeMap::new();
     for (at, (node, link)) in nodes.list.iter().zip(&*links).enumerate() {
         let Some(link) = link.filter(|link| node.own() != Some(link.from())) else { continue };
@@ -79,8 +80,9 @@ pub(super) fn part_threads(nodes: &Nodes, links: &mut [Option<Link>]) {
         fan.nodes.push(at);
         let is_beside_a_branch = matches!(links[link.from()], Some(Link::Beside(_)));
         fan.occasions += usize::from(!(is_beside_a_branch && other.symbol == node.symbol));
-        fan.lags.push(nodes.pause(if is_beside { other.start } else { other.end }, node));
-        fan.rests.extend(node.own().map(|own| nodes.pause(nodes.list[own].end, node)));
+        fan.lags
+            .push(nodes.client.pause(if is_beside { other.start } else { other.end }, node.start));
+        fan.rests.extend(node.own().map(|own| nodes.client.pause(nodes.list[own].end, node.start)));
     }
     let spread = |times: &mut [f64]| quantile(times, 0.75) - quantile(times, 0.25);
     for ((_, is_beside), mut fan) in fans {

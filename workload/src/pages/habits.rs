@@ -26,7 +26,8 @@ pub(super) struct Habits {
     /// The share of ends that nothing waits for.
     ending: f64,
     steps: f64,
-    span: f64,
+    /// The steps of the sample in a nanosecond.
+    rate: f64,
 }
 
 /// The links from one event to one statement.
@@ -42,7 +43,7 @@ pub(super) struct Scales<'a> {
     habits: &'a Habits,
     traffic: &'a Traffic,
     at: usize,
-    /// Its statement's share of all steps, and how often that opens a page, in a nanosecond.
+    /// Its statement's share of all steps, and how often that opens a page for each step.
     frequency: f64,
     opening: f64,
 }
@@ -101,7 +102,7 @@ impl Habits {
             reusing: (reuses + 1.0) / (openers + 1.0),
             ending,
             steps,
-            span: sample.span,
+            rate: steps / sample.span,
         }
     }
 
@@ -112,7 +113,7 @@ impl Habits {
         let frequency = runs / self.steps;
         let opens = opens - f64::from(traffic.links.get(at) == Some(&None)) + frequency;
         let opening =
-            opens * traffic.share / self.span * if turn.bound { BOUND_OPENS } else { 1.0 };
+            opens * traffic.share / self.steps * if turn.bound { BOUND_OPENS } else { 1.0 };
         Scales { habits: self, traffic, at, frequency, opening }
     }
 }
@@ -140,7 +141,7 @@ impl Scales<'_> {
         let pause = Pause::new(traffic.pause(link, at));
         let as_long = pair.map_or(0.0, |pair| pair.pauses.density(pause, is_its_own));
         // Pages that chance brings just after an end would be linked, and so vouch for each other.
-        let beyond_chance = (as_long - BEYOND_CHANCE * ends * opening).max(0.0);
+        let beyond_chance = (as_long - BEYOND_CHANCE * ends * opening * habits.rate).max(0.0);
         // Any pair may also be as all are.
         let usual = habits.all.pauses.density(pause, 0.0) / habits.all.count;
         let unseen = usual * (seen + frequency / 2.0) / (seen + 1.0);
@@ -153,6 +154,6 @@ impl Scales<'_> {
             true => staying,
             false => (1.0 - staying) / (traffic.lines.max(2) - 1) as f64,
         };
-        following * connection / opening
+        following * connection / (opening * traffic.rate)
     }
 }

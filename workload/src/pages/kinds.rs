@@ -1,18 +1,24 @@
 //! Pages with mostly the same statements are of one kind: a route, a screen, a type of transaction.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 use serde::Serialize;
 use smallvec::SmallVec;
 use sqlhop_capture::record::Text;
 
 use super::groups::Groups;
-use super::node::Nodes;
+use super::nodes::Nodes;
+use crate::table::{Column, Page};
 
 /// Two pages of one kind have more than this share of their distinct statements in common. So a
 /// page of four statements differs from one that has only three of them.
 pub(super) const ALIKE: f64 = 0.75;
 /// Pages that are like none of this many kinds go with the nearest.
 pub(crate) const MAX_KINDS: usize = 256;
+/// The distinct sets of statements that are counted. Later ones are taken to be rare.
+const MAX_SETS: usize = 1 << 15;
 
 /// A kind of page.
 #[derive(Clone, Debug, Default)]
@@ -40,84 +46,113 @@ pub enum NamedBy {
     WebLog,
 }
 
-impl Kind {
-    /// `size` gives the steps of each of its `pages`.
-    pub(crate) fn choose_examples(&mut self, mut pages: Vec<u32>, size: impl Fn(u32) -> u32) {
-        pages.sort_by_key(|&page| size(page));
-        self.typical = pages.get(pages.len() / 2).copied();
-        self.largest = pages.last().copied();
+/// The distinct symbols of a page, rising.
+type Symbols = Vec<u32>;
+
+/// `pages` gives the number, the kind and the steps of each that may be an example.
+pub(crate) fn choose_examples(
+    kinds: &mut [Kind],
+    pages: impl Iterator<Item = (u32, u16, u32)> + Clone,
+) {
+    let mut sizes = vec![BTreeMap::<u32, usize>::new(); kinds.len()];
+    for (_, kind, steps) in pages.clone() {
+        *sizes[usize::from(kind)].entry(steps).or_default() += 1;
+    }
+    // By kind and size, how many pages are still to come before the median one.
+    let before_median = |sizes: &BTreeMap<u32, usize>| {
+        let mut left = sizes.values().sum::<usize>() / 2;
+        for (&size, &count) in sizes {
+            let Some(rest) = left.checked_sub(count) else { return (size, Some(left)) };
+            left = rest;
+        }
+        (0, None)
+    };
+    let mut medians: Vec<_> = sizes.iter().map(before_median).collect();
+    for kind in kinds.iter_mut() {
+        (kind.typical, kind.largest) = (None, None);
+    }
+    for (page, kind, steps) in pages {
+        let at = usize::from(kind);
+        if let (size, to_come @ Some(_)) = &mut medians[at]
+            && *size == steps
+        {
+            kinds[at].typical = Some(page);
+            *to_come = to_come.and_then(|left| left.checked_sub(1));
+        }
+        if sizes[at].last_key_value().is_some_and(|(&largest, _)| largest == steps) {
+            kinds[at].largest = Some(page);
+        }
     }
 }
 
-type Symbols = SmallVec<[u32; 4]>;
-
-/// The kinds, the commonest first, and for each page its kind. Those that are not `counted` have none.
+/// The kinds, the commonest first. Each of `pages` that is `counted` is given its kind.
 pub(crate) fn sort_into_kinds(
-    nodes: &Nodes,
-    pages: &Groups,
-    counted: impl Fn(usize) -> bool,
-) -> (Vec<Kind>, Vec<Option<u16>>) {
-    let (sets, set_of) = distinct_sets(nodes, pages, &counted);
-    let mut order: Vec<usize> = (0..sets.len()).collect();
-    order.sort_by_key(|&set| std::cmp::Reverse((sets[set].1, sets[set].0.len())));
-    let mut founders: Vec<&Symbols> = Vec::new();
-    let mut kind_of_set = vec![0; sets.len()];
-    for set in order {
-        let own = &sets[set].0;
-        let likenesses = founders.iter().map(|founder| likeness(own, founder)).enumerate().rev();
-        let nearest = likenesses.max_by(|a, b| a.1.total_cmp(&b.1));
-        kind_of_set[set] = match nearest {
+    nodes: &Nodes<'_>,
+    groups: &Groups,
+    counted: &Column<bool>,
+    pages: &mut Column<Page>,
+) -> Vec<Kind> {
+    let (sets, set_of) = distinct_sets(nodes, groups, counted);
+    let mut order: Vec<u32> = (0..sets.len().min(MAX_SETS as u32)).collect();
+    order.sort_by_cached_key(|&set| {
+        let (symbols, pages) = sets.get(set);
+        Reverse((pages, symbols.len()))
+    });
+    let mut founders: Vec<Symbols> = Vec::new();
+    let mut kind_of_set = nodes.column::<u16>();
+    for set in order.into_iter().chain(MAX_SETS as u32..sets.len()) {
+        let (own, _) = sets.get(set);
+        let likenesses = founders.iter().map(|founder| likeness(&own, founder)).enumerate().rev();
+        let kind = match likenesses.max_by(|a, b| a.1.total_cmp(&b.1)) {
             Some((kind, likeness)) if likeness > ALIKE || founders.len() == MAX_KINDS => kind,
             _ => {
                 founders.push(own);
                 founders.len() - 1
             }
         };
+        kind_of_set.set(set, kind as u16);
     }
-    let kind_of: Vec<Option<u16>> =
-        set_of.iter().map(|set| set.map(|set| kind_of_set[set as usize] as u16)).collect();
+    for (page, set) in set_of.present() {
+        pages.get_mut(page).kind = Some(kind_of_set.get(set));
+    }
 
-    let mut members = vec![Vec::new(); founders.len()];
-    for (page, kind) in kind_of.iter().enumerate() {
-        if let Some(kind) = kind.filter(|_| nodes.list[pages.list[page].first as usize].selected) {
-            members[usize::from(kind)].push(page as u32);
-        }
-    }
-    let kind = |(founder, members): (&&Symbols, Vec<u32>)| {
-        let statements = founder.iter().map(|&symbol| nodes.symbols[symbol as usize]).collect();
-        let mut kind = Kind { statements, ..Kind::default() };
-        kind.choose_examples(members, |page| pages.list[page as usize].steps);
-        kind
+    let kind = |founder: Symbols| {
+        let statements = founder.iter().map(|&it| nodes.client.symbols[it as usize]).collect();
+        Kind { statements, ..Kind::default() }
     };
-    (founders.iter().zip(members).map(kind).collect(), kind_of)
+    let mut kinds: Vec<Kind> = founders.into_iter().map(kind).collect();
+    let chosen = groups.list.iter().filter(|(_, group)| group.selected);
+    choose_examples(
+        &mut kinds,
+        chosen.filter_map(|(at, it)| Some((at, pages.get(at).kind?, it.steps))),
+    );
+    kinds
 }
 
 /// Each distinct set of statements with its number of pages, and by page which set it has.
 fn distinct_sets(
-    nodes: &Nodes,
+    nodes: &Nodes<'_>,
     pages: &Groups,
-    counted: impl Fn(usize) -> bool,
-) -> (Vec<(Symbols, usize)>, Vec<Option<u32>>) {
-    let mut sets: Vec<(Symbols, usize)> = Vec::new();
+    counted: &Column<bool>,
+) -> (Column<(Symbols, u32)>, Column<Option<u32>>) {
+    let (mut sets, mut set_of) = (nodes.column::<(Symbols, u32)>(), nodes.column());
     let mut index: HashMap<Symbols, u32> = HashMap::default();
-    let mut set_of = vec![None; pages.list.len()];
-    let mut open: HashMap<u32, Symbols> = HashMap::default();
-    for (at, (node, &page)) in nodes.list.iter().zip(&pages.of).enumerate() {
-        if !counted(page as usize) {
-            continue;
-        }
+    let mut open: HashMap<u32, SmallVec<[u32; 8]>> = HashMap::default();
+    for (at, page) in pages.of.iter().filter(|&(_, page)| counted.get(page)) {
+        let node = nodes.get(at);
         let own = open.entry(page).or_default();
         if let (true, Err(place)) = (node.is_own, own.binary_search(&node.symbol)) {
             own.insert(place, node.symbol);
         }
-        if pages.list[page as usize].latest as usize == at {
+        if pages.list.get(page).latest == at {
             let own = open.remove(&page).unwrap_or_default();
-            let set = *index.entry(own).or_insert_with_key(|own| {
-                sets.push((own.clone(), 0));
-                sets.len() as u32 - 1
+            let set = index.get(own.as_slice()).copied().unwrap_or_else(|| {
+                index.extend((index.len() < MAX_SETS).then(|| (own.to_vec(), sets.len())));
+                sets.push((own.to_vec(), 0));
+                sets.len() - 1
             });
-            sets[set as usize].1 += 1;
-            set_of[page as usize] = Some(set);
+            sets.get_mut(set).1 += 1;
+            set_of.set(page, Some(set));
         }
     }
     (sets, set_of)

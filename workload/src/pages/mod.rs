@@ -1,88 +1,151 @@
 //! Who follows whom. One question is asked of every step: which earlier step was it waiting for, if
 //! any? A chain of such links is a page or, if it does not end, a job.
 //!
-//! `beyond_chance` makes the first links, and `punctual` takes back those that a clock explains.
-//! `habits` and `pauses` learn from the rest, and `matching` links all steps again by what was
-//! learnt. `fan_out` settles the steps that start together, `groups` gathers chains and pages, and
-//! `kinds` sorts the pages.
+//! An application's habits are learnt from a sample. `beyond_chance` makes its first links, and
+//! `punctual` takes back those that a clock explains. `habits` and `pauses` learn from the rest.
+//!
+//! All steps are then linked, a `stretch` at a time. `matching` goes by what was learnt, and
+//! `fan_out`, `certain` and `handovers` mend what timing alone gets wrong. `groups` gathers chains
+//! and pages, and `kinds` sorts the pages.
 
 mod beyond_chance;
+mod certain;
+mod client;
 mod fan_out;
 mod groups;
 mod habits;
+mod handovers;
 mod kinds;
 mod matching;
 mod node;
+mod nodes;
 mod pauses;
 mod punctual;
+mod stretch;
 mod traffic;
 mod variants;
 
+use std::num::NonZeroU32;
+use std::sync::{Mutex, PoisonError};
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+
+pub(crate) use client::{Client, FINEST};
 pub(crate) use groups::{Group, Groups};
 pub use kinds::{Kind, NamedBy};
-pub(crate) use kinds::{MAX_KINDS, sort_into_kinds};
-pub(crate) use node::{FINEST, Link, Node, Nodes};
+pub(crate) use kinds::{MAX_KINDS, choose_examples, sort_into_kinds};
+pub(crate) use node::{Link, Node};
+pub(crate) use nodes::Nodes;
 pub(crate) use punctual::LONG_RUN;
 pub(crate) use variants::originals;
 
+use crate::table::{Column, Store};
 use habits::Habits;
+use stretch::Stretch;
 use traffic::{Sample, Traffic};
 
 /// Learning and matching settle within this many turns.
 const TURNS: usize = 4;
 
-/// For each of one application's nodes, what it waited for.
-pub(crate) fn link(nodes: &Nodes) -> Vec<Option<Link>> {
-    let mut sample = Sample::of(nodes);
-    beyond_chance::link(&mut sample);
-    let punctual = punctual::statements(&sample);
-    if !punctual.is_empty() {
-        for traffic in &mut sample.stretches {
-            traffic.start_by_the_clock(&punctual);
-        }
-        beyond_chance::link(&mut sample);
-    }
-    let mut habits = Habits::learn(&sample);
-    for _ in 0..TURNS {
-        let mut changed = false;
-        for traffic in &mut sample.stretches {
-            changed |= matching::link(traffic, &habits);
-        }
-        if !changed {
-            break;
-        }
-        habits = Habits::learn(&sample);
-    }
-    let mut links = vec![None; nodes.list.len()];
-    if sample.is_whole {
-        for traffic in &sample.stretches {
-            traffic.write(&mut links);
-        }
-    } else {
-        for mut traffic in Traffic::by_process(nodes, 0..nodes.list.len()) {
-            traffic.start_by_the_clock(&punctual);
-            matching::link(&mut traffic, &habits);
-            traffic.write(&mut links);
-        }
-    }
-    fan_out::part_threads(nodes, &mut links);
-    fan_out::join_branches(nodes, &mut links);
-    groups::part_health_checks(nodes, &mut links);
-    groups::keep_transactions_whole(nodes, &mut links);
-    links
+/// What a sample shows of an application.
+struct Learnt {
+    sample: Sample,
+    habits: Habits,
+    punctual: HashSet<u32>,
 }
 
-/// The links that a sample of the nodes shows beyond chance, as pairs of nodes, and that sample.
-pub(crate) fn plain_links(nodes: &Nodes) -> (Vec<[u32; 2]>, Vec<u32>) {
-    let mut sample = Sample::of(nodes);
-    beyond_chance::link(&mut sample);
-    let mut pairs = Vec::new();
-    let mut sampled = Vec::new();
-    for traffic in &sample.stretches {
-        for (turn, link) in traffic.turns.iter().zip(&traffic.links) {
-            sampled.push(turn.node);
-            pairs.extend(link.map(|link| [traffic.turns[link.from()].node, turn.node]));
+/// Finds what each of an application's nodes waited for. If it runs `per_connection`, that is only
+/// ever its own connection's last step.
+pub(crate) fn link<'a>(
+    client: &'a Client,
+    list: Column<Node>,
+    per_connection: bool,
+    store: &'a Store,
+) -> Nodes<'a> {
+    let learnt = Learnt::from(Sample::of(client, &list));
+    let stretches = Stretch::all(client, list.clone());
+    let (links, next, handed_over) = (Column::new(store), Column::new(store), Column::new(store));
+    let nodes = Mutex::new(Nodes { client, list, links, next, handed_over, store });
+    stretches.par_bridge().for_each(|stretch| {
+        let mut links = learnt.link(&stretch);
+        let handed_over = handovers::cut(&stretch, &mut links, store);
+        let mut nodes = nodes.lock().unwrap_or_else(PoisonError::into_inner);
+        for at in stretch.middle.clone() {
+            nodes.links.set(stretch.numbers[at], links[at].map(|link| stretch.renumbered(link)));
+        }
+        for at in handed_over.into_iter().filter(|at| stretch.middle.contains(at)) {
+            nodes.handed_over.set(stretch.numbers[at], true);
+        }
+    });
+    let mut nodes = nodes.into_inner().unwrap_or_else(PoisonError::into_inner);
+    for at in 0..nodes.list.len() {
+        if per_connection {
+            nodes.links.set(at, nodes.link(at).and(nodes.get(at).own).map(Link::After));
+        }
+        match nodes.link(at) {
+            // Two stretches have each given it a follower.
+            Some(Link::After(before)) if nodes.next(before).is_some() => nodes.links.set(at, None),
+            Some(Link::After(before)) => nodes.next.set(before, NonZeroU32::new(at)),
+            _ => {}
         }
     }
-    (pairs, sampled)
+    nodes
+}
+
+/// For each node of a sample, its connection, and that of the node which it follows beyond chance.
+pub(crate) fn plain_links(client: &Client, nodes: &Column<Node>) -> Vec<(u32, Option<u32>)> {
+    let mut sample = Sample::of(client, nodes);
+    beyond_chance::link(&mut sample);
+    let mut lines = Vec::new();
+    for Traffic { turns, links, .. } in &sample.stretches {
+        let before = links.iter().map(|link| link.map(|link| turns[link.from()].line));
+        lines.extend(turns.iter().map(|turn| turn.line).zip(before));
+    }
+    lines
+}
+
+impl Learnt {
+    fn from(mut sample: Sample) -> Self {
+        beyond_chance::link(&mut sample);
+        let punctual = punctual::statements(&sample);
+        if !punctual.is_empty() {
+            for traffic in &mut sample.stretches {
+                traffic.start_by_the_clock(&punctual);
+            }
+            beyond_chance::link(&mut sample);
+        }
+        let mut habits = Habits::learn(&sample);
+        for _ in 0..TURNS {
+            let mut changed = false;
+            for traffic in &mut sample.stretches {
+                changed |= matching::link(traffic, &habits);
+            }
+            if !changed {
+                break;
+            }
+            habits = Habits::learn(&sample);
+        }
+        Self { sample, habits, punctual }
+    }
+
+    fn link(&self, stretch: &Stretch<'_>) -> Vec<Option<Link>> {
+        let mut links = vec![None; stretch.list.len()];
+        if self.sample.is_whole {
+            for traffic in &self.sample.stretches {
+                traffic.write(&mut links);
+            }
+        } else {
+            for mut traffic in Traffic::by_process(stretch) {
+                traffic.start_by_the_clock(&self.punctual);
+                matching::link(&mut traffic, &self.habits);
+                traffic.write(&mut links);
+            }
+        }
+        fan_out::part_threads(stretch, &mut links);
+        fan_out::join_branches(stretch, &mut links);
+        certain::part_health_checks(stretch, &mut links);
+        certain::keep_transactions_whole(stretch, &mut links);
+        links
+    }
 }

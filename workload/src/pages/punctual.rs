@@ -9,7 +9,8 @@ use std::f64::consts::SQRT_2;
 
 use foldhash::HashSet;
 
-use super::node::{FINEST, Link};
+use super::client::FINEST;
+use super::node::Link;
 use super::traffic::Sample;
 use crate::chance::quantile;
 

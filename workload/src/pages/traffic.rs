@@ -1,28 +1,31 @@
 //! One process's steps over a stretch of time, as the linking sees them.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 use sqlhop_capture::record::Nanos;
 
-use super::node::{Link, Node, Nodes};
-use crate::chance::{SEVERAL, pace, quantile};
+use super::client::Client;
+use super::node::{Link, Node};
+use super::stretch::{LENGTH, Stretch};
+use crate::chance::{SEVERAL, quantile};
+use crate::table::Column;
 
-/// An application with more steps than this is learnt from an even sample of them,
-const SAMPLE: usize = 1 << 14;
-/// which is taken in this many stretches.
-const STRETCHES: usize = 8;
+/// An application that is longer than one stretch is learnt from as many nodes, in so many pieces.
+const PIECES: u32 = 8;
 /// Ends that are looked through for free ones.
 const REACH: usize = 64;
 
 /// A node within its process.
 #[derive(Clone, Copy)]
 pub(super) struct Turn {
+    /// Its place in its stretch.
     pub node: u32,
+    /// Indexes [`Client::lines`].
+    pub line: u32,
     pub start: Nanos,
     pub end: Nanos,
     pub patience: Nanos,
-    pub line: u32,
     /// What it is known by as it starts: its statement, and whether that checks a connection out.
     pub opens_as: u32,
     /// The same as it ends. A chore is known by the statement that it follows, too.
@@ -47,6 +50,8 @@ pub(super) struct Traffic {
     /// Its part in its application's steps while it lives, and the connections that it uses.
     pub share: f64,
     pub lines: usize,
+    /// See [`Stretch::rate`].
+    pub rate: f64,
     /// No two of its turns overlap, so it does one thing at a time.
     pub is_serial: bool,
     /// The turns in order of end.
@@ -59,24 +64,25 @@ pub(super) struct Traffic {
 pub(super) struct Sample {
     pub stretches: Vec<Traffic>,
     pub is_whole: bool,
-    /// How long it lasts, at its usual pace.
+    /// How long it would last at the rate that its steps meet with, on average. That is not its
+    /// overall rate, since most of them come when it is busy.
     pub span: f64,
     pub blur: Nanos,
 }
 
 /// How long a process's connections lie idle before a pool's reset: the ninth decile, or 0 if it
 /// sends none. The lack of a ping tells nothing, for some pools ping only after a long idle time.
-fn idle_before_resets(nodes: &Nodes, members: &[u32]) -> f64 {
+fn idle_before_resets(nodes: &Stretch<'_>, members: &[u32]) -> f64 {
     let resets = members.iter().map(|&at| &nodes.list[at as usize]).filter(|node| node.resets);
-    let pause = |node: &Node| Some(nodes.pause(nodes.list[node.own()?].end, node));
+    let pause = |node: &Node| Some(nodes.client.pause(nodes.list[node.own()?].end, node.start));
     let mut pauses: Vec<f64> = resets.filter_map(pause).collect();
     if pauses.len() < SEVERAL { 0.0 } else { quantile(&mut pauses, 0.9) }
 }
 
 /// See [`Turn::held`]. `idle` is [`idle_before_resets`].
-fn is_held(nodes: &Nodes, node: &Node, idle: f64) -> bool {
+fn is_held(nodes: &Stretch<'_>, node: &Node, idle: f64) -> bool {
     let Some(before) = node.own().map(|own| &nodes.list[own]) else { return false };
-    let pause = nodes.pause(before.end, node);
+    let pause = nodes.client.pause(before.end, node.start);
     let is_in_checkout = !node.checks_out && pause < idle;
     // A page that waited for a login goes straight on. A pool's spare connection lies idle.
     let was_awaited = before.is_login() && pause < (before.end - before.start) as f64;
@@ -84,18 +90,18 @@ fn is_held(nodes: &Nodes, node: &Node, idle: f64) -> bool {
 }
 
 impl Sample {
-    pub fn of(nodes: &Nodes) -> Self {
-        let count = nodes.list.len();
-        let is_whole = count <= SAMPLE;
-        let length = count.min(SAMPLE) / STRETCHES;
-        let pieces = (0..STRETCHES).map(|at| at * count / STRETCHES).map(|at| at..at + length);
-        let starts: Vec<Nanos> = nodes.list.iter().map(|node| node.start).collect();
-        let span = pace(&starts) * count.min(SAMPLE) as f64;
-        let stretches = match is_whole {
-            true => Traffic::by_process(nodes, 0..count).collect(),
-            false => pieces.flat_map(|it| Traffic::by_process(nodes, it)).collect(),
-        };
-        Self { stretches, is_whole, span: span.max(nodes.blur() as f64), blur: nodes.blur() }
+    pub fn of(client: &Client, nodes: &Column<Node>) -> Self {
+        let is_whole = nodes.len() <= LENGTH;
+        let pieces = if is_whole { 1 } else { PIECES };
+        let length = nodes.len().min(LENGTH) / pieces;
+        let (mut stretches, mut rate) = (Vec::new(), 0.0);
+        for start in (0..pieces).map(|piece| nodes.len() / pieces * piece) {
+            let piece = Stretch::of(client, nodes, start..start + length);
+            rate += piece.rate() / f64::from(pieces);
+            stretches.extend(Traffic::by_process(&piece));
+        }
+        let span = f64::from((length * pieces).max(1)) / rate;
+        Self { stretches, is_whole, span, blur: client.blur() }
     }
 
     pub fn len(&self) -> usize {
@@ -104,18 +110,24 @@ impl Sample {
 }
 
 impl Traffic {
-    /// The nodes in `range`, a process at a time.
-    pub fn by_process(nodes: &Nodes, range: Range<usize>) -> impl Iterator<Item = Self> {
-        let mut processes = vec![Vec::new(); nodes.processes];
-        for at in range {
-            processes[nodes.line(&nodes.list[at]).process as usize].push(at as u32);
+    /// A stretch's nodes, a process at a time.
+    pub fn by_process(nodes: &Stretch<'_>) -> impl Iterator<Item = Self> {
+        let mut processes: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
+        for (node, at) in nodes.list.iter().zip(0..) {
+            processes.entry(nodes.client.line(node).process).or_default().push(at);
         }
-        let used = processes.into_iter().filter(|members| !members.is_empty());
-        used.map(move |members| Self::new(nodes, &members))
+        let rate = nodes.rate();
+        // By node, its place within its process.
+        let mut places = vec![0; nodes.list.len()];
+        for (&at, place) in processes.values().flat_map(|members| members.iter().zip(0..)) {
+            places[at as usize] = place;
+        }
+        processes.into_values().map(move |members| Self::new(nodes, &members, &places, rate))
     }
 
     /// `members` rise, and there is at least one.
-    fn new(nodes: &Nodes, members: &[u32]) -> Self {
+    fn new(nodes: &Stretch<'_>, members: &[u32], places: &[usize], rate: f64) -> Self {
+        let tick = nodes.client.tick;
         let share = members.len() as f64 / f64::from(members[members.len() - 1] - members[0] + 1);
         let idle = idle_before_resets(nodes, members);
         let mut turns: Vec<Turn> = Vec::with_capacity(members.len());
@@ -123,7 +135,7 @@ impl Traffic {
         let mut contexts: Vec<u32> = Vec::with_capacity(members.len());
         for &at in members {
             let node = &nodes.list[at as usize];
-            let own = node.own().and_then(|own| members.binary_search(&(own as u32)).ok());
+            let own = node.own().map(|own| places[own]);
             let context = own.filter(|_| !node.is_own && !node.checks_out).map(|own| contexts[own]);
             contexts.push(if node.is_own { node.symbol } else { context.unwrap_or(0) });
             turns.push(Turn {
@@ -137,7 +149,7 @@ impl Traffic {
                 own: own.map(|own| own as u32),
                 ended: 0,
                 by_the_clock: false,
-                bound: own.is_some() && nodes.is_bound(node),
+                bound: own.is_some() && node.is_bound,
                 held: own.is_some() && is_held(nodes, node, idle),
             });
         }
@@ -145,7 +157,7 @@ impl Traffic {
         by_end.sort_by_key(|&at| turns[at as usize].end);
         let mut ended = 0;
         for at in 0..turns.len() {
-            let latest = turns[at].start.saturating_add(nodes.tick);
+            let latest = turns[at].start.saturating_add(tick);
             ended +=
                 by_end[ended..].iter().take_while(|&&it| turns[it as usize].end <= latest).count();
             turns[at].ended = ended as u32;
@@ -153,17 +165,18 @@ impl Traffic {
         let lines =
             members.iter().map(|&at| nodes.list[at as usize].line).collect::<HashSet<_>>().len();
         // A trace's clock is too coarse to show that brief steps overlap.
-        let is_serial = (nodes.tick == 0 || lines == 1)
-            && turns.windows(2).all(|pair| pair[0].end <= pair[1].start);
+        let is_serial =
+            (tick == 0 || lines == 1) && turns.windows(2).all(|pair| pair[0].end <= pair[1].start);
         Self {
             turns,
             links: Vec::new(),
             share,
             lines,
+            rate,
             is_serial,
             by_end,
-            blur: nodes.blur(),
-            tick: nodes.tick,
+            blur: nodes.client.blur(),
+            tick,
         }
     }
 
@@ -260,7 +273,7 @@ impl Traffic {
         }
     }
 
-    /// Puts its links among those of all the application's nodes.
+    /// Puts its links among those of its stretch.
     pub fn write(&self, links: &mut [Option<Link>]) {
         for (turn, link) in self.turns.iter().zip(&self.links) {
             links[turn.node as usize] = link.map(|link| link.to(self.turns[link.from()].node));

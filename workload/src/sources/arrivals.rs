@@ -4,7 +4,7 @@ use std::f64::consts::LN_2;
 
 use super::rests::{Rest, median};
 use super::starts::Starts;
-use super::work::Work;
+use super::work::{Work, after};
 use super::{Candidate, Wiring};
 use crate::executor::Lead;
 use crate::model::Source;
@@ -42,7 +42,7 @@ fn up_to_a_limit(starts: &Starts<'_>) -> f64 {
     let most = starts.most_at_once();
     let with_room = |&(at, gap): &(usize, f64)| {
         let freed = at.checked_sub(most).map_or(0, |other| starts.ends[other]);
-        gap.min(starts.nodes.pause(freed, starts.opener(at)))
+        gap.min(starts.pause(freed, at))
     };
     let (count, waited) =
         (starts.gaps.len() as f64, starts.gaps.iter().map(with_room).sum::<f64>());
@@ -53,18 +53,17 @@ fn up_to_a_limit(starts: &Starts<'_>) -> f64 {
 /// before it are done.
 pub(super) fn by_the_clock(work: &Work<'_>, source: Source) -> Wiring {
     let mut wiring = Wiring::new(source, work);
-    let first_page = work.real().into_iter().find(|&chain| !work.chain(chain).sets_up());
+    let first_page = work.real().find(|(_, chain)| !chain.sets_up()).map(|(number, _)| number);
     let mut previous = None;
-    for (at, &chain) in work.members.iter().enumerate() {
-        let opener = work.chain(chain).first;
-        let before = work.members[..at].iter().map(|&chain| work.chain(chain));
-        let set_up = (Some(chain) == first_page).then(|| before.max_by_key(|chain| chain.end));
-        let wait = match set_up.flatten().filter(|last| last.end <= work.chain(chain).start) {
-            Some(last) => work.after(opener, last.last, Lead::Arrival),
-            None => work.beside(opener, previous, Lead::Arrival),
+    for (number, chain) in work.members() {
+        let before = || work.members().take_while(|it| it.0 < number).map(|(_, chain)| chain);
+        let set_up = (Some(number) == first_page).then(|| before().max_by_key(|chain| chain.end));
+        let wait = match set_up.flatten().filter(|last| last.end <= chain.start) {
+            Some(last) => after(&chain, &last, Lead::Arrival),
+            None => work.beside(chain.first, previous, Lead::Arrival),
         };
-        wiring.waits.push((opener, wait));
-        previous = Some(opener);
+        wiring.start(chain.first, wait);
+        previous = Some(chain.first);
     }
     wiring
 }

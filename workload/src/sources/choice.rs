@@ -3,15 +3,15 @@
 use super::arrivals::{self, by_the_clock};
 use super::queue::Shares;
 use super::starts::{REACTION, Starts};
-use super::work::Work;
+use super::work::{Chains, Work};
 use super::{Candidate, Wiring, own_lines, paging, rounds, schedule, shared_lines, timers};
 use crate::chance::{CONVINCING, DOUBTFUL, SEVERAL};
-use crate::executor::Lead;
+use crate::executor::{Lead, Wait};
 use crate::model::{Finding, Source};
 use crate::options::Hint;
 use crate::pages::Groups;
 use crate::patterns::IDLE;
-use crate::table::Tables;
+use crate::table::{Column, Tables};
 
 /// In nats a page. A page that the linking has cut in two looks like a worker that goes on, so
 /// workers must beat a site by this much, unless they share connections and mostly rest.
@@ -20,28 +20,28 @@ const MISCUT: f64 = 0.1;
 const KEPT: usize = 3;
 
 /// What opens an application's pages.
+#[derive(Clone)]
 pub(crate) struct Sources {
     /// The likeliest first. There is at least one.
     pub wirings: Vec<Wiring>,
     pub findings: Vec<Finding>,
     /// A site's chains, or a job's rounds.
     pub pages: Groups,
-    /// By chain: whether it is a timer's, and whether its pages count as the application's.
-    pub polls: Vec<bool>,
-    pub counted: Vec<bool>,
+    /// By page: whether it is a timer's, and whether it counts as the application's work.
+    pub polls: Column<bool>,
+    pub counted: Column<bool>,
 }
 
 /// `work` has all of an application's chains.
 pub(crate) fn choose(mut work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
     let timers = timers::take_out(&mut work, tables);
-    let real = work.real();
-    let starts = Starts::of(&work, &real);
-    let has_pages = paging::has_pages(&work, &real, &starts);
+    let starts = Starts::of(work.nodes, work.real());
+    let has_pages = paging::has_pages(&work, &starts);
     let ranked = rank(candidates(&work, &starts, has_pages, hint), &starts, has_pages, hint);
     let mut wirings: Vec<Wiring> = Vec::new();
     for candidate in &ranked {
         let wiring = (candidate.wire)(&work, candidate.source);
-        if wirings.iter().all(|known| known.waits != wiring.waits) {
+        if wirings.iter().all(|known| !known.waits.present().eq(wiring.waits.present())) {
             wirings.push(wiring);
         }
     }
@@ -50,24 +50,18 @@ pub(crate) fn choose(mut work: Work<'_>, tables: &Tables, hint: Hint) -> Sources
     let is_site = best.source.serves_pages();
     let pages = match is_site && has_pages {
         true => work.chains.clone(),
-        false => Groups::rounds(work.nodes, work.links),
+        false => Groups::rounds(work.nodes),
     };
     let mut evidence = best.evidence.as_str();
     if !is_site {
         let at_once =
-            if has_pages { starts.most_at_once() as u32 } else { work.most_at_once(&real) };
+            if has_pages { starts.most_at_once() as u32 } else { work.real().most_at_once() };
         evidence = add_queue(&work, &pages, best, hint, at_once, &mut wirings);
     } else if !has_pages {
         // The user says that work arrives, though it came too fast to leave a gap.
-        let members = (0..pages.list.len() as u32).collect();
-        let rounds = Work { chains: &pages, members, ..work };
+        let rounds = Work { chains: &pages, polls: work.nodes.column(), ..work };
         wirings[0].waits = by_the_clock(&rounds, Source::Arrivals).waits;
         wirings[0].source = Source::Arrivals;
-    }
-    if is_site {
-        // If it is a job after all, the pause before a page is still no part of that page.
-        let waits = wirings.iter_mut().flat_map(|wiring| &mut wiring.waits);
-        waits.filter(|it| it.1.lead == Lead::Work).for_each(|it| it.1.lead = Lead::Idle);
     }
     // Another source widens the range more than another wiring of the same one.
     let mut sources = Vec::new();
@@ -79,20 +73,27 @@ pub(crate) fn choose(mut work: Work<'_>, tables: &Tables, hint: Hint) -> Sources
 
     let mut finding = Finding::new(wirings[0].source, evidence.into());
     finding.runner_up = wirings.iter().map(|it| it.source).find(|&it| it != finding.source);
-    finding.steps = work.members.iter().map(|&it| u64::from(work.chain(it).steps)).sum();
+    finding.steps = work.members().map(|(_, chain)| u64::from(chain.steps)).sum();
     for wiring in &mut wirings {
-        wiring.waits.extend(timers.waits.iter().cloned());
-        wiring.waits.sort_by_key(|wait| wait.0);
-    }
-    let marked = |chains: &[u32]| {
-        let mut marks = vec![false; work.chains.list.len()];
-        for &chain in chains {
-            marks[chain as usize] = true;
+        // If a site is a job after all, the pause before a page is still no part of that page.
+        if is_site && !wiring.source.serves_pages() {
+            for (node, wait) in wiring.waits.clone().present().filter(|it| it.1.lead == Lead::Work)
+            {
+                wiring.start(node, Wait { lead: Lead::Idle, ..wait });
+            }
         }
-        marks
-    };
+        for (node, wait) in timers.waits.present() {
+            wiring.start(node, wait);
+        }
+    }
+    let (mut polls, mut counted) = (work.nodes.column(), work.nodes.column());
+    for (_, page) in pages.list.iter() {
+        let chain = work.chain_of(page.first);
+        polls.push(chain.is_none());
+        counted.push(chain.is_some_and(|chain| work.is_real(&work.chain(chain))));
+    }
     let findings = [finding].into_iter().chain(timers.finding).collect();
-    Sources { wirings, findings, pages, polls: marked(&timers.chains), counted: marked(&real) }
+    Sources { wirings, findings, pages, polls, counted }
 }
 
 /// Those that `hint` allows, in the order that breaks a tie. There is at least one.
@@ -129,7 +130,7 @@ fn candidates(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool, hint: Hint)
 
 fn given_count(work: &Work<'_>, hint: Hint) -> Option<u32> {
     match hint {
-        Hint::Threads(count) => Some(count.saturating_mul(work.nodes.hosts())),
+        Hint::Threads(count) => Some(count.saturating_mul(work.nodes.client.hosts())),
         Hint::Users(count) | Hint::Workers(count) => Some(count),
         Hint::None | Hint::Arrivals(_) | Hint::PerConnection => None,
     }

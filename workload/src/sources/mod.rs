@@ -23,6 +23,7 @@ pub(crate) use work::Work;
 
 use crate::executor::Wait;
 use crate::model::Source;
+use crate::table::Column;
 
 /// One way in which chains may be started, fitted to their starts.
 struct Candidate {
@@ -41,20 +42,30 @@ struct Candidate {
 #[derive(Clone)]
 pub(crate) struct Wiring {
     pub source: Source,
-    /// By rising node: the waits that take the place of links, or of their absence.
-    pub waits: Vec<(u32, Wait)>,
-    /// By rising node: the nodes that must have ended too.
-    pub joins: Vec<(u32, Vec<u32>)>,
-    /// Rising: the nodes after which their worker is idle.
-    pub frees: Vec<u32>,
-    /// By chain, the thread that runs it.
-    pub threads: Vec<u32>,
+    /// By node: the wait that takes the place of its link, or of the lack of one.
+    pub waits: Column<Option<Wait>>,
+    /// By node: the nodes that must have ended too.
+    pub joins: Column<Vec<u32>>,
+    /// By node: its worker is idle after it.
+    pub frees: Column<bool>,
+    /// By chain: the first chain of its thread, if that is another.
+    threads: Column<Option<u32>>,
 }
 
 impl Wiring {
     /// Each chain is a thread of its own.
     fn new(source: Source, work: &Work<'_>) -> Self {
-        let threads = (0..work.chains.list.len() as u32).collect();
-        Self { source, waits: Vec::new(), joins: Vec::new(), frees: Vec::new(), threads }
+        let nodes = work.nodes;
+        let (waits, joins, frees) = (nodes.column(), nodes.column(), nodes.column());
+        Self { source, waits, joins, frees, threads: nodes.column() }
+    }
+
+    /// The thread that runs a chain.
+    pub fn thread(&self, chain: u32) -> u32 {
+        self.threads.get(chain).unwrap_or(chain)
+    }
+
+    fn start(&mut self, node: u32, wait: Wait) {
+        self.waits.set(node, Some(wait));
     }
 }

@@ -1,12 +1,16 @@
 //! Each user or worker has a connection of its own, and rests between its pages.
 
-use foldhash::{HashMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 
 use super::rests::{Rest, median, usual_mean};
 use super::starts::{Starts, in_words};
-use super::work::Work;
-use super::{Candidate, Wiring, threads};
+use super::threads::{self, Before};
+use super::work::{Chains, Work};
+use super::{Candidate, Wiring};
 use crate::chance::SEVERAL;
 use crate::model::Source;
 
@@ -17,21 +21,21 @@ const CUT: f64 = 0.5;
 
 /// With `has_pages`, the chains may be a site's.
 pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool) -> Candidate {
-    let ends: HashMap<usize, Nanos> =
-        starts.chains.iter().map(|chain| (chain.last as usize, chain.end)).collect();
-    let picks = chances_of_picks(work, starts);
-    let (mut rests, mut score) = (Vec::new(), 0.0);
+    let ends: HashMap<u32, Nanos> =
+        starts.chains.iter().map(|chain| (chain.last, chain.end)).collect();
+    let (mut rested, mut rests) = (Vec::new(), Vec::new());
     for &(at, gap) in &starts.gaps {
-        let opener = starts.opener(at);
-        let Some(&end) = opener.own().and_then(|own| ends.get(&own)) else { continue };
-        rests.push(Rest { from: 0.0, to: starts.nodes.pause(end, opener), gap });
-        // It also foretells the connection, which any other source must leave to a pool.
-        score -= picks[at].ln();
+        if let Some(&end) = work.node(starts.chains[at].first).own.and_then(|own| ends.get(&own)) {
+            rested.push(at);
+            rests.push(Rest { from: 0.0, to: starts.pause(end, at), gap });
+        }
     }
-    score = match rests.len() {
-        ..SEVERAL => 0.0,
-        _ => score + starts.score(&rests),
-    };
+    let mut score = 0.0;
+    if rests.len() >= SEVERAL {
+        // It also foretells the connection, which any other source must leave to a pool.
+        let picks = chances_of_picks(work, starts);
+        score = starts.score(&rests) - rested.iter().map(|&at| picks[at].ln()).sum::<f64>();
+    }
     // A site's page that was cut in two goes on over its connection too. But between its pages a
     // connection rests for far longer.
     let rest = usual_mean(&rests);
@@ -42,19 +46,17 @@ pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool) -> Cand
         true => format!("each starts about {} after the last on its connection", in_words(rest)),
         false => "each request follows the one before it, in chains that last".into(),
     };
-    let real = work.real();
-    let before = on_the_same_line(work, &real);
-    let count = threads::count(work, &real, &threads::number(work, &before));
+    let count = threads::count(work, &threads::number(work, &on_the_same_line(work, work.real())));
     Candidate { source: Source::Workers(count), score, rest, evidence, wire }
 }
 
 /// No thread ever changes its connection.
 pub(super) fn wire_per_connection(work: &Work<'_>, source: Source) -> Wiring {
-    threads::wire(work, source, &on_the_same_line(work, &threads::members(work, source)))
+    threads::wire(work, source, &on_the_same_line(work, threads::members(work, source)))
 }
 
 fn wire(work: &Work<'_>, source: Source) -> Wiring {
-    let mut before = on_the_same_line(work, &threads::members(work, source));
+    let mut before = on_the_same_line(work, threads::members(work, source));
     if !source.serves_pages() {
         take_over(work, &mut before);
     }
@@ -62,15 +64,14 @@ fn wire(work: &Work<'_>, source: Source) -> Wiring {
 }
 
 /// By chain, the one of `members` that ended last on the connection where it begins.
-fn on_the_same_line(work: &Work<'_>, members: &[u32]) -> Vec<Option<u32>> {
-    let mut before = vec![None; work.chains.list.len()];
-    let mut unclaimed = vec![false; work.chains.list.len()];
-    for &chain in members {
-        let own = work.node(work.chain(chain).first).own().map(|own| own as u32);
-        let ended = own.filter(|&own| work.chain(work.chain_of(own)).last == own);
-        let other = ended.map(|own| work.chain_of(own));
-        before[chain as usize] = other.filter(|&it| std::mem::take(&mut unclaimed[it as usize]));
-        unclaimed[chain as usize] = true;
+fn on_the_same_line(work: &Work<'_>, members: impl Chains) -> Before {
+    let mut before = work.nodes.column();
+    let mut unclaimed = work.nodes.column::<bool>();
+    for (number, chain) in members {
+        let ended = work.node(chain.first).own.filter(|&own| work.chains.around(own).last == own);
+        let other = ended.map(|own| work.chains.of.get(own));
+        before.set(number, other.filter(|&other| std::mem::take(unclaimed.get_mut(other))));
+        unclaimed.set(number, true);
     }
     before
 }
@@ -78,29 +79,31 @@ fn on_the_same_line(work: &Work<'_>, members: &[u32]) -> Vec<Option<u32>> {
 /// By chain, the chance that arrivals would have given it the connection that it had. They go to a
 /// process that has one idle, whose pool may prefer the one that came back first, or last, or neither.
 fn chances_of_picks(work: &Work<'_>, starts: &Starts<'_>) -> Vec<f64> {
-    let nodes = starts.nodes;
-    let process = |line: u32| nodes.lines[line as usize].process as usize;
-    let mut shares = vec![0.0; nodes.processes];
-    for at in 0..starts.chains.len() {
-        shares[process(starts.opener(at).line)] += 1.0;
+    let client = starts.client;
+    let process = |line: u32| client.lines[line as usize].process as usize;
+    let mut shares = vec![0.0; client.processes];
+    for chain in &starts.chains {
+        shares[process(work.node(chain.first).line)] += 1.0;
     }
-    // By connection, its last step so far.
-    let mut lasts: HashMap<u32, u32> = HashMap::default();
+    // By connection, when its last step so far ends, and when the chain of that does.
+    let mut lasts: HashMap<u32, [Nanos; 2]> = HashMap::default();
     let mut seen = starts.chains.first().map_or(0, |chain| chain.first);
     let mut picks = Vec::new();
     for chain in &starts.chains {
-        lasts.extend((seen..chain.first).map(|at| (work.node(at).line, at)));
-        lasts.retain(|&line, _| nodes.lines[line as usize].open[1] > chain.start);
+        for (at, node) in (seen..chain.first).map(|at| (at, work.node(at))) {
+            lasts.insert(node.line, [node.end, work.chains.around(at).end]);
+        }
+        lasts.retain(|&line, _| client.lines[line as usize].open[1] > chain.start);
         seen = chain.first;
         let own = work.node(chain.first).line;
-        let mut has_room = vec![false; nodes.processes];
+        let mut has_room = vec![false; client.processes];
         has_room[process(own)] = true;
         // The idle connections of its process, in the order that they came back.
         let mut idle = Vec::new();
-        for (&line, &last) in &lasts {
-            if work.chain(work.chain_of(last)).end <= chain.start {
+        for (&line, &[came_back, freed]) in &lasts {
+            if freed <= chain.start {
                 has_room[process(line)] = true;
-                idle.extend((process(line) == process(own)).then_some((work.node(last).end, line)));
+                idle.extend((process(line) == process(own)).then_some((came_back, line)));
             }
         }
         idle.sort_unstable();
@@ -124,25 +127,27 @@ fn chances_of_picks(work: &Work<'_>, starts: &Starts<'_>) -> Vec<f64> {
 }
 
 /// A chain on a new connection is the thread's that has just left its own for good.
-fn take_over(work: &Work<'_>, before: &mut [Option<u32>]) {
-    let goes_on: HashSet<u32> = before.iter().flatten().copied().collect();
-    let mut ending: Vec<u32> =
-        work.members.iter().copied().filter(|chain| !goes_on.contains(chain)).collect();
-    ending.sort_by_key(|&chain| work.chain(chain).end);
-    let mut ending = ending.into_iter().peekable();
-    let host = |chain: u32| work.nodes.line(work.node(work.chain(chain).first)).host;
+fn take_over(work: &Work<'_>, before: &mut Before) {
+    let mut goes_on = work.nodes.column::<bool>();
+    for (_, other) in before.present() {
+        goes_on.set(other, true);
+    }
+    let host = |chain: u32| work.nodes.line(work.chain(chain).first).host;
+    let mut ending: BinaryHeap<Reverse<(Nanos, u32)>> = BinaryHeap::new();
+    // By machine, the chains that have ended and that nothing follows, the latest last.
     let mut left: HashMap<u32, Vec<u32>> = HashMap::default();
-    for &chain in &work.members {
-        let start = work.chain(chain).start;
-        while let Some(ended) = ending.next_if(|&it| it < chain && work.chain(it).end <= start) {
+    for (number, chain) in work.members() {
+        while let Some(&Reverse((_, ended))) = ending.peek().filter(|it| it.0.0 <= chain.start) {
+            ending.pop();
             left.entry(host(ended)).or_default().push(ended);
         }
-        if before[chain as usize].is_none() {
+        if before.get(number).is_none() {
             let is_recent = |other: &mut u32| {
                 let other = work.chain(*other);
-                start - other.end < work.node(other.last).patience()
+                chain.start - other.end < work.node(other.last).patience()
             };
-            before[chain as usize] = left.entry(host(chain)).or_default().pop_if(is_recent);
+            before.set(number, left.entry(host(number)).or_default().pop_if(is_recent));
         }
+        ending.extend((!goes_on.get(number)).then_some(Reverse((chain.end, number))));
     }
 }

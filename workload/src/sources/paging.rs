@@ -4,36 +4,39 @@ use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 
 use super::starts::{REACTION, Starts};
-use super::work::Work;
+use super::work::{Chains, Work};
 use crate::chance::{CONVINCING, SEVERAL, excess, quantile};
-use crate::pages::Group;
+use crate::pages::{Group, Nodes};
 
-/// `real` is [`Work::real`], and `starts` are theirs.
-pub(super) fn has_pages(work: &Work<'_>, real: &[u32], starts: &Starts<'_>) -> bool {
-    chains_end(work, real) && !are_stalled_threads(starts)
+/// `starts` are those of [`Work::real`].
+pub(super) fn has_pages(work: &Work<'_>, starts: &Starts<'_>) -> bool {
+    chains_end(work.real()) && !are_stalled_threads(work.nodes, starts)
 }
 
 /// Whether the chains end: there are several, and most of the work is in those that leave time for
 /// several more.
-fn chains_end(work: &Work<'_>, real: &[u32]) -> bool {
-    let chains = || real.iter().map(|&chain| work.chain(chain));
-    let start = chains().map(|chain| chain.start).min().unwrap_or(0);
-    let span = chains().map(|chain| chain.end).max().unwrap_or(0) - start;
-    let steps = |longest: Nanos| -> u64 {
-        chains().filter(|it| it.end - it.start <= longest).map(|it| u64::from(it.steps)).sum()
-    };
-    let most = chains().map(|chain| u64::from(chain.steps)).max().unwrap_or(0);
+fn chains_end(chains: impl Chains) -> bool {
+    let start = chains.clone().next().map_or(0, |(_, first)| first.start);
+    let span = chains.clone().map(|(_, chain)| chain.end).max().unwrap_or(0) - start;
+    let (mut count, mut all, mut in_brief_ones, mut most) = (0, 0, 0, 0);
+    for (_, chain) in chains.clone() {
+        let steps = u64::from(chain.steps);
+        count += 1;
+        all += steps;
+        in_brief_ones += if chain.end - chain.start <= span / SEVERAL as u64 { steps } else { 0 };
+        most = most.max(steps);
+    }
     // A job's threads are several chains too, and so are two runs of it.
-    real.len() >= SEVERAL.max(3 * work.most_at_once(real) as usize)
-        && 2 * steps(span / SEVERAL as u64).min(steps(span) - most) > steps(span)
+    count >= SEVERAL.max(3 * chains.most_at_once() as usize)
+        && 2 * in_brief_ones.min(all - most) > all
 }
 
 /// Whether long chains follow each other closely, and are cut at random. Pages would begin with
 /// certain statements, or much of the work would be in pages of a certain length.
-fn are_stalled_threads(starts: &Starts<'_>) -> bool {
-    let (nodes, chains, threads) = (starts.nodes, &starts.chains, starts.most_at_once());
+fn are_stalled_threads(nodes: &Nodes<'_>, starts: &Starts<'_>) -> bool {
+    let (chains, threads) = (&starts.chains, starts.most_at_once());
     let (Some(first), Some(last)) = (chains.first(), chains.last()) else { return false };
-    let steps = &nodes.list[first.first as usize..=last.latest as usize];
+    let steps = first.first..last.latest + 1;
     let count = chains.len() as f64;
     let opening = count / steps.len() as f64;
 
@@ -42,8 +45,8 @@ fn are_stalled_threads(starts: &Starts<'_>) -> bool {
     // A site's pages overlap too, but seldom keep all of their connections busy.
     let closely = if threads == 1 { REACTION } else { starts.length().min(REACTION) };
 
-    let runs = counts(steps.iter().map(|node| node.symbol));
-    let openers = counts(chains.iter().map(|chain| nodes.list[chain.first as usize].symbol));
+    let runs = counts(steps.clone().map(|at| nodes.get(at).symbol));
+    let openers = counts(chains.iter().map(|chain| nodes.get(chain.first).symbol));
     let by_statement = openers.iter().map(|(it, &seen)| excess(seen, runs[it] * opening));
     let mut lengths = counts(chains.iter().map(|chain| chain.steps));
     lengths.retain(|&length, seen| length as usize * *seen as usize * SEVERAL >= steps.len());

@@ -11,7 +11,7 @@ use super::work::Work;
 use crate::chance::{CONVINCING, DOUBTFUL, SEVERAL};
 use crate::executor::{Cue, Lead, Wait};
 use crate::model::Source;
-use crate::pages::Groups;
+use crate::pages::{Group, Groups};
 
 /// Workers that are on shares of their own, and the rounds that they do.
 pub(super) struct Shares<'a> {
@@ -24,9 +24,9 @@ pub(super) struct Shares<'a> {
 
 #[derive(Default)]
 struct Worker {
-    /// They index the rounds.
-    first: usize,
-    last: usize,
+    /// Its first round and its last.
+    first: Group,
+    last: Group,
     rounds: usize,
     statements: u64,
     longest_rest: Nanos,
@@ -37,16 +37,16 @@ struct Worker {
 impl<'a> Shares<'a> {
     pub fn new(work: &'a Work<'a>, wiring: &'a Wiring, rounds: &'a Groups) -> Self {
         let mut shares = Self { work, wiring, rounds, workers: BTreeMap::new() };
-        for (at, round) in rounds.list.iter().enumerate() {
+        for (_, round) in rounds.list.iter() {
             let Some(thread) = shares.thread(round.first) else { continue };
             let worker = shares.workers.entry(thread).or_default();
             if worker.rounds == 0 {
-                worker.first = at;
+                worker.first = round;
             } else {
-                let rest = round.start.saturating_sub(rounds.list[worker.last].end);
+                let rest = round.start.saturating_sub(worker.last.end);
                 worker.longest_rest = worker.longest_rest.max(rest);
             }
-            worker.last = at;
+            worker.last = round;
             worker.rounds += 1;
             worker.statements += u64::from(round.statements);
             *worker.runs.entry(work.node(round.first).symbol).or_default() += 1;
@@ -60,9 +60,7 @@ impl<'a> Shares<'a> {
     pub fn score(&self) -> Option<f64> {
         let busy: Vec<&Worker> = self.workers.values().filter(|it| it.rounds >= SEVERAL).collect();
         let busiest = busy.iter().max_by_key(|worker| worker.rounds).filter(|_| busy.len() > 1)?;
-        let round = |at: usize| &self.rounds.list[at];
-        let host =
-            |worker: &Worker| self.work.nodes.line(self.work.node(round(worker.last).first)).host;
+        let host = |worker: &Worker| self.work.nodes.line(worker.last.first).host;
         let is_alike = |worker: &&Worker| {
             let shared = worker.runs.iter().filter(|run| busiest.runs.contains_key(run.0));
             2 * shared.map(|run| run.1).sum::<u64>() > worker.rounds as u64
@@ -72,13 +70,13 @@ impl<'a> Shares<'a> {
             return None;
         }
         let others = busy.len() as f64 - 1.0;
-        let (first_done, last_done) = bounds(busy.iter().map(|worker| round(worker.last).end));
-        let (started, _) = bounds(busy.iter().map(|worker| round(worker.first).start));
+        let (first_done, last_done) = bounds(busy.iter().map(|worker| worker.last.end));
+        let (started, _) = bounds(busy.iter().map(|worker| worker.first.start));
         // One that sits out most of the work is waiting for the others.
         if busy.iter().any(|worker| worker.longest_rest > (last_done - started) / 2) {
             return None;
         }
-        let apart = (last_done - first_done).saturating_add(self.work.nodes.blur()) as f64;
+        let apart = (last_done - first_done).saturating_add(self.work.nodes.client.blur()) as f64;
         // On shares of their own they would finish about as far apart as their amounts are. A
         // queue is likelier if they finish within half of that.
         let (least, most) = bounds(busy.iter().map(|worker| worker.statements));
@@ -92,56 +90,53 @@ impl<'a> Shares<'a> {
     pub fn queued(&self, limit: Option<u32>) -> Wiring {
         let Self { work, rounds, .. } = *self;
         let count = limit.unwrap_or(self.wiring.source.count());
-        let mut wiring =
-            Wiring { source: Source::Queue(count), waits: Vec::new(), ..self.wiring.clone() };
-        let own_waits: HashMap<u32, &Wait> =
-            self.wiring.waits.iter().map(|it| (it.0, &it.1)).collect();
+        let mut wiring = Wiring {
+            source: Source::Queue(count),
+            waits: work.nodes.column(),
+            ..self.wiring.clone()
+        };
         let mut idle: BinaryHeap<Reverse<Nanos>> = BinaryHeap::new();
         let mut hired = 0;
-        for (at, round) in rounds.list.iter().enumerate() {
+        for (_, round) in rounds.list.iter() {
             let Some(worker) = self.thread(round.first).map(|it| &self.workers[&it]) else {
                 continue;
             };
-            let own = own_waits.get(&round.first).copied();
-            let is_new = worker.first == at && limit.is_none_or(|limit| hired < limit);
-            if is_new {
+            let own = self.wiring.waits.get(round.first);
+            let is_first = worker.first.first == round.first;
+            if is_first && limit.is_none_or(|limit| hired < limit) {
                 hired += 1;
-                wiring.waits.extend(own.map(|wait| (round.first, wait.clone())));
+                wiring.waits.set(round.first, own);
             } else {
+                let own = own.filter(|_| !is_first);
                 // The pause counts from the worker that was free first, which is who would take it.
                 let free = idle.pop().map_or(round.start, |first| first.0);
-                let linked =
-                    work.links[round.first as usize].map(|link| work.nodes.list[link.from()].end);
-                let own_pause = linked.map(|end| round.start.saturating_sub(end));
-                let own_pause = own_pause.or(own.filter(|_| worker.first != at).map(|it| it.pause));
-                let pause = match limit {
-                    Some(_) => own_pause.unwrap_or(0),
-                    None => round.start.saturating_sub(free),
+                let pause = match (limit, work.nodes.link(round.first)) {
+                    (None, _) => round.start.saturating_sub(free),
+                    (_, Some(link)) => round.start.saturating_sub(work.node(link.node()).end),
+                    (_, None) => own.as_ref().map_or(0, |wait| wait.pause),
                 };
-                let lead = own.filter(|_| worker.first != at).map_or(Lead::Work, |wait| wait.lead);
-                wiring.waits.push((round.first, Wait::new(Cue::Worker, pause, lead)));
+                let lead = own.map_or(Lead::Work, |wait| wait.lead);
+                wiring.start(round.first, Wait::new(Cue::Worker, pause, lead));
             }
-            if worker.last != at || limit.is_some() {
-                wiring.frees.push(round.last);
+            if worker.last.first != round.first || limit.is_some() {
+                wiring.frees.set(round.last, true);
                 idle.push(Reverse(round.end));
             }
         }
-        wiring.frees.sort_unstable();
         wiring
     }
 
     fn thread(&self, node: u32) -> Option<u32> {
-        let chain = self.work.chain_of(node);
-        self.work.is_member(chain).then(|| self.wiring.threads[chain as usize])
+        self.work.chain_of(node).map(|chain| self.wiring.thread(chain))
     }
 
     /// Whether two rounds of one chain were ever in progress at once.
     pub fn fans_out(&self) -> bool {
-        let mut ends = vec![0; self.work.chains.list.len()];
-        self.rounds.list.iter().any(|round| {
-            let chain = self.work.chains.of[round.first as usize];
-            std::mem::replace(&mut ends[chain as usize], round.end)
-                > round.start.saturating_add(self.work.nodes.tick)
+        let Work { nodes, chains, .. } = self.work;
+        let mut ends = nodes.column::<Nanos>();
+        self.rounds.list.iter().any(|(_, round)| {
+            std::mem::replace(ends.get_mut(chains.of.get(round.first)), round.end)
+                > round.start.saturating_add(nodes.client.tick)
         })
     }
 }

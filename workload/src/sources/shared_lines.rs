@@ -28,7 +28,7 @@ pub(super) fn fit(starts: &Starts<'_>) -> Vec<Candidate> {
     let most = (least + TRIED).min(starts.chains.len() / SEVERAL);
     // Users may outnumber their connections. Workers do only if they share several, and mostly rest.
     let is_likely = |it: &Candidate| {
-        it.source.count() as usize <= starts.nodes.lines.len()
+        it.source.count() as usize <= starts.client.lines.len()
             || it.rest >= REACTION
             || least > 1 && starts.is_mostly_rest(it.rest)
     };
@@ -52,11 +52,11 @@ pub(super) fn of(starts: &Starts<'_>, count: usize) -> Candidate {
     let mut rests = Vec::new();
     let mut while_all_were_busy = 0.0;
     for &(at, gap) in starts.gaps.iter().filter(|gap| gap.0 >= count) {
-        let (opener, end) = (starts.opener(at), starts.ends[at - count]);
-        if end > opener.start.saturating_add(starts.nodes.tick) {
+        let end = starts.ends[at - count];
+        if end > starts.chains[at].start.saturating_add(starts.client.tick) {
             while_all_were_busy += 1.0;
         } else {
-            let to = starts.nodes.pause(end, opener);
+            let to = starts.pause(end, at);
             rests.push(Rest { from: (to - gap).max(0.0), to, gap });
         }
     }
@@ -86,23 +86,22 @@ pub(super) fn of(starts: &Starts<'_>, count: usize) -> Candidate {
 }
 
 fn wire(work: &Work<'_>, source: Source) -> Wiring {
-    let mut before = vec![None; work.chains.list.len()];
+    let mut before = work.nodes.column();
     // Each worker's last chain, by its end.
     let mut crew: BinaryHeap<Reverse<(Nanos, u32)>> = BinaryHeap::new();
     let mut freed = None;
-    for chain in threads::members(work, source) {
-        let start = work.chain(chain).start;
+    for (number, chain) in threads::members(work, source) {
         // Any that there are too many of have finished for good.
         while crew.len() >= source.count() as usize
             && let Some(&Reverse((end, other))) = crew.peek()
-            && end <= start
+            && end <= chain.start
         {
             crew.pop();
             freed = Some(other);
         }
         // One that overlaps when all are busy is a stray, and comes with the last to set out.
-        before[chain as usize] = freed;
-        crew.push(Reverse((work.chain(chain).end, chain)));
+        before.set(number, freed);
+        crew.push(Reverse((chain.end, number)));
     }
     threads::wire(work, source, &before)
 }

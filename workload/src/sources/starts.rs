@@ -1,12 +1,14 @@
 //! The sample of the chains' starts that candidates are scored on.
 
+use std::collections::VecDeque;
+
 use sqlhop_capture::record::Nanos;
 
 use super::rests::{Rest, likelihood};
-use super::work::Work;
+use super::work::Chains;
 use crate::chance::{SEVERAL, quantile};
-use crate::overlap::levels;
-use crate::pages::{Group, Node, Nodes};
+use crate::overlap::Overlap;
+use crate::pages::{Client, Group, Nodes};
 
 /// Candidates are scored on at most this many chains in a row, from the busiest stretch.
 const SAMPLE: usize = 1024;
@@ -17,7 +19,7 @@ const BREAK: f64 = 20.0;
 
 /// Chains in order of start.
 pub(super) struct Starts<'a> {
-    pub nodes: &'a Nodes,
+    pub client: &'a Client,
     pub chains: Vec<Group>,
     /// Their ends, rising.
     pub ends: Vec<Nanos>,
@@ -28,16 +30,12 @@ pub(super) struct Starts<'a> {
 }
 
 impl<'a> Starts<'a> {
-    /// `members` rise, and index its chains.
-    pub fn of(work: &Work<'a>, members: &[u32]) -> Self {
-        let nodes = work.nodes;
-        let group = |&chain: &u32| *work.chain(chain);
-        let length = |run: &&[u32]| group(&run[run.len() - 1]).start - group(&run[0]).start;
-        let busiest = members.windows(SAMPLE).step_by(SAMPLE / 4).min_by_key(length);
-        let chains: Vec<Group> = busiest.unwrap_or(members).iter().map(group).collect();
+    /// Of some of the chains of `nodes`.
+    pub fn of(nodes: &Nodes<'a>, members: impl Chains) -> Self {
+        let (client, chains) = (nodes.client, busiest(members));
         let gap =
-            |at: usize| (chains[at].start - chains[at - 1].start).saturating_add(nodes.blur());
-        let came_freely = |at: &usize| work.handed_over.binary_search(&chains[*at].first).is_err();
+            |at: usize| (chains[at].start - chains[at - 1].start).saturating_add(client.blur());
+        let came_freely = |&at: &usize| !nodes.handed_over.get(chains[at].first);
         let mut gaps: Vec<(usize, f64)> =
             (1..chains.len()).filter(came_freely).map(|at| (at, gap(at) as f64)).collect();
         let long = quantile(&mut gaps.iter().map(|gap| gap.1).collect::<Vec<_>>(), 0.9);
@@ -45,11 +43,12 @@ impl<'a> Starts<'a> {
         let rate = gaps.len() as f64 / gaps.iter().map(|gap| gap.1).sum::<f64>().max(1.0);
         let mut ends: Vec<Nanos> = chains.iter().map(|chain| chain.end).collect();
         ends.sort_unstable();
-        Self { nodes, chains, ends, gaps, rate }
+        Self { client, chains, ends, gaps, rate }
     }
 
-    pub fn opener(&self, at: usize) -> &Node {
-        &self.nodes.list[self.chains[at].first as usize]
+    /// From `since` to the start of one of its chains.
+    pub fn pause(&self, since: Nanos, at: usize) -> f64 {
+        self.client.pause(since, self.chains[at].start)
     }
 
     /// How much likelier their cues make some starts than random arrivals would, in nats.
@@ -60,7 +59,7 @@ impl<'a> Starts<'a> {
     /// The same for cues that are known only to `blur`.
     pub fn score_roughly(&self, rests: &[Rest], blur: f64) -> f64 {
         let at_random: f64 = rests.iter().map(|rest| self.rate.ln() - self.rate * rest.gap).sum();
-        likelihood(rests, blur.max(self.nodes.blur() as f64)) - at_random
+        likelihood(rests, blur.max(self.client.blur() as f64)) - at_random
     }
 
     /// The mean time that a chain takes.
@@ -82,11 +81,29 @@ impl<'a> Starts<'a> {
     /// The most chains that were in progress, but for a few strays: a page that the linking has cut
     /// in two may overlap itself.
     pub fn most_at_once(&self) -> usize {
-        let levels = levels(self.chains.iter().map(|chain| (chain.start, chain.end)));
-        let mut levels: Vec<f64> = levels.into_iter().map(f64::from).collect();
+        let mut overlap = Overlap::default();
+        let level = |chain: &Group| f64::from(overlap.add(chain.start, chain.end));
+        let mut levels: Vec<f64> = self.chains.iter().map(level).collect();
         let strays = (2.0 / levels.len() as f64).clamp(0.02, 0.2);
         (quantile(&mut levels, 1.0 - strays) as usize).max(1)
     }
+}
+
+/// The [`SAMPLE`] in a row that start closest together, or all if there are fewer.
+fn busiest(chains: impl Chains) -> Vec<Group> {
+    let mut recent = VecDeque::new();
+    let mut best: Option<(Nanos, VecDeque<Group>)> = None;
+    for (_, chain) in chains {
+        recent.push_back(chain);
+        if recent.len() == SAMPLE {
+            let length = chain.start - recent[0].start;
+            if best.as_ref().is_none_or(|best| length < best.0) {
+                best = Some((length, recent.clone()));
+            }
+            recent.drain(..SAMPLE / 4);
+        }
+    }
+    best.map_or(recent, |(_, best)| best).into()
 }
 
 /// A time in nanoseconds, for a sentence.

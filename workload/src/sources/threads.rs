@@ -4,15 +4,19 @@ use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 
 use super::Wiring;
-use super::work::Work;
+use super::work::{Chains, Work, after};
 use crate::chance::SEVERAL;
 use crate::executor::{Lead, Wait};
 use crate::model::Source;
 use crate::overlap::most_at_once;
-use crate::pages::Link;
+use crate::pages::{Link, Node};
+use crate::table::Column;
 
 /// A link is a turn of events if it is taken in no more than this share of its statement's runs.
 const RARE: f64 = 0.05;
+
+/// By chain, the one that it comes after on its thread.
+pub(super) type Before = Column<Option<u32>>;
 
 /// What has been seen so far of a job's threads on one machine.
 #[derive(Default)]
@@ -27,14 +31,14 @@ struct Machine {
 }
 
 /// The chains that are dealt out to the threads of `source`. Users do no chores.
-pub(super) fn members(work: &Work<'_>, source: Source) -> Vec<u32> {
-    if source.serves_pages() { work.real() } else { work.members.clone() }
+pub(super) fn members(work: &Work<'_>, source: Source) -> impl Chains {
+    work.members().filter(move |(_, chain)| !source.serves_pages() || work.is_real(chain))
 }
 
-/// `before` is by chain. `source` says whether the threads are users or workers.
-pub(super) fn wire(work: &Work<'_>, source: Source, before: &[Option<u32>]) -> Wiring {
+/// `source` says whether the threads are users or workers.
+pub(super) fn wire(work: &Work<'_>, source: Source, before: &Before) -> Wiring {
     let threads = number(work, before);
-    let count = count(work, &work.real(), &threads);
+    let count = count(work, &threads);
     let new = |source| Wiring { threads, ..Wiring::new(source, work) };
     match source {
         Source::Users(_) => of_users(work, before, new(Source::Users(count))),
@@ -42,40 +46,42 @@ pub(super) fn wire(work: &Work<'_>, source: Source, before: &[Option<u32>]) -> W
     }
 }
 
-/// By chain, the first chain of its thread.
-pub(super) fn number(work: &Work<'_>, before: &[Option<u32>]) -> Vec<u32> {
-    let mut threads = Vec::with_capacity(work.chains.list.len());
-    for (other, chain) in before.iter().zip(0..) {
-        threads.push(other.map_or(chain, |other| threads[other as usize]));
+/// See [`Wiring::threads`].
+pub(super) fn number(work: &Work<'_>, before: &Before) -> Column<Option<u32>> {
+    let mut threads = work.nodes.column::<Option<u32>>();
+    for (chain, other) in before.present() {
+        threads.set(chain, threads.get(other).or(Some(other)));
     }
     threads
 }
 
-/// The most threads that lived at once, of those that `members` are on.
-pub(super) fn count(work: &Work<'_>, members: &[u32], threads: &[u32]) -> u32 {
-    let mut lives: HashMap<u32, (Nanos, Nanos)> = HashMap::default();
-    for &chain in members {
-        let group = work.chain(chain);
-        lives.entry(threads[chain as usize]).or_insert((group.start, 0)).1 = group.end;
+/// The most `threads` that lived at once, of those that do real work.
+pub(super) fn count(work: &Work<'_>, threads: &Column<Option<u32>>) -> u32 {
+    let thread = |chain: u32| threads.get(chain).unwrap_or(chain);
+    let mut ends = work.nodes.column();
+    for (number, chain) in work.real() {
+        ends.set(thread(number), Some(chain.end));
     }
-    most_at_once(lives.into_values().collect()).max(1)
+    let lives = work
+        .real()
+        .filter_map(|(number, chain)| Some((chain.start, ends.get_mut(thread(number)).take()?)));
+    most_at_once(lives).max(1)
 }
 
 /// A user's first page, like a chore, comes by the clock.
-fn of_users(work: &Work<'_>, before: &[Option<u32>], mut wiring: Wiring) -> Wiring {
-    let real = work.real();
+fn of_users(work: &Work<'_>, before: &Before, mut wiring: Wiring) -> Wiring {
     let mut newcomer = None;
     let mut previous = None;
-    for &chain in &work.members {
-        let opener = work.chain(chain).first;
-        let wait = match before[chain as usize] {
-            Some(other) => work.after(opener, work.chain(other).last, Lead::Think),
-            None if real.binary_search(&chain).is_ok() => {
+    for (number, chain) in work.members() {
+        let opener = chain.first;
+        let wait = match before.get(number) {
+            Some(other) => after(&chain, &work.chain(other), Lead::Think),
+            None if work.is_real(&chain) => {
                 work.beside(opener, newcomer.replace(opener).or(previous), Lead::Think)
             }
             None => work.beside(opener, previous, Lead::Idle),
         };
-        wiring.waits.push((opener, wait));
+        wiring.start(opener, wait);
         previous = Some(opener);
     }
     wiring
@@ -83,37 +89,34 @@ fn of_users(work: &Work<'_>, before: &[Option<u32>], mut wiring: Wiring) -> Wiri
 
 /// A new thread starts with a turn of events in another, or else by the clock. A job that is down
 /// to one thread and takes a new turn has waited for those that finished.
-fn of_a_job(work: &Work<'_>, before: &[Option<u32>], mut wiring: Wiring) -> Wiring {
-    let count = work.chains.list.len();
-    let mut is_member = vec![false; count];
-    let mut next_start: Vec<Option<Nanos>> = vec![None; count];
-    let mut thread_ends = vec![0; count];
-    for &chain in &work.members {
-        is_member[chain as usize] = true;
-        if let Some(other) = before[chain as usize] {
-            next_start[other as usize] = Some(work.chain(chain).start);
+fn of_a_job(work: &Work<'_>, before: &Before, mut wiring: Wiring) -> Wiring {
+    let mut next_start = work.nodes.column::<Option<Nanos>>();
+    let mut thread_ends = work.nodes.column::<Nanos>();
+    for (number, chain) in work.members() {
+        if let Some(other) = before.get(number) {
+            next_start.set(other, Some(chain.start));
         }
-        thread_ends[wiring.threads[chain as usize] as usize] = work.chain(chain).end;
+        thread_ends.set(wiring.thread(number), chain.end);
     }
     let turns = turns_of_events(work, before);
     let mut machines: HashMap<u32, Machine> = HashMap::default();
-    for (node, at) in work.nodes.list.iter().zip(0..) {
-        let chain = work.chains.of[at as usize];
-        let opens = work.chain(chain).first == at;
-        let [takes_turn, ends_phase] = turns[at as usize];
-        if !is_member[chain as usize] || !(opens || takes_turn || ends_phase) {
+    for at in 0..work.nodes.list.len() {
+        let (opens, [takes_turn, ends_phase]) = (work.nodes.link(at).is_none(), turns.get(at));
+        if !(opens || takes_turn || ends_phase) {
             continue;
         }
-        let machine = machines.entry(work.nodes.line(node).host).or_default();
+        let Some(chain) = work.chain_of(at) else { continue };
+        let node = work.node(at);
+        let machine = machines.entry(work.nodes.client.line(&node).host).or_default();
         let latest = machine.longest.into_iter().flatten().find(|&other| other != chain);
         let is_alone = latest.is_none_or(|other| work.chain(other).end <= node.start);
         let mut joins = is_alone && takes_turn;
-        if let Some(other) = before[chain as usize].filter(|_| opens) {
-            wiring.waits.push((at, going_on(work, at, work.chain(other).last)));
+        if let Some(other) = before.get(chain).filter(|_| opens) {
+            wiring.start(at, going_on(work, at, work.chain(other).last));
             // It has rested for all the life of a thread that is now done.
             let sat_out = |latest: u32| {
-                let thread = wiring.threads[latest as usize];
-                next_start[latest as usize].is_none()
+                let thread = wiring.thread(latest);
+                next_start.get(latest).is_none()
                     && work.chain(thread).start >= work.chain(other).end
             };
             joins |= is_alone && latest.is_some_and(sat_out);
@@ -121,10 +124,10 @@ fn of_a_job(work: &Work<'_>, before: &[Option<u32>], mut wiring: Wiring) -> Wiri
             // A thread that rests until this one is done may have started it.
             let started_it = |&other: &u32| {
                 let last = work.node(work.chain(other).last);
-                let done = thread_ends[wiring.threads[chain as usize] as usize];
+                let done = thread_ends.get(wiring.thread(chain));
                 is_alone
                     && node.start - last.end < last.patience()
-                    && next_start[other as usize].is_none_or(|resumes| resumes >= done)
+                    && next_start.get(other).is_none_or(|resumes| resumes >= done)
             };
             let starter = latest.filter(started_it).map(|other| work.chain(other).last);
             joins = starter.is_some();
@@ -132,19 +135,21 @@ fn of_a_job(work: &Work<'_>, before: &[Option<u32>], mut wiring: Wiring) -> Wiri
                 Some(other) => going_on(work, at, other),
                 None => work.beside(at, machine.fork, Lead::Idle),
             };
-            wiring.waits.push((at, wait));
+            wiring.start(at, wait);
             machine.fork = Some(at);
         }
         if joins {
             let has_ended = |last: &mut u32| work.node(*last).end <= node.start;
             let ended: Vec<u32> = machine.unjoined.extract_if(.., has_ended).collect();
-            wiring.joins.extend((!ended.is_empty()).then_some((at, ended)));
+            if !ended.is_empty() {
+                wiring.joins.set(at, ended);
+            }
         }
         if ends_phase {
             machine.turns = [Some(at), machine.turns[0]];
         }
         if opens {
-            machine.add(work, chain, next_start[chain as usize].is_none());
+            machine.add(work, chain, next_start.get(chain).is_none());
         }
     }
     wiring
@@ -179,30 +184,31 @@ impl Machine {
 
 /// By node, whether its thread comes to it in a way that the application seldom takes, and whether
 /// it ends a phase: it is a login, or its thread goes on from it in such a way.
-fn turns_of_events(work: &Work<'_>, before: &[Option<u32>]) -> Vec<[bool; 2]> {
-    let way = |at: u32| {
-        let in_thread = || before[work.chains.of[at as usize] as usize].map(|it| work.chain(it));
-        let linked = work.links[at as usize].map(Link::from);
-        let from = linked.or_else(|| in_thread().map(|chain| chain.last as usize))?;
-        let node = work.node(at);
-        Some((from, (work.nodes.list[from].symbol, node.symbol, node.own() == Some(from))))
+fn turns_of_events(work: &Work<'_>, before: &Before) -> Column<[bool; 2]> {
+    let way = |at: u32, node: &Node| {
+        let in_thread = || before.get(work.chains.of.get(at)).map(|other| work.chain(other).last);
+        let from = work.nodes.link(at).map(Link::node).or_else(in_thread)?;
+        Some((from, (work.node(from).symbol, node.symbol, node.own == Some(from))))
     };
     let mut taken: HashMap<(u32, u32, bool), f64> = HashMap::default();
-    let mut runs = vec![0.0; work.nodes.symbols.len()];
-    for (node, at) in work.nodes.list.iter().zip(0..) {
+    let mut runs = vec![0.0; work.nodes.client.symbols.len()];
+    let mut turns = work.nodes.column::<[bool; 2]>();
+    for (at, node) in work.nodes.list.iter() {
         runs[node.symbol as usize] += 1.0;
-        if let Some((_, way)) = way(at) {
+        if let Some((_, way)) = way(at, &node) {
             *taken.entry(way).or_default() += 1.0;
+        }
+        if node.is_login() {
+            turns.set(at, [false, true]);
         }
     }
     taken.retain(|&(a, b, _), &mut times| {
         times <= (RARE * f64::max(runs[a as usize], runs[b as usize])).max(1.0)
     });
-    let mut turns: Vec<_> = work.nodes.list.iter().map(|node| [false, node.is_login()]).collect();
-    for at in 0..turns.len() {
-        if let Some((from, _)) = way(at as u32).filter(|(_, way)| taken.contains_key(way)) {
-            turns[at][0] = true;
-            turns[from][1] = true;
+    for (at, node) in work.nodes.list.iter().take_while(|_| !taken.is_empty()) {
+        if let Some((from, _)) = way(at, &node).filter(|(_, way)| taken.contains_key(way)) {
+            turns.get_mut(at)[0] = true;
+            turns.get_mut(from)[1] = true;
         }
     }
     turns

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::starts::Starts;
-use super::work::Work;
+use super::work::{Work, after};
 use super::{schedule, shared_lines};
 use crate::chance::{CONVINCING, SEVERAL};
 use crate::executor::{Lead, Wait};
 use crate::model::{Finding, Source};
-use crate::table::Tables;
+use crate::pages::{Group, Node};
+use crate::table::{Column, Tables};
 
 /// One look at a queue or a status has no more statements than this.
 const POLL: u32 = 4;
@@ -16,78 +17,96 @@ const POLL: u32 = 4;
 /// takes a period that is steady to about a third.
 const STEADY: f64 = 0.5;
 
-/// The chains that timers start.
-#[derive(Default)]
+/// The ticks that a timer is judged on.
+const TICKS: usize = 256;
+
+/// What timers start.
 pub(super) struct Timers {
-    pub chains: Vec<u32>,
-    pub waits: Vec<(u32, Wait)>,
+    /// By node.
+    pub waits: Column<Option<Wait>>,
     pub finding: Option<Finding>,
+}
+
+/// The brief chains of one process that begin with one statement.
+#[derive(Default)]
+struct Series {
+    /// The first [`TICKS`] of them.
+    ticks: Vec<(u32, Group)>,
+    statements: usize,
+    /// The values that the first asks with, and whether any asks something else.
+    values: u32,
+    varies: bool,
+}
+
+/// One that is found to be a timer's.
+struct Timer {
+    by_the_clock: bool,
+    previous: Option<Group>,
 }
 
 /// Takes the timers out of `work`, unless they are all that it does.
 pub(super) fn take_out(work: &mut Work<'_>, tables: &Tables) -> Timers {
-    // By process and first statement. A login or a chore may come before that.
-    let mut heads: Vec<Option<u32>> = vec![None; work.chains.list.len()];
-    for (node, at) in work.nodes.list.iter().zip(0..).filter(|(node, _)| !node.is_login()) {
-        let head = &mut heads[work.chains.of[at as usize] as usize];
-        if head.is_none_or(|head| node.is_own && !work.node(head).is_own) {
-            *head = Some(at);
-        }
+    let (nodes, all) = (work.nodes, work.nodes.client.statements);
+    let name = |head: &Node| (nodes.client.line(head).process, head.symbol);
+    let brief = work.chains.list.iter().filter(|(_, chain)| chain.statements <= POLL);
+    let brief = brief.filter_map(|(number, it)| Some((number, it, nodes.get(it.head?))));
+    let mut every: BTreeMap<(u32, u32), Series> = BTreeMap::new();
+    for (number, chain, head) in brief.clone() {
+        every.entry(name(&head)).or_default().add(number, chain, &head, tables);
     }
-    let mut groups: BTreeMap<(u32, u32), Vec<u32>> = BTreeMap::new();
-    for &chain in work.members.iter().filter(|&&chain| work.chain(chain).statements <= POLL) {
-        if let Some(head) = heads[chain as usize].map(|head| work.node(head)) {
-            groups.entry((work.nodes.line(head).process, head.symbol)).or_default().push(chain);
-        }
-    }
-    let statements = |chains: &[u32]| -> usize {
-        chains.iter().map(|&chain| work.chain(chain).statements as usize).sum()
-    };
-    let all = statements(&work.members);
-    let mut timers = Timers::default();
-    for chains in groups.into_values().filter(|chains| chains.len() >= SEVERAL) {
-        let head = |chain: &u32| heads[*chain as usize].map(|head| work.node(head));
-        // A job's rows come steadily too, but a poll asks the same each time.
-        let repeats = chains.iter().filter_map(head).all(|node| {
-            let pattern = &tables.statements[node.statement as usize].call.pattern;
-            let is_known = node.values != 0 || !node.is_own || !pattern.contains(['?', '@', '<']);
-            is_known && head(&chains[0]).is_some_and(|first| first.values == node.values)
-        });
-        let starts = Starts::of(work, &chains[..chains.len().min(256)]);
+
+    let mut found = Timers { waits: nodes.column(), finding: None };
+    let mut timers = BTreeMap::new();
+    let mut left = all;
+    for (name, series) in every.into_iter().filter(|(_, series)| series.ticks.len() >= SEVERAL) {
+        let starts = Starts::of(nodes, series.ticks.iter().copied());
         let (ticks, sleeps) = (schedule::fit(&starts), shared_lines::of(&starts, 1));
         let by_the_clock = ticks.score > sleeps.score;
         let best = if by_the_clock { ticks } else { sleeps };
         let is_steady = best.score >= CONVINCING.max(STEADY * starts.gaps.len() as f64);
-        if is_steady && (repeats || by_the_clock && 2 * statements(&chains) < all) {
-            timers.add(work, &chains, by_the_clock, best.evidence);
+        // A job's rows come steadily too, but a poll asks the same each time.
+        if is_steady && (!series.varies || by_the_clock && 2 * series.statements < all) {
+            found.finding.get_or_insert_with(|| Finding::new(Source::Timer, best.evidence));
+            timers.insert(name, Timer { by_the_clock, previous: None });
+            left -= series.statements;
         }
     }
-    if all - statements(&timers.chains) < 2 * SEVERAL {
-        return Timers::default();
+    found.finding.take_if(|_| left < 2 * SEVERAL);
+    let Some(finding) = &mut found.finding else { return found };
+    for (number, chain, head) in brief {
+        if let Some(timer) = timers.get_mut(&name(&head)) {
+            found.waits.set(chain.first, Some(timer.tick(work, chain)));
+            finding.steps += u64::from(chain.steps);
+            work.polls.set(number, true);
+        }
     }
-    timers.chains.sort_unstable();
-    work.members.retain(|chain| timers.chains.binary_search(chain).is_err());
-    timers
+    found
 }
 
-impl Timers {
-    fn add(&mut self, work: &Work<'_>, chains: &[u32], by_the_clock: bool, evidence: String) {
-        let finding = self.finding.get_or_insert_with(|| Finding::new(Source::Timer, evidence));
-        let mut previous = None;
-        for group in chains.iter().map(|&chain| work.chain(chain)) {
-            let wait = match previous.replace(group) {
-                Some(last) if !by_the_clock && last.end <= group.start => {
-                    work.after(group.first, last.last, Lead::Idle)
-                }
-                Some(last) => work.beside(group.first, Some(last.first), Lead::Idle),
-                None => match work.node(group.first).own() {
-                    Some(own) => work.after(group.first, own as u32, Lead::Idle),
-                    None => work.beside(group.first, None, Lead::Idle),
-                },
-            };
-            self.waits.push((group.first, wait));
-            finding.steps += u64::from(group.steps);
+impl Series {
+    fn add(&mut self, number: u32, chain: Group, head: &Node, tables: &Tables) {
+        if self.ticks.is_empty() {
+            self.values = head.values;
         }
-        self.chains.extend(chains);
+        self.ticks.extend((self.ticks.len() < TICKS).then_some((number, chain)));
+        self.statements += chain.statements as usize;
+        let pattern = &tables.statements[head.statement as usize].call.pattern;
+        self.varies = self.varies
+            || head.values != self.values
+            || head.values == 0 && head.is_own && pattern.contains(['?', '@', '<']);
+    }
+}
+
+impl Timer {
+    /// What its next chain waits for.
+    fn tick(&mut self, work: &Work<'_>, chain: Group) -> Wait {
+        match (self.previous.replace(chain), work.node(chain.first).own) {
+            (Some(last), _) if !self.by_the_clock && last.end <= chain.start => {
+                after(&chain, &last, Lead::Idle)
+            }
+            (Some(last), _) => work.beside(chain.first, Some(last.first), Lead::Idle),
+            (None, Some(own)) => work.after(chain.first, own, Lead::Idle),
+            (None, None) => work.beside(chain.first, None, Lead::Idle),
+        }
     }
 }

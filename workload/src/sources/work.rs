@@ -4,66 +4,80 @@ use sqlhop_capture::record::Nanos;
 
 use crate::executor::{Cue, Lead, Wait};
 use crate::overlap::most_at_once;
-use crate::pages::{Group, Groups, Link, Node, Nodes};
+use crate::pages::{Group, Groups, Node, Nodes};
+use crate::table::Column;
 
-/// Some of an application's chains.
+/// An application's chains, less its timers'.
 pub(crate) struct Work<'a> {
-    pub nodes: &'a Nodes,
-    pub links: &'a [Option<Link>],
+    pub nodes: &'a Nodes<'a>,
     pub chains: &'a Groups,
-    /// Rising, they index `chains`.
-    pub members: Vec<u32>,
-    /// Rising: the nodes that waited for a full pool. When they started tells nothing of a source.
-    pub handed_over: &'a [u32],
+    /// By chain, whether it is a timer's.
+    pub polls: Column<bool>,
     /// When the capture's first step began.
     pub origin: Nanos,
 }
 
+/// Chains in order of start, each with its number.
+pub(super) trait Chains: Iterator<Item = (u32, Group)> + Clone {
+    /// The most that were in progress at once.
+    fn most_at_once(self) -> u32 {
+        most_at_once(self.map(|(_, chain)| (chain.start, chain.end)))
+    }
+}
+
+impl<I: Iterator<Item = (u32, Group)> + Clone> Chains for I {}
+
 impl Work<'_> {
-    pub fn chain(&self, chain: u32) -> &Group {
-        &self.chains.list[chain as usize]
+    #[inline]
+    pub(super) fn chain(&self, chain: u32) -> Group {
+        self.chains.list.get(chain)
     }
 
-    pub fn node(&self, node: u32) -> &Node {
-        &self.nodes.list[node as usize]
+    #[inline]
+    pub(super) fn node(&self, node: u32) -> Node {
+        self.nodes.get(node)
     }
 
-    pub fn is_member(&self, chain: u32) -> bool {
-        self.members.binary_search(&chain).is_ok()
+    /// The chain of a node, unless that is a timer's.
+    #[inline]
+    pub(super) fn chain_of(&self, node: u32) -> Option<u32> {
+        Some(self.chains.of.get(node)).filter(|&chain| !self.polls.get(chain))
     }
 
-    /// The chain of a node.
-    pub fn chain_of(&self, node: u32) -> u32 {
-        self.chains.of[node as usize]
+    pub(super) fn members(&self) -> impl Chains {
+        self.chains.list.iter().filter(|&(chain, _)| !self.polls.get(chain))
     }
 
-    /// The most of some chains that were in progress at once.
-    pub fn most_at_once(&self, chains: &[u32]) -> u32 {
-        most_at_once(chains.iter().map(|&it| (self.chain(it).start, self.chain(it).end)).collect())
+    /// Whether a chain does any of the application's own work, and is not just a login or a
+    /// keep-alive. Where none does, the chores are its work.
+    pub(super) fn is_real(&self, chain: &Group) -> bool {
+        match self.nodes.client.statements {
+            0 => !self.node(chain.last).is_login(),
+            _ => chain.statements > 0,
+        }
     }
 
-    /// Those that do any of the application's own work, and are not just a login or a keep-alive.
-    /// Where none does, the chores are its work.
-    pub fn real(&self) -> Vec<u32> {
-        let having = |test: &dyn Fn(&Group) -> bool| -> Vec<u32> {
-            self.members.iter().copied().filter(|&chain| test(self.chain(chain))).collect()
-        };
-        let real = having(&|chain| chain.statements > 0);
-        if real.is_empty() { having(&|chain| !self.node(chain.last).is_login()) } else { real }
-    }
-
-    /// `node` comes as long after the end of `other` as it did.
-    pub fn after(&self, node: u32, other: u32, lead: Lead) -> Wait {
-        let pause = self.node(node).start.saturating_sub(self.node(other).end);
-        Wait::new(Cue::End(other.into()), pause, lead)
+    pub(super) fn real(&self) -> impl Chains {
+        self.members().filter(|(_, chain)| self.is_real(chain))
     }
 
     /// `node` comes as long after `other` was due as it did, or after the start of the run.
-    pub fn beside(&self, node: u32, other: Option<u32>, lead: Lead) -> Wait {
+    pub(super) fn beside(&self, node: u32, other: Option<u32>, lead: Lead) -> Wait {
         let (cue, since) = match other {
             Some(other) => (Cue::Due(other.into()), self.node(other).start),
             None => (Cue::Start, self.origin),
         };
         Wait::new(cue, self.node(node).start.saturating_sub(since), lead)
     }
+
+    /// `node` comes as long after the end of `other` as it did.
+    pub(super) fn after(&self, node: u32, other: u32, lead: Lead) -> Wait {
+        let pause = self.node(node).start.saturating_sub(self.node(other).end);
+        Wait::new(Cue::End(other.into()), pause, lead)
+    }
+}
+
+/// The same for two chains.
+pub(super) fn after(chain: &Group, other: &Group, lead: Lead) -> Wait {
+    Wait::new(Cue::End(other.last.into()), chain.start.saturating_sub(other.end), lead)
 }

@@ -7,10 +7,11 @@ use sqlhop_capture::record::{
 };
 
 use super::cost::Pricer;
+use super::part::Part;
 use super::peer::Peers;
-use super::spool::{Spool, Store};
 use super::statement::Statements;
 use super::step::{Request, Step, StepKind};
+use super::store::Store;
 use super::{Peer, Tables};
 use crate::census::{Census, Coverage};
 use crate::flush::Flushes;
@@ -38,9 +39,6 @@ pub struct Events {
     /// Bytes that a packet capture lacked.
     pub missing_bytes: u64,
 }
-
-/// The steps of all connections that give one name, in the order that they ended.
-pub(crate) type Part = Spool<Step>;
 
 /// A whole capture, or one step of a sweep.
 #[derive(Default)]
@@ -338,7 +336,7 @@ impl<'a> Intake<'a> {
         match recording.parts.get_mut(application) {
             Some(part) => part.push(step),
             None => {
-                let mut part = Spool::new(&self.store);
+                let mut part = Part::new(&self.store);
                 part.push(step);
                 recording.parts.insert(application.clone(), part);
             }

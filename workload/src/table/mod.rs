@@ -1,26 +1,30 @@
 //! A capture as a table of steps, of some tens of bytes each. What steps share is kept beside it.
 
+mod column;
 mod cost;
 mod few;
 mod intake;
-mod members;
 mod message;
+mod part;
 mod peer;
 mod spool;
 mod statement;
 mod step;
+mod store;
 
+pub use column::{Cell, Column, Shelved};
 pub use cost::{Cost, MAX_MESSAGE};
 pub use few::Few;
 pub use intake::{Events, MAX_EVENTS};
 pub(crate) use intake::{Intake, Numbers, Recording};
-pub(crate) use members::{Members, Stored};
 pub use message::{MARS_WINDOW, Message, mars_rounds};
+pub(crate) use part::{Members, Part};
 pub use peer::Peer;
-pub use spool::{Spool, Store};
+pub use spool::Spool;
 use sqlhop_capture::record::LinkSettings;
 pub use statement::Statement;
-pub use step::{Checkout, Cut, Fate, Place, Request, Rewrite, Step, StepKind};
+pub use step::{Checkout, Cut, Fate, Page, Place, Request, Rewrite, Step, StepKind};
+pub use store::Store;
 
 /// What the numbers in a [`Step`] stand for.
 #[derive(Default)]

@@ -29,8 +29,8 @@ pub struct Step {
     pub cost: Cost,
     /// The pause before it that [`crate::patterns::Splitter`] took for the client's work.
     pub pause: Nanos,
-    /// The part of its recorded time in which it waited for a lock. `cost` is without it. This
-    /// and `rewrite` are filled in as the table is read.
+    /// The part of its recorded time in which it waited for a lock. `cost` is without it. This,
+    /// `page` and `rewrite` are filled in as the table is read.
     #[bitcode(skip)]
     pub lock_wait: Nanos,
     pub request: Request,
@@ -42,6 +42,8 @@ pub struct Step {
     /// size of the largest. It is taken to have carried such before.
     pub warmed_by: u64,
     pub place: Place,
+    #[bitcode(skip)]
+    pub page: Page,
     #[bitcode(skip)]
     pub rewrite: Rewrite,
 }
@@ -107,6 +109,16 @@ pub struct Place {
     pub reading: Nanos,
     pub checkout: Option<Checkout>,
     pub looped: Option<InLoop>,
+}
+
+/// A site's page, or a job's round or transaction.
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
+pub struct Page {
+    pub start: Nanos,
+    pub end: Nanos,
+    /// Indexes [`crate::Application::kinds`]. A timer's poll, and a mere login or keep-alive, have none.
+    pub kind: Option<u16>,
+    pub polls: bool,
 }
 
 /// A step's part in holding a pooled connection, or a worker that serves one page at a time.

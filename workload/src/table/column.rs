@@ -1,0 +1,188 @@
+//! A value for each step or each page, of which only the latest to be used are in memory.
+//!
+//! Whatever is worked out of a recording goes through it in order of time, and looks only a little
+//! way back or ahead. So a column is used as a `Vec` would be, and is as exact, however long it is.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
+use bitcode::{DecodeOwned, Encode};
+
+use super::store::{Extent, Store};
+
+/// The items that are stored and fetched together.
+const BLOCK: usize = 512;
+/// The items that a column has in memory.
+const AT_HAND: usize = 1 << 15;
+
+/// What a column can hold. An item that was never set has the default.
+pub trait Cell: Clone + Default + Encode + DecodeOwned {}
+
+impl<T: Clone + Default + Encode + DecodeOwned> Cell for T {}
+
+/// A list in a [`Store`], for one thread. A clone is quick, and can go to another.
+#[derive(Clone)]
+pub struct Column<T> {
+    store: Store,
+    len: u32,
+    blocks: RefCell<Blocks<T>>,
+}
+
+/// A column that is finished. It has nothing in memory, and any thread may open it.
+pub struct Shelved<T> {
+    store: Store,
+    len: u32,
+    blocks: Blocks<T>,
+}
+
+#[derive(Clone, Default)]
+struct Blocks<T> {
+    all: Vec<Block<T>>,
+    /// Those that are in memory, in the order that they came there.
+    at_hand: VecDeque<usize>,
+}
+
+#[derive(Clone, Default)]
+struct Block<T> {
+    /// All of them, or none if it is not in memory.
+    items: Vec<T>,
+    /// `None` if it has changed since it was stored, or has never been set.
+    stored: Option<Extent>,
+}
+
+impl<T: Cell> Column<T> {
+    pub fn new(store: &Store) -> Self {
+        Self { store: store.clone(), len: 0, blocks: RefCell::default() }
+    }
+
+    /// Up to the last item that was set.
+    pub fn len(&self) -> u32 {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    #[inline]
+    pub fn get(&self, at: u32) -> T {
+        let (block, at) = (at as usize / BLOCK, at as usize % BLOCK);
+        match self.blocks.borrow().all.get(block) {
+            Some(Block { items, .. }) if !items.is_empty() => return items[at].clone(),
+            Some(Block { stored: Some(_), .. }) => {}
+            _ => return T::default(),
+        }
+        self.blocks.borrow_mut().fetch(block, &self.store).items[at].clone()
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, at: u32) -> &mut T {
+        self.len = self.len.max(at + 1);
+        let (blocks, index) = (self.blocks.get_mut(), at as usize / BLOCK);
+        let block = match blocks.all.get(index) {
+            Some(block) if !block.items.is_empty() => &mut blocks.all[index],
+            _ => blocks.fetch(index, &self.store),
+        };
+        block.stored = None;
+        &mut block.items[at as usize % BLOCK]
+    }
+
+    #[inline]
+    pub fn set(&mut self, at: u32, item: T) {
+        *self.get_mut(at) = item;
+    }
+
+    #[inline]
+    pub fn push(&mut self, item: T) {
+        self.set(self.len, item);
+    }
+
+    /// Each item with its index.
+    pub fn iter(&self) -> impl Iterator<Item = (u32, T)> + Clone {
+        (0..self.len).map(|at| (at, self.get(at)))
+    }
+
+    pub fn shelve(self) -> Shelved<T> {
+        let mut blocks = self.blocks.into_inner();
+        blocks.keep(0, &self.store);
+        Shelved { store: self.store, len: self.len, blocks }
+    }
+}
+
+impl<T> Column<Option<T>>
+where
+    Option<T>: Cell,
+{
+    /// Each item that is there, with its index.
+    pub fn present(&self) -> impl Iterator<Item = (u32, T)> {
+        self.iter().filter_map(|(at, item)| Some((at, item?)))
+    }
+}
+
+impl<T: Cell> Shelved<T> {
+    pub fn len(&self) -> u32 {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn open(&self) -> Column<T> {
+        Column { store: self.store.clone(), len: self.len, blocks: self.blocks.clone().into() }
+    }
+}
+
+impl<T: Cell> Blocks<T> {
+    /// Brings into memory a block that is not there.
+    #[cold]
+    fn fetch(&mut self, index: usize, store: &Store) -> &mut Block<T> {
+        self.keep(AT_HAND / BLOCK - 1, store);
+        self.at_hand.push_back(index);
+        self.all.resize_with(self.all.len().max(index + 1), Block::default);
+        let block = &mut self.all[index];
+        block.items = block.stored.and_then(|it| store.read(it)).unwrap_or_default();
+        block.items.resize_with(BLOCK, T::default);
+        block
+    }
+
+    /// Puts away all but the latest `count`. One that cannot be stored stays in memory for good.
+    fn keep(&mut self, count: usize, store: &Store) {
+        for index in self.at_hand.drain(..self.at_hand.len().saturating_sub(count)) {
+            let block = &mut self.all[index];
+            block.stored = block.stored.or_else(|| store.write(&block.items));
+            if block.stored.is_some() {
+                block.items = Vec::new();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_gives_what_a_vec_would_and_keeps_few_items_in_memory() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let store = Store::default();
+        let mut column = Column::<u64>::new(&store);
+        let mut plain = vec![0; 4 * AT_HAND];
+        for _ in 0..2_000 {
+            let [set, read] = [(); 2].map(|()| random.usize(..plain.len()));
+            plain[set] = random.u64(..);
+            column.set(set as u32, plain[set]);
+            assert_eq!(column.get(read as u32), plain[read]);
+        }
+        let held = |blocks: &Blocks<u64>| blocks.all.iter().map(|it| it.items.len()).sum::<usize>();
+        assert_eq!(held(&column.blocks.borrow()), AT_HAND);
+
+        let shelved = column.shelve();
+        assert_eq!(held(&shelved.blocks), 0);
+        let mut copy = shelved.open();
+        copy.set(0, plain[0] + 1);
+        let column = shelved.open();
+        assert!((0..).zip(plain).all(|(at, item)| column.get(at) == item));
+        store.check().unwrap();
+    }
+}
