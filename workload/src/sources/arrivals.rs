@@ -13,17 +13,27 @@ use crate::model::Source;
 /// program's own threads set out more closely.
 const ON_THEIR_WAY: f64 = 1e6;
 
-/// Plain Poisson arrivals score 0. Real ones may also come in bursts, or wait outside while all of
-/// the application's threads are busy.
+/// Plain Poisson arrivals score 0. Real ones may also rise and fall, come in bursts, or wait
+/// outside while all of the application's threads are busy.
 pub(super) fn fit(starts: &Starts<'_>) -> Candidate {
     let per_second = starts.rate * 1e9;
     Candidate {
         source: Source::Arrivals,
-        score: in_bursts(starts).max(up_to_a_limit(starts)).max(0.0),
+        score: in_waves(starts).max(in_bursts(starts)).max(up_to_a_limit(starts)).max(0.0),
         rest: 0.0,
         evidence: format!("{per_second:.1} pages a second start at no fixed time after any other"),
         wire: by_the_clock,
     }
+}
+
+/// Their rate goes by the time of day. At one rate, the busy times would look like a few users'.
+fn in_waves(starts: &Starts<'_>) -> f64 {
+    let mut time = 0.0;
+    let since_the_first = |&(_, gap): &(usize, f64)| {
+        time += gap;
+        Rest { from: time - gap, to: time, gap }
+    };
+    starts.score(&starts.gaps.iter().map(since_the_first).collect::<Vec<_>>())
 }
 
 /// Gaps that are steadier than random ones have a cause, which another candidate must name.
