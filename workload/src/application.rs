@@ -132,10 +132,9 @@ impl Application {
         (application, sums)
     }
 
-    /// Whether a page is among those that percentiles are taken from.
-    pub fn samples(&self, page: u32) -> bool {
-        // An odd stride does not keep meeting one kind of a short cycle.
-        page.is_multiple_of((self.pages.len() / SAMPLE) | 1)
+    /// The share of its pages that percentiles are taken from.
+    pub fn sampled_share(&self) -> f64 {
+        f64::from(SAMPLE) / f64::from(self.pages.len().max(SAMPLE))
     }
 
     /// With its connections' closes.

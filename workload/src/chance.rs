@@ -18,6 +18,12 @@ pub fn excess(seen: f64, expected: f64) -> f64 {
     if seen > expected { seen * (seen / expected).ln() - seen + expected } else { 0.0 }
 }
 
+/// Whether the item of that number is in an even sample that has `share` of all. The multiples of
+/// the golden ratio keep in step with no cycle, and a smaller sample lies within a larger.
+pub fn is_sampled(number: u32, share: f64) -> bool {
+    f64::from(number.wrapping_mul(0x9E37_79B9)) <= share * f64::from(u32::MAX)
+}
+
 /// The value below which `share` of them lie, or 0 if there are none. It reorders them.
 pub fn quantile(values: &mut [f64], share: f64) -> f64 {
     let Some(last) = values.len().checked_sub(1) else { return 0.0 };

@@ -45,7 +45,7 @@ pub mod web_log;
 mod workload;
 
 pub use application::Application;
-pub use chance::quantile;
+pub use chance::{is_sampled, quantile};
 pub use largest_first::largest_first;
 pub use logged::LogFit;
 pub use model::{Finding, Model, PoolSize, Source};

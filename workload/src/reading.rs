@@ -1,9 +1,12 @@
 //! The ways to take what a capture leaves open.
 
+use bitcode::{Decode, Encode};
 use serde::Serialize;
 
 /// One way to take what a capture hides of pools and locks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Encode, Decode,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Reading {
     /// Each open question is answered so that a hop costs least.

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use crate::chance::{SEVERAL, quantile};
 use crate::executor::Lead;
-use crate::server::Findings;
+use crate::server::Met;
 use crate::table::{Step, StepKind};
 
 /// The requests that it is measured on, taken evenly.
@@ -55,10 +55,17 @@ impl Gatherer {
         }
     }
 
-    pub fn finish(self, findings: &Findings) -> Scatter {
+    /// `met` is what the application's steps met at the server, by number.
+    pub fn finish(mut self, met: impl Iterator<Item = (u64, Met)>) -> Scatter {
+        self.runs.sort_unstable_by_key(|run| run.number);
+        for (number, met) in met {
+            if let Ok(at) = self.runs.binary_search_by_key(&number, |run| run.number) {
+                self.runs[at].server = met.unqueued(self.runs[at].server);
+            }
+        }
         let mut by_symbol: HashMap<u32, Vec<f64>> = HashMap::default();
         for run in self.runs {
-            let time = findings.unqueued(run.number, run.server) + run.other;
+            let time = run.server + run.other;
             by_symbol.entry(run.symbol).or_default().push(time.max(0.0));
         }
         let mut all: Vec<f64> = by_symbol.values().flatten().copied().collect();

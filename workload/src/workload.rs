@@ -46,13 +46,15 @@ pub struct Capture {
     /// What it was read with, and with the applications that share a name told apart.
     pub options: Options,
     pub(crate) slow: foldhash::HashMap<u64, Exchange>,
-    store: Store,
+    /// Its [`Store::check`] answers for all that is made of the capture.
+    pub store: Store,
 }
 
 impl Workload {
     /// Reads `records`, which come in the order of a capture. It fails only if its temporary file does.
     pub fn read(records: impl Iterator<Item = Record>, options: &Options) -> io::Result<Self> {
-        let unfitted = Store::default();
+        let store = Store::default();
+        let unfitted = store.fresh();
         let mut intake = Intake::new(options, &unfitted);
         let mut namesakes = Namesakes::new(&options.naming);
         let mut server_side = ServerSide::default();
@@ -87,7 +89,6 @@ impl Workload {
             let own = roster.filter(|(_, peers)| peers.contains(&peer)).map(|(name, _)| name);
             own.unwrap_or(&tables.peers[peer as usize].application).clone()
         });
-        let store = Store::default();
         let fit = |recording| {
             let (tables, options, gaps, filed_under) =
                 (&tables, &options, &events.gaps, &filed_under);
@@ -105,7 +106,7 @@ impl Workload {
             )
         };
         let (server, fitted) = rayon::join(
-            || observer.finish(options.server, &application_of),
+            || observer.finish(options.server, &application_of, &store),
             || recordings.iter().map(fit).collect::<Vec<_>>(),
         );
         let capture = Arc::new(Capture {
@@ -124,7 +125,6 @@ impl Workload {
             each.map(|(recording, fitted)| Self::new(recording, fitted, &capture)).collect();
         let first = sweep.remove(0);
         let workload = Self { sweep, ..first };
-        unfitted.check()?;
         workload.check()?;
         Ok(workload)
     }
@@ -147,6 +147,7 @@ impl Workload {
     pub fn blocks(&self, application: usize, changes: Changed) -> impl Iterator<Item = Vec<Step>> {
         let Capture { tables, server, .. } = &*self.capture;
         let scale = move |pause: Nanos| (pause as f64 * changes.pause_scale) as Nanos;
+        let mut met = server.look_up(application as u32);
         let pages = self.applications[application].pages.open();
         let blocks = self.applications[application].steps.blocks();
         batch::rewritten(blocks, tables, changes).map(move |mut block| {
@@ -154,8 +155,10 @@ impl Workload {
                 if step.kind.is_work() {
                     step.page = pages.get(step.place.page);
                 }
-                step.lock_wait = server.lock_wait(step.number);
-                step.cost.server = server.unqueued(step.number, step.cost.server);
+                if let Some(met) = met(step.number) {
+                    step.cost.server = met.unqueued(step.cost.server);
+                    (step.lock_wait, step.locking) = (met.lock_wait, met.locking);
+                }
                 if changes.pause_scale != 1.0 {
                     step.place.reading = scale(step.place.reading);
                     for wait in step.place.waits.iter_mut() {
@@ -192,7 +195,7 @@ impl Workload {
         let mut applications = Vec::new();
         for ((mut application, sums), index) in fitted.into_iter().zip(0..) {
             application.model.sharing = capture.server.of(index);
-            application.scatter = sums.scatter.finish(&capture.server);
+            application.scatter = sums.scatter.finish(capture.server.met(index));
             sums.idle.take_from(&mut summary);
             applications.push(application);
         }

@@ -26,11 +26,11 @@ impl Holders {
     pub fn of(workload: &Workload, application: usize, changes: Changed) -> Self {
         let mut holders = HashMap::default();
         workload.each_step(application, changes, |step| {
-            let Some(locking) = workload.capture.server.locking(step.number) else { return };
+            let Some(locking) = &step.locking else { return };
             let call = &workload.capture.tables.statement(step).call;
             let kept = locking.claims.iter().filter(|it| !it.reads && it.applies(Reading::Likely));
             for claim in kept.filter(|it| !it.application_lock && it.last_statement > step.number) {
-                let key = (claim.name.clone(), call.pattern.id());
+                let key = (workload.capture.server.names[claim.name].clone(), call.pattern.id());
                 if holders.len() < MAX_HOLDERS || holders.contains_key(&key) {
                     holders
                         .entry(key)

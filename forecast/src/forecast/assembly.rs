@@ -156,7 +156,7 @@ impl<'a> Assembly<'a> {
             timings: &self.outcomes[FOCUS].trail.as_ref()?.timings[at],
         };
         let details = Details {
-            gauge: Gauge::new(changes),
+            gauge: Gauge::new(changes, &workload.capture.server.names),
             watch: Watch::default(),
             examples: Examples::new(application),
             ledger: (question.depth > Depth::Runs).then(|| Ledger::new(question.framework)),

@@ -104,7 +104,6 @@ pub(super) fn calibrate(
         checked.push(Checked { unaided: unaided.collect(), ..chosen });
     }
     for recording in others.iter().chain([&base]) {
-        recording.course.store.check()?;
         recording.workload.check()?;
     }
     let first = checked.first().ok_or(CalibrationError::TooFew)?;

@@ -39,6 +39,7 @@ impl<'a> Details<'a> {
         let capture = &focus.workload.capture;
         let application = &focus.workload.applications[focus.application];
         let mut batching = Batching::new(focus.today);
+        let leg_of = focus.track.leg_of.open();
         let mut legs = focus.timings.blocks().flatten().zip(0..);
         // By leg that has more steps to come: when its last one ended, and how many are left.
         let mut open: HashMap<u32, (f64, u32)> = HashMap::default();
@@ -51,8 +52,10 @@ impl<'a> Details<'a> {
                     ledger.close(step, &application.name, peer);
                 }
             }
-            let id = focus.track.leg_of.get(step.place.id as usize).filter(|_| step.kind.is_work());
-            let Some(&id) = id else { return };
+            if !step.kind.is_work() {
+                return;
+            }
+            let id = leg_of.get(step.place.id as u32);
             let alone = Leg::of(step, batching.cost(step), &capture.tables);
             let (timing, left) = match open.remove(&id) {
                 Some((since, left)) => (focus.within(&alone, since), left),
@@ -74,7 +77,6 @@ impl<'a> Details<'a> {
                 peer,
                 statement: capture.tables.statement(step),
                 link: capture.tables.link(step),
-                locking: capture.server.locking(step.number),
                 timings: [as_recorded(step), timing],
                 trips: cost.trips,
                 proxy: focus.path.overhead(&alone, cost),

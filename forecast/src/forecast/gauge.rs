@@ -70,6 +70,8 @@ struct Holder {
 /// Follows one application's steps under one scenario.
 pub(super) struct Gauge<'a> {
     changes: Option<&'a Changes>,
+    /// Of what is claimed.
+    names: &'a [Text],
     holders: HashMap<ConnId, Holder>,
     stretch: Option<[Nanos; 2]>,
     current: HashMap<Place, Demand>,
@@ -77,9 +79,10 @@ pub(super) struct Gauge<'a> {
 }
 
 impl<'a> Gauge<'a> {
-    pub fn new(changes: Option<&'a Changes>) -> Self {
+    pub fn new(changes: Option<&'a Changes>, names: &'a [Text]) -> Self {
         Self {
             changes,
+            names,
             holders: HashMap::default(),
             stretch: None,
             current: HashMap::default(),
@@ -110,7 +113,7 @@ impl<'a> Gauge<'a> {
             pool.held.time += own.time + if checkout.takes { 0.0 } else { timing.pause };
             pool.held.trips += trips;
         }
-        if seen.locking.is_some() || self.holders.contains_key(&step.conn()) {
+        if step.locking.is_some() || self.holders.contains_key(&step.conn()) {
             self.hold(seen, own, rtt);
         }
     }
@@ -134,7 +137,7 @@ impl<'a> Gauge<'a> {
 
     /// Follows a step that takes, keeps or frees locks.
     fn hold(&mut self, seen: &Seen<'_>, own: Held, rtt: f64) {
-        let Seen { step, locking, timings: [_, timing], .. } = *seen;
+        let Seen { step, timings: [_, timing], .. } = *seen;
         let mut holder = self.holders.remove(&step.conn()).unwrap_or_default();
         holder.clock.time += timing.pause;
         // A lock is held at the server, so for one round trip less than the client takes.
@@ -143,26 +146,26 @@ impl<'a> Gauge<'a> {
             Held { time: holder.clock.time + rtt * first, trips: holder.clock.trips + first };
         if let Some(changes) = self.changes.filter(|_| holder.last_statement == step.number) {
             for (claim, from) in holder.locks.values_mut() {
-                if claim.last_statement == step.number && changes.writes_last(claim) {
+                if claim.last_statement == step.number && changes.writes_last(claim, self.names) {
                     *from = since;
                 }
             }
         }
-        for claim in locking.iter().flat_map(|locking| &locking.claims) {
+        for claim in step.locking.iter().flat_map(|locking| locking.claims.iter()) {
             if excluded_share(claim) > 0.0 {
                 holder.last_statement = claim.last_statement;
-                holder.locks.entry(claim.key).or_insert_with(|| (claim.clone(), since));
+                holder.locks.entry(claim.key).or_insert_with(|| (*claim, since));
             }
         }
         holder.clock.time += own.time;
         holder.clock.trips += own.trips;
-        for key in locking.iter().flat_map(|locking| &locking.releases) {
+        for key in step.locking.iter().flat_map(|locking| locking.releases.iter()) {
             let Some((claim, since)) = holder.locks.remove(key) else { continue };
             let place = Place::Lock(*key);
             if self.current.len() < MAX_ROWS || self.current.contains_key(&place) {
-                let share = excluded_share(&claim);
+                let (share, name) = (excluded_share(&claim), self.names[claim.name].clone());
                 let lock = self.demand(place, step.conn());
-                lock.name = claim.name;
+                lock.name = name;
                 lock.application_lock = claim.application_lock;
                 lock.count += 1;
                 lock.held.time += share * (holder.clock.time - since.time).max(0.0);

@@ -130,10 +130,6 @@ impl Study {
         forecast.flush_is_measured = measured_flush.is_some();
         forecast.calibration = self.calibration.clone();
         self.try_fixes(&mut forecast, &assembly);
-        for trail in outcomes.iter().flat_map(|outcome| &outcome.trail) {
-            trail.store.check()?;
-        }
-        course.store.check()?;
         workload.check()?;
         Ok(forecast)
     }

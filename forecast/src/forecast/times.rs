@@ -1,12 +1,13 @@
 //! How long the chosen steps take under one scenario: from first to last, and page by page.
 
+use bitcode::{Decode, Encode};
 use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::Serialize;
 use sqlhop_capture::record::Nanos;
 use sqlhop_workload::executor::Cause;
 use sqlhop_workload::table::{Spool, Store};
-use sqlhop_workload::{Application, Overlap};
+use sqlhop_workload::{Application, Overlap, is_sampled};
 
 use super::chain::{Chain, Chains};
 use super::extent::Extent;
@@ -14,7 +15,7 @@ use crate::simulate::{Contention, Latency, Leg, Scenario, Stage, Timing, Watcher
 
 /// A percentile's range holds nine samples in ten. This is that many standard deviations.
 const CONFIDENCE: f64 = 1.645;
-/// A thread runs at most this many scenarios by turns, since each holds a sample of pages.
+/// A thread runs at most this many scenarios by turns, since each holds all that is in progress.
 const MOST_TOGETHER: usize = 3;
 
 /// What one scenario gave.
@@ -82,7 +83,6 @@ pub struct KindTime {
 pub(super) struct Trail {
     /// By application: each leg's timing, and its number of steps.
     pub timings: Vec<Spool<(Timing, u32)>>,
-    pub store: Store,
     /// The chain of steps that sets the finish.
     pub chain: Chain,
     finish: f64,
@@ -94,6 +94,7 @@ struct Tally<'a> {
     cast: Vec<&'a Application>,
     each: Vec<Gathered>,
     all: Option<Times>,
+    sample: Spool<PageTime>,
     peak: Option<Overlap>,
     trail: Option<Trail>,
 }
@@ -102,7 +103,6 @@ struct Tally<'a> {
 struct Gathered {
     times: Times,
     open: HashMap<u32, OpenPage>,
-    sample: Vec<PageTime>,
     worst_gain: Option<f64>,
 }
 
@@ -119,8 +119,11 @@ struct OpenPage {
 }
 
 /// In seconds.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Encode, Decode)]
 struct PageTime {
+    /// Its application's place in the cast, and its number there.
+    application: u16,
+    number: u32,
     kind: u16,
     length: f32,
     unseen: f32,
@@ -177,7 +180,9 @@ pub(super) fn complete(stage: Stage<'_>, runs: Vec<Run<'_>>, threads: usize) -> 
 }
 
 fn run_together(stage: Stage<'_>, group: &[(&Scenario, Detail)]) -> Vec<Outcome> {
-    let runs = group.iter().map(|&(scenario, detail)| (scenario, Tally::new(stage, detail)));
+    let store = stage.workload.capture.store.fresh();
+    let runs =
+        group.iter().map(|&(scenario, detail)| (scenario, Tally::new(stage, detail, &store)));
     let mut runs: Vec<_> = runs.collect();
     let contentions = stage.run(&mut runs);
     runs.into_iter().zip(contentions).map(|((_, tally), met)| tally.finish(met)).collect()
@@ -217,7 +222,7 @@ impl Outcome {
 }
 
 impl<'a> Tally<'a> {
-    fn new(stage: Stage<'a>, detail: Detail) -> Self {
+    fn new(stage: Stage<'a>, detail: Detail, store: &Store) -> Self {
         let cast: Vec<_> = stage.cast.iter().map(|&at| &stage.workload.applications[at]).collect();
         let gathered = |application: &&Application| {
             let kinds = vec![KindTime::default(); application.kinds.len()];
@@ -226,6 +231,7 @@ impl<'a> Tally<'a> {
         Self {
             each: cast.iter().map(gathered).collect(),
             cast,
+            sample: Spool::new(store),
             all: (detail != Detail::Applications).then(Times::default),
             peak: (detail >= Detail::Peak).then(Overlap::default),
             trail: (detail == Detail::Trail).then(|| Trail::new(stage)),
@@ -233,14 +239,19 @@ impl<'a> Tally<'a> {
     }
 
     fn finish(mut self, contention: Contention) -> Outcome {
-        let all = self.all.take().map(|all| self.together(all)).unwrap_or_default();
-        let applications = self.each.into_iter().map(Gathered::finish).collect();
+        let mut samples = vec![Vec::new(); self.each.len()];
+        for page in self.sample.blocks().flatten() {
+            samples[usize::from(page.application)].push(page);
+        }
+        let all = self.all.take().map(|all| self.together(all, &samples)).unwrap_or_default();
+        let each = self.each.into_iter().zip(&samples);
+        let applications = each.map(|(gathered, sample)| gathered.finish(sample.iter())).collect();
         let peak = self.peak.map_or(0, |peak| peak.most.into());
         Outcome { applications, all, contention, peak, trail: self.trail }
     }
 
     /// Adds every application's pages to the extents of `all`.
-    fn together(&self, mut all: Times) -> Times {
+    fn together(&self, mut all: Times, samples: &[Vec<PageTime>]) -> Times {
         let each = || self.cast.iter().map(|it| it.serves_pages()).zip(&self.each);
         let any_site = each().any(|(is_site, it)| is_site && it.times.pages.count > 0);
         let mut of_all = Gathered::default();
@@ -250,13 +261,15 @@ impl<'a> Tally<'a> {
             all.ticks += gathered.times.ticks;
             if is_site || !any_site {
                 all.pages.count += gathered.times.pages.count;
-                of_all.sample.extend(gathered.sample.iter().filter(|_| any_site));
                 of_all.worst_gain =
                     of_all.worst_gain.into_iter().chain(gathered.worst_gain).reduce(f64::max);
             }
         }
         of_all.times = all;
-        of_all.finish()
+        // A page of any site has the same chance to be in the sample.
+        let sites = || self.cast.iter().zip(samples).filter(|(it, _)| it.serves_pages());
+        let share = sites().map(|(site, _)| site.sampled_share()).fold(1.0, f64::min);
+        of_all.finish(sites().flat_map(|it| it.1).filter(|page| is_sampled(page.number, share)))
     }
 }
 
@@ -281,10 +294,9 @@ impl Times {
 impl Trail {
     fn new(stage: Stage<'_>) -> Self {
         let tracks = stage.cast.iter().map(|&at| &stage.course.tracks[at]);
-        let store = Store::default();
+        let store = stage.workload.capture.store.fresh();
         Self {
             timings: tracks.clone().map(|_| Spool::new(&store)).collect(),
-            store,
             chain: Chain::default(),
             finish: f64::NEG_INFINITY,
             chains: tracks.map(|track| Chains::new(track.reach)).collect(),
@@ -336,7 +348,14 @@ impl Watcher for Tally<'_> {
             }
         }
         match page {
-            Some(page) if leg.closes => gathered.add(application, leg, page),
+            Some(page) if leg.closes => {
+                let time = gathered.add(application, leg, page);
+                if let Some(time) =
+                    time.filter(|_| is_sampled(leg.page, application.sampled_share()))
+                {
+                    self.sample.push(PageTime { application: at as u16, ..time });
+                }
+            }
             Some(page) => drop(gathered.open.insert(leg.page, page)),
             None => {}
         }
@@ -344,8 +363,8 @@ impl Watcher for Tally<'_> {
 }
 
 impl Gathered {
-    /// `last` is the leg that closes it.
-    fn add(&mut self, application: &Application, last: &Leg, page: OpenPage) {
+    /// `last` is the leg that closes it. Returns its time, if that is known.
+    fn add(&mut self, application: &Application, last: &Leg, page: OpenPage) -> Option<PageTime> {
         let count = u64::from(page.rounds_before) + 1;
         let length = page.end - page.start;
         let times = &mut self.times;
@@ -354,7 +373,7 @@ impl Gathered {
         if last.kind.is_some() || !application.serves_pages() {
             times.extent_for(last.polls).busy += length;
         }
-        let Some(kind) = last.kind else { return };
+        let kind = last.kind?;
         let own = application.kinds[usize::from(kind)].own_s * 1e9;
         let of_kind = &mut times.kinds[usize::from(kind)];
         of_kind.count += count;
@@ -366,20 +385,25 @@ impl Gathered {
         times.pages.seen += length - page.unseen;
         // Only the sum of several rounds is known.
         if count > 1 {
-            return;
+            return None;
         }
         let gain = (length - last.page_length as f64) / 1e9;
         self.worst_gain = Some(self.worst_gain.map_or(gain, |worst| worst.max(gain)));
-        if application.samples(last.page) {
-            let [length, unseen] = [length, page.unseen].map(|time| ((time + own) / 1e9) as f32);
-            self.sample.push(PageTime { kind, length, unseen, gain: gain as f32 });
-        }
+        let [length, unseen] = [length, page.unseen].map(|time| ((time + own) / 1e9) as f32);
+        Some(PageTime {
+            application: 0,
+            number: last.page,
+            kind,
+            length,
+            unseen,
+            gain: gain as f32,
+        })
     }
 
-    fn finish(self) -> Times {
-        let Self { mut times, sample, worst_gain, .. } = self;
+    fn finish<'a>(self, sample: impl Iterator<Item = &'a PageTime> + Clone) -> Times {
+        let Self { mut times, worst_gain, .. } = self;
         times.tail = times.find_tail();
-        let all = |figure: fn(&PageTime) -> f32| sample.iter().map(figure).collect::<Vec<_>>();
+        let all = |figure: fn(&PageTime) -> f32| sample.clone().map(figure).collect::<Vec<_>>();
         let mut lengths = all(|page| page.length);
         let mut gains = all(|page| page.gain);
         let [p50_s, p95_s] = [0.5, 0.95].map(|share| percentile(&mut lengths, share));
@@ -390,7 +414,7 @@ impl Gathered {
         times.pages.gain = Gain { p50_s, p95_s, worst_s: worst_gain.unwrap_or(0.0).max(p95_s) };
 
         let mut by_kind = vec![Vec::new(); times.kinds.len()];
-        for page in &sample {
+        for page in sample {
             if let Some(lengths) = by_kind.get_mut(usize::from(page.kind)) {
                 lengths.push(page.length);
             }

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use sqlhop_workload::executor::{Cue, Lead, StepId, Wait};
 use sqlhop_workload::patterns::IDLE;
-use sqlhop_workload::table::{Few, Spool, Step, StepKind, Store};
-use sqlhop_workload::{Application, Changed, Workload, largest_first};
+use sqlhop_workload::table::{Column, Few, Shelved, Spool, Step, StepKind, Store};
+use sqlhop_workload::{Application, Changed, Workload, is_sampled, largest_first};
 
 use super::batching::Batching;
 use super::leg::Leg;
@@ -16,7 +16,6 @@ use super::scenario::Today;
 pub struct Course {
     /// By application.
     pub tracks: Vec<Track>,
-    pub store: Store,
 }
 
 /// One application's legs, and sums over the steps that the filters choose.
@@ -24,7 +23,7 @@ pub struct Track {
     /// In order of start.
     pub legs: Spool<Leg>,
     /// By the id of a step, that of its leg.
-    pub leg_of: Vec<u32>,
+    pub leg_of: Shelved<u32>,
     /// The furthest back that a leg waits for another.
     pub reach: u64,
     pub requests: u64,
@@ -52,6 +51,7 @@ struct Builder<'a> {
     workload: &'a Workload,
     application: &'a Application,
     track: Track,
+    leg_of: Column<u32>,
     fuses: bool,
     /// The legs that are not yet stored, each with whether it may grow.
     open: VecDeque<(Leg, bool)>,
@@ -65,13 +65,14 @@ struct Builder<'a> {
 impl Course {
     /// Without `fuses` each step is a leg, as a link needs on which even a small message's size matters.
     pub fn new(workload: &Workload, changes: Changed, today: Today, fuses: bool) -> Self {
-        let store = Store::default();
+        let store = workload.capture.store.fresh();
         let track = |&application: &usize| {
             let sources = workload.applications[application].candidates.iter();
             let mut builder = Builder {
                 workload,
                 application: &workload.applications[application],
                 track: Track::new(&store),
+                leg_of: Column::new(&store),
                 fuses,
                 open: VecDeque::new(),
                 latest: HashMap::default(),
@@ -85,7 +86,7 @@ impl Course {
         let applications: Vec<usize> = (0..workload.applications.len()).collect();
         let tracks =
             largest_first(&applications, |&at| workload.applications[at].step_count(), track);
-        Self { tracks, store }
+        Self { tracks }
     }
 
     /// A sum over all applications.
@@ -98,7 +99,7 @@ impl Track {
     fn new(store: &Store) -> Self {
         Self {
             legs: Spool::new(store),
-            leg_of: Vec::new(),
+            leg_of: Column::new(store).shelve(),
             reach: 1,
             requests: 0,
             trips: 0.0,
@@ -119,7 +120,7 @@ impl Track {
 impl Builder<'_> {
     fn add(&mut self, step: &Step, batching: &mut Batching) {
         let capture = &self.workload.capture;
-        let has_locking = capture.server.locking(step.number).is_some();
+        let has_locking = step.locking.is_some();
         self.track.locks |= has_locking;
         if step.kind == StepKind::Close {
             return self.close(step, has_locking);
@@ -139,7 +140,7 @@ impl Builder<'_> {
             self.count(step, leg.trips());
         }
         for wait in leg.waits.iter_mut() {
-            wait.renumber(|id| self.track.leg_of.get(id as usize).map_or(0, |&leg| leg.into()));
+            wait.renumber(|id| self.leg_of.get(id as u32).into());
         }
         let is_plain = self.fuses && leg.is_plain() && !has_locking;
         let first_open = self.track.legs.len() as u64;
@@ -169,7 +170,7 @@ impl Builder<'_> {
             let may_grow = goes_on(&leg);
             self.push(leg, may_grow);
         }
-        self.track.leg_of.push(id as u32);
+        self.leg_of.push(id as u32);
         self.latest.insert(step.connection, id);
         while let Some((leg, _)) = self.open.pop_front_if(|(_, may_grow)| !*may_grow) {
             self.track.legs.push(leg);
@@ -225,14 +226,16 @@ impl Builder<'_> {
         for (leg, _) in self.open {
             self.track.legs.push(leg);
         }
-        self.track
+        Track { leg_of: self.leg_of.shelve(), ..self.track }
     }
 }
 
-/// Whether no page's time needs `leg` and `next` apart. Percentiles use only every nth round of a
+/// Whether no page's time needs `leg` and `next` apart. Percentiles use only a sample of the rounds of a
 /// very long job. Those in between are needed only as a sum, so a run of one kind can be one leg.
 fn are_timed_as_one(application: &Application, leg: &Leg, next: &Leg) -> bool {
-    let sort = |leg: &Leg| (!application.samples(leg.page)).then_some((leg.kind, leg.polls));
+    let sort = |leg: &Leg| {
+        (!is_sampled(leg.page, application.sampled_share())).then_some((leg.kind, leg.polls))
+    };
     leg.page == next.page
         || leg.opens && leg.closes && sort(leg).is_some_and(|it| sort(next) == Some(it))
 }

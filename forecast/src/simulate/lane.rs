@@ -130,7 +130,11 @@ impl<'a> Stage<'a> {
                 .map(|&number| Client::new(self, shelf, number, scenario))
                 .collect(),
             due: BinaryHeap::new(),
-            server: Server::new(reading, workload.capture.server.cores()),
+            server: Server::new(
+                reading,
+                workload.capture.server.cores(),
+                &workload.capture.server.names,
+            ),
             wires: Wires::default(),
             watcher,
         }
@@ -238,9 +242,7 @@ impl<W: Watcher> Lane<'_, W> {
             pays.map_or(0.0, |pool| pool.login_trips * client.path.settings(leg).rtt as f64);
         let sent = start.at.saturating_add(login as Nanos);
 
-        let findings = &self.workload.capture.server;
-        let locking = findings.locking(leg.number);
-        if locking.is_none() && findings.cores().is_none() {
+        if leg.locking.is_none() && self.workload.capture.server.cores().is_none() {
             let (end, free) = client.path.cross(&mut self.wires, leg, sent as f64);
             return self.end(at, start.id, end, free);
         }
@@ -248,16 +250,15 @@ impl<W: Watcher> Lane<'_, W> {
         let [work, idle] = client.path.at_server(leg);
         *login_time = login;
         client.visiting += 1;
-        self.server.arrive(Visit {
+        let visit = Visit {
             ticket: start.id << APPLICATION_BITS | at as u64,
             step: leg.number,
             application: client.number as u32,
             at: start.at,
             work: work as Nanos,
             idle: idle as Nanos,
-            locking,
-            changes: client.path.changes,
-        });
+        };
+        self.server.arrive(visit, leg.locking.as_deref(), client.path.changes);
     }
 
     /// The server has answered at `time`, so the leg ends as if it had been sent that much later.

@@ -4,6 +4,7 @@
 use bitcode::{Decode, Encode};
 use sqlhop_capture::record::Nanos;
 use sqlhop_workload::executor::Wait;
+use sqlhop_workload::server::Locking;
 use sqlhop_workload::table::{Checkout, Cost, Fate, Few, Step, StepKind, Tables};
 
 use super::relief::Target;
@@ -47,6 +48,7 @@ pub struct Leg {
     pub reading: Nanos,
     pub checkout: Option<Checkout>,
     pub hidden: Option<Hidden>,
+    pub locking: Option<Box<Locking>>,
 }
 
 #[derive(Clone, Copy, Debug, Encode, Decode)]
@@ -97,6 +99,7 @@ impl Leg {
             shuts: false,
             reading: step.place.reading,
             checkout: step.place.checkout,
+            locking: step.locking.clone(),
             hidden: Hidden::of(step, tables.peer(step)),
         }
     }

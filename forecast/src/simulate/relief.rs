@@ -90,7 +90,7 @@ impl Changes {
     }
 
     /// Whether a write takes this lock with its transaction's last statement, and no sooner.
-    pub(crate) fn writes_last(&self, claim: &Claim) -> bool {
-        !claim.reads && self.write_last.contains(&claim.name)
+    pub(crate) fn writes_last(&self, claim: &Claim, names: &[Text]) -> bool {
+        !claim.reads && self.write_last.contains(&names[claim.name])
     }
 }

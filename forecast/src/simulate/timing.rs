@@ -3,7 +3,6 @@
 use bitcode::{Decode, Encode};
 use serde::Serialize;
 use sqlhop_capture::record::{LinkSettings, Text};
-use sqlhop_workload::server::Locking;
 use sqlhop_workload::table::{Peer, Statement, Step};
 
 /// A leg, or a step, under one scenario.
@@ -36,7 +35,6 @@ pub struct Seen<'a> {
     pub statement: &'a Statement,
     /// The link that it was recorded under.
     pub link: &'a LinkSettings,
-    pub locking: Option<&'a Locking>,
     /// As recorded, and over the link that is diagnosed.
     pub timings: [Timing; 2],
     /// Its round trips after batching, and what it keeps of the recording proxy's own delay.

@@ -1,18 +1,15 @@
 //! Gives each step its claims and releases, and finds what it waited in the recording.
 
-use std::num::NonZeroU32;
-
 use foldhash::HashMap;
-use smallvec::SmallVec;
-use sqlhop_capture::record::Nanos;
+use sqlhop_capture::record::{Nanos, Text};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::catalogue::{Intent, Rows};
 use super::evidence::{Evidence, Relation};
-use super::findings::{Findings, name_once};
+use super::findings::{Notes, name_once};
 use super::holds::Holds;
 use super::journal::{Journal, Request, Touch};
-use super::locking::{Claim, Locking, Mode};
+use super::locking::{Claim, Mode};
 use crate::reading::Reading;
 
 pub(super) struct Claims<'a> {
@@ -21,11 +18,10 @@ pub(super) struct Claims<'a> {
     rules: Vec<Rule>,
 }
 
-/// By application, and by the uses and shared rows of a request: where its [`Locking`] is, if any.
-type Readers = HashMap<(u32, SmallVec<[(u32, Option<u64>); 2]>), Option<NonZeroU32>>;
-
 /// What the evidence comes to for one use.
 struct Rule {
+    /// As [`Claim::name`].
+    name: usize,
     locked_row: bool,
     will_lock_row: Option<Reading>,
     waited_for: Vec<u32>,
@@ -35,8 +31,19 @@ struct Rule {
 }
 
 impl<'a> Claims<'a> {
-    pub fn new(holds: &'a Holds<'a>, evidence: &Evidence<'_>) -> Self {
+    /// Lists what is claimed in `names`.
+    pub fn new(holds: &'a Holds<'a>, evidence: &Evidence<'_>, names: &mut Vec<Text>) -> Self {
+        let mut numbers: HashMap<&Text, usize> = HashMap::default();
+        let mut name = |usage| {
+            *numbers
+                .entry(&holds.catalogue.table(holds.catalogue.usage(usage)).name)
+                .or_insert_with_key(|&name| {
+                    names.push(name.clone());
+                    names.len() - 1
+                })
+        };
         let rule = |usage| Rule {
+            name: name(usage),
             locked_row: evidence.locked_row(usage),
             will_lock_row: evidence.will_lock_row(usage),
             waited_for: evidence.waited_for(usage),
@@ -53,22 +60,19 @@ impl<'a> Claims<'a> {
         Self { holds, rules }
     }
 
-    pub fn make(&self, journal: &Journal, findings: &mut Findings) {
+    pub fn make(&self, journal: &Journal, notes: &mut Notes<'_>) {
         if self.holds.is_empty() {
             return;
         }
         // By owner and key, the most that has been claimed and the step that frees it.
         let mut claimed: HashMap<(u64, u64), (Claim, u64)> = HashMap::default();
         let mut swept = 0;
-        let mut readers = Readers::default();
         for request in journal.requests() {
             let waits = request.touches.iter().map(|touch| self.recorded_wait(&request, touch));
-            findings.note_lock_wait(request.step, request.peer, waits.max().unwrap_or(0));
+            notes.note_lock_wait(request.step, request.peer, waits.max().unwrap_or(0));
             let keeps = |touch| self.holds.tenure(touch, &request).is_some();
-            if request.owner == request.step && !request.touches.iter().any(keeps) {
-                self.read(&request, &mut readers, findings);
-                continue;
-            }
+            let holds_any = request.owner != request.step || request.touches.iter().any(keeps);
+            let (peer, owner) = (request.peer, holds_any.then_some(request.owner));
             for touch in request.touches.iter() {
                 let release = self.holds.tenure(touch, &request).map(|tenure| tenure.end.step);
                 for claim in self.claims(&request, touch) {
@@ -79,37 +83,19 @@ impl<'a> Claims<'a> {
                     }
                     if let Some(release) = release.filter(|_| !claim.reads) {
                         if held.is_none() {
-                            findings.locking_mut(release, request.owner).releases.push(claim.key);
+                            notes.locking_mut(release, peer, owner).releases.push(claim.key);
                         }
-                        findings.locking_mut(claim.last_statement, request.owner);
-                        claimed.insert((request.owner, claim.key), (claim.clone(), release));
+                        notes.locking_mut(claim.last_statement, peer, owner);
+                        claimed.insert((request.owner, claim.key), (claim, release));
                     }
-                    name(&claim, &request, findings);
-                    findings.locking_mut(request.step, request.owner).claims.push(claim);
+                    name(&claim, &request, notes);
+                    notes.locking_mut(request.step, peer, owner).claims.push(claim);
                 }
             }
             if claimed.len() > 2 * swept {
                 claimed.retain(|_, (_, until)| *until > request.step);
                 swept = claimed.len();
             }
-        }
-    }
-
-    /// For a request that holds nothing. These are most of a recording, so they share their claims.
-    fn read(&self, request: &Request, readers: &mut Readers, findings: &mut Findings) {
-        let shared_row = |touch| self.holds.of_row(touch).and(self.holds.row_key(touch));
-        let wishes = request.touches.iter().map(|touch| (touch.usage, shared_row(touch)));
-        let application = findings.application_of(request.peer);
-        let place = readers.entry((application, wishes.collect())).or_insert_with(|| {
-            let claims = request.touches.iter().flat_map(|touch| self.claims(request, touch));
-            let locking = Locking { claims: claims.collect(), ..Locking::default() };
-            for claim in &locking.claims {
-                name(claim, request, findings);
-            }
-            (!locking.claims.is_empty()).then(|| findings.keep(locking))
-        });
-        if let Some(place) = *place {
-            findings.assign(request.step, place);
         }
     }
 
@@ -135,9 +121,9 @@ impl<'a> Claims<'a> {
         let rule = &self.rules[touch.usage as usize];
         let usage = holds.catalogue.usage(touch.usage);
         let tenure = holds.tenure(touch, request);
-        let claim = move |key, holder, mode, from, keeps: bool| Claim {
+        let claim = move |key, holder: u32, mode, from, keeps: bool| Claim {
             key,
-            name: holds.catalogue.table(holds.catalogue.usage(holder)).name.clone(),
+            name: self.rules[holder as usize].name,
             application_lock: usage.rows == Rows::Application,
             mode,
             reads: !keeps,
@@ -183,10 +169,11 @@ fn covers(held: &Claim, new: &Claim) -> bool {
 }
 
 /// Lists a claim among those of its application.
-fn name(claim: &Claim, request: &Request, findings: &mut Findings) {
-    let sharing = findings.sharing_of_peer(request.peer);
+fn name(claim: &Claim, request: &Request, notes: &mut Notes<'_>) {
+    let name = notes.findings.names[claim.name].clone();
+    let sharing = notes.sharing_of_peer(request.peer);
     match claim.from {
-        Reading::High => name_once(&mut sharing.hidden_locks, &claim.name),
-        Reading::Low | Reading::Likely => name_once(&mut sharing.locks, &claim.name),
+        Reading::High => name_once(&mut sharing.hidden_locks, &name),
+        Reading::Low | Reading::Likely => name_once(&mut sharing.locks, &name),
     }
 }

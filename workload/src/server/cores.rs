@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 
-use super::findings::Findings;
+use super::findings::Notes;
 use super::journal::Journal;
 
 /// The sizes of server that are tried.
@@ -50,28 +50,22 @@ struct Gain {
     squares: f64,
 }
 
-/// Notes the cores in `findings`, and what each request waited for one. Lock waits must be there.
-pub(super) fn find(journal: &Journal, given: Option<u32>, findings: &mut Findings) {
-    findings.cores = given.or_else(|| fit(journal, findings));
-    let Some(cores) = findings.cores else { return };
-    let mut waits = Vec::new();
-    sweep(journal, findings, [cores], |run| {
-        if run.waits[0] >= 1.0 {
-            waits.push((run.step, run.peer, (run.waits[0] as Nanos).min(run.duration)));
-        }
+/// Notes the cores in `notes`, and what each request waited for one. Lock waits must be there.
+pub(super) fn find(journal: &Journal, given: Option<u32>, notes: &mut Notes<'_>) {
+    notes.findings.cores = given.or_else(|| fit(journal, notes));
+    let Some(cores) = notes.findings.cores else { return };
+    sweep(journal, notes, [cores], |run, notes| {
+        notes.note_cpu_wait(run.step, run.peer, (run.waits[0] as Nanos).min(run.duration));
     });
-    for (step, peer, wait) in waits {
-        findings.note_cpu_wait(step, peer, wait);
-    }
 }
 
-fn fit(journal: &Journal, findings: &Findings) -> Option<u32> {
+fn fit(journal: &Journal, notes: &mut Notes<'_>) -> Option<u32> {
     let stride = journal.len().div_ceil(SAMPLE).max(1);
     let mut seen = 0usize;
     let mut statements: BTreeMap<(u32, u32), Vec<Tried>> = BTreeMap::new();
-    sweep(journal, findings, SIZES, |run| {
+    sweep(journal, notes, SIZES, |run, notes| {
         if seen.is_multiple_of(stride) {
-            let statement = (findings.application_of(run.peer), run.pattern);
+            let statement = (notes.application_of(run.peer), run.pattern);
             statements.entry(statement).or_default().push(run);
         }
         seen += 1;
@@ -110,9 +104,9 @@ fn scatter(runs: &[Tried], wait: impl Fn(&Tried) -> f64) -> Vec<f64> {
 /// the journal is in the order of their ends.
 fn sweep<const N: usize>(
     journal: &Journal,
-    findings: &Findings,
+    notes: &mut Notes<'_>,
     sizes: [u32; N],
-    mut each: impl FnMut(Run<N>),
+    mut each: impl FnMut(Run<N>, &mut Notes<'_>),
 ) {
     let mut events: Vec<Event> = Vec::new();
     let mut running: HashMap<u64, Run<N>> = HashMap::default();
@@ -121,7 +115,7 @@ fn sweep<const N: usize>(
     let mut clock: Nanos = 0;
     for (requests, earlier_end) in journal.backwards() {
         for request in requests {
-            let start = request.asked + findings.lock_wait(request.step);
+            let start = request.asked + notes.lock_wait(request.step);
             if let Some(pattern) = request.pattern.filter(|_| start < request.answered()) {
                 let (step, peer) = (request.step, request.peer);
                 let start = Event { at: start, ends: false, step, peer, pattern };
@@ -143,7 +137,7 @@ fn sweep<const N: usize>(
                 running.insert(step, Run { step, peer, pattern, duration: at, waits: waited });
             } else if let Some(run) = running.remove(&step) {
                 let waits = std::array::from_fn(|size| waited[size] - run.waits[size]);
-                each(Run { duration: run.duration - at, waits, ..run });
+                each(Run { duration: run.duration - at, waits, ..run }, notes);
             }
         }
     }

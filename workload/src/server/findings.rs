@@ -1,13 +1,13 @@
 //! What was learnt of the server, by step and by application.
 
-use std::num::NonZeroU32;
-
+use bitcode::{Decode, Encode};
 use foldhash::HashMap;
 use serde::Serialize;
 use sqlhop_capture::record::{Nanos, Text, seconds};
 
 use super::locking::Locking;
 use crate::patterns::shortened;
+use crate::table::{Column, Spool, Store};
 
 /// Names that one list holds.
 const LISTED: usize = 16;
@@ -32,43 +32,61 @@ pub struct Sharing {
     pub linked_servers: Vec<Text>,
 }
 
+/// What one step met at the server.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Met {
+    /// What it does with the locks that another transaction wants too.
+    pub locking: Option<Box<Locking>>,
+    /// The parts of its recorded server time in which it waited for a lock, and for a core.
+    pub lock_wait: Nanos,
+    pub cpu_wait: Nanos,
+}
+
 /// What a recording shows of its server. The default is a server that nothing queues for.
 #[derive(Default)]
 pub struct Findings {
-    /// By step, a place in `lockings`, counted from 1. Reads that wait for the same things share one.
-    places: Vec<Option<NonZeroU32>>,
-    lockings: Vec<Locking>,
-    lock_waits: HashMap<u64, Nanos>,
-    cpu_waits: HashMap<u64, Nanos>,
+    /// Of the tables and the application locks that are claimed.
+    pub names: Vec<Text>,
     pub(super) cores: Option<u32>,
-    application_of: Vec<u32>,
     applications: HashMap<u32, Sharing>,
+    /// By application, its steps that met anything, by rising number.
+    steps: HashMap<u32, Spool<(u64, Met)>>,
+}
+
+/// The same while it is being worked out.
+pub(super) struct Notes<'a> {
+    pub findings: Findings,
+    application_of: &'a [u32],
+    /// By step, with its peer.
+    steps: Column<Option<(u32, Met)>>,
+}
+
+impl Met {
+    /// What is left of the step's recorded server `time` without its waits.
+    pub fn unqueued(&self, time: f64) -> f64 {
+        (time - self.lock_wait.saturating_add(self.cpu_wait) as f64).max(0.0)
+    }
 }
 
 impl Findings {
-    pub(super) fn new(application_of: &[u32]) -> Self {
-        Self { application_of: application_of.to_vec(), ..Self::default() }
+    /// An application's steps that met anything, by rising number.
+    pub fn met(&self, application: u32) -> impl Iterator<Item = (u64, Met)> {
+        self.steps.get(&application).into_iter().flat_map(Spool::blocks).flatten()
     }
 
-    /// What a step does with the locks that another transaction wants too.
-    pub fn locking(&self, step: u64) -> Option<&Locking> {
-        let place = (*self.places.get(step as usize)?)?;
-        self.lockings.get(place.get() as usize - 1)
-    }
-
-    /// The part of a step's recorded server time in which it waited for a lock.
-    pub fn lock_wait(&self, step: u64) -> Nanos {
-        self.lock_waits.get(&step).copied().unwrap_or(0)
-    }
-
-    /// The same for a core.
-    pub fn cpu_wait(&self, step: u64) -> Nanos {
-        self.cpu_waits.get(&step).copied().unwrap_or(0)
-    }
-
-    /// What is left of a step's recorded server `time` without those waits.
-    pub fn unqueued(&self, step: u64, time: f64) -> f64 {
-        (time - self.lock_wait(step).saturating_add(self.cpu_wait(step)) as f64).max(0.0)
+    /// The same, by the number of a step. Each is asked for once, and nearly in their order.
+    pub fn look_up(&self, application: u32) -> impl FnMut(u64) -> Option<Met> {
+        let mut unread = self.met(application).peekable();
+        let mut passed: HashMap<u64, Met> = HashMap::default();
+        move |step| {
+            while let Some((number, met)) = unread.next_if(|(number, _)| *number <= step) {
+                if number == step {
+                    return Some(met);
+                }
+                passed.insert(number, met);
+            }
+            if passed.is_empty() { None } else { passed.remove(&step) }
+        }
     }
 
     /// `None` where the cores are no limit.
@@ -86,49 +104,63 @@ impl Findings {
         }
         sharing
     }
+}
 
-    pub(super) fn application_of(&self, peer: u32) -> u32 {
+impl<'a> Notes<'a> {
+    /// `application_of` gives each peer's application.
+    pub fn new(application_of: &'a [u32], scratch: &Store) -> Self {
+        Self { findings: Findings::default(), application_of, steps: Column::new(scratch) }
+    }
+
+    pub fn application_of(&self, peer: u32) -> u32 {
         self.application_of.get(peer as usize).copied().unwrap_or(0)
     }
 
-    pub(super) fn sharing_of_peer(&mut self, peer: u32) -> &mut Sharing {
-        self.applications.entry(self.application_of(peer)).or_default()
-    }
-
-    /// Keeps a [`Locking`] for steps to share.
-    pub(super) fn keep(&mut self, locking: Locking) -> NonZeroU32 {
-        self.lockings.push(locking);
-        NonZeroU32::MIN.saturating_add(self.lockings.len() as u32 - 1)
-    }
-
-    /// Gives a step the one that is kept at `place`, unless it has one.
-    pub(super) fn assign(&mut self, step: u64, place: NonZeroU32) {
-        self.places.resize(self.places.len().max(step as usize + 1), None);
-        self.places[step as usize].get_or_insert(place);
+    pub fn sharing_of_peer(&mut self, peer: u32) -> &mut Sharing {
+        self.findings.applications.entry(self.application_of(peer)).or_default()
     }
 
     /// A step's own, which is made for `owner` if it has none.
-    pub(super) fn locking_mut(&mut self, step: u64, owner: u64) -> &mut Locking {
-        let place = self.places.get(step as usize).copied().flatten();
-        let place = place
-            .unwrap_or_else(|| self.keep(Locking { owner: Some(owner), ..Locking::default() }));
-        self.assign(step, place);
-        &mut self.lockings[place.get() as usize - 1]
+    pub fn locking_mut(&mut self, step: u64, peer: u32, owner: Option<u64>) -> &mut Locking {
+        let new = || Box::new(Locking { owner, ..Locking::default() });
+        self.met_mut(step, peer).locking.get_or_insert_with(new)
     }
 
-    pub(super) fn note_lock_wait(&mut self, step: u64, peer: u32, wait: Nanos) {
+    pub fn lock_wait(&self, step: u64) -> Nanos {
+        self.steps.with(place(step), |it| it.as_ref().map_or(0, |(_, met)| met.lock_wait))
+    }
+
+    pub fn note_lock_wait(&mut self, step: u64, peer: u32, wait: Nanos) {
         if wait > 0 {
-            self.lock_waits.insert(step, wait);
+            self.met_mut(step, peer).lock_wait = wait;
             self.sharing_of_peer(peer).recorded_lock_wait_s += seconds(wait);
         }
     }
 
-    pub(super) fn note_cpu_wait(&mut self, step: u64, peer: u32, wait: Nanos) {
+    pub fn note_cpu_wait(&mut self, step: u64, peer: u32, wait: Nanos) {
         if wait > 0 {
-            self.cpu_waits.insert(step, wait);
+            self.met_mut(step, peer).cpu_wait = wait;
             self.sharing_of_peer(peer).recorded_cpu_wait_s += seconds(wait);
         }
     }
+
+    /// Deals the steps out to their applications, in `store`.
+    pub fn finish(mut self, store: &Store) -> Findings {
+        for (place, (peer, met)) in self.steps.present() {
+            let own = self.findings.steps.entry(self.application_of(peer));
+            own.or_insert_with(|| Spool::new(store)).push((2 * u64::from(place), met));
+        }
+        self.findings
+    }
+
+    fn met_mut(&mut self, step: u64, peer: u32) -> &mut Met {
+        &mut self.steps.get_mut(place(step)).get_or_insert_with(|| (peer, Met::default())).1
+    }
+}
+
+/// Requests and closes have [even numbers](crate::table::Numbers).
+fn place(step: u64) -> u32 {
+    (step / 2) as u32
 }
 
 /// Adds a name to a list, unless it is there or the list is full.

@@ -1,27 +1,28 @@
 //! What one step does with locks.
 
-use smallvec::SmallVec;
-use sqlhop_capture::record::Text;
+use bitcode::{Decode, Encode};
 
 use crate::reading::Reading;
+use crate::table::Few;
 
 /// A step waits for its claims in turn, then runs, and then makes its releases.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Locking {
     /// Names its transaction or session: the step in which that took its first lock. `None` if that
     /// holds nothing.
     pub owner: Option<u64>,
-    pub claims: SmallVec<[Claim; 1]>,
+    pub claims: Few<Claim>,
     /// The keys that its owner gives up.
-    pub releases: SmallVec<[u64; 2]>,
+    pub releases: Few<u64>,
 }
 
 /// A request for a row, for an application lock, or for rows that the SQL does not name.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug, Encode, Decode)]
 pub struct Claim {
     pub key: u64,
-    /// The table, the procedure, or the application lock's resource.
-    pub name: Text,
+    /// The table, the procedure, or the application lock's resource. It indexes
+    /// [`super::Findings::names`].
+    pub name: usize,
     pub application_lock: bool,
     pub mode: Mode,
     /// It only waits until the lock is free, and holds nothing.
@@ -37,7 +38,7 @@ pub struct Claim {
 }
 
 /// Whom a claim waits for.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub enum Mode {
     Shared,
     Update,

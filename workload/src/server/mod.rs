@@ -20,6 +20,6 @@ mod sessions;
 #[cfg(test)]
 mod tests;
 
-pub use findings::{Findings, Sharing};
+pub use findings::{Findings, Met, Sharing};
 pub use locking::{Claim, Locking, Mode};
 pub use observer::{Given, Observer};

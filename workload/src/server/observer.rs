@@ -7,7 +7,7 @@ use sqlhop_sql::{Lexer, linked_servers};
 use super::claims::Claims;
 use super::cores;
 use super::evidence::Evidence;
-use super::findings::{Findings, Sharing, name_once};
+use super::findings::{Findings, Notes, Sharing, name_once};
 use super::holds::Holds;
 use super::journal::{Journal, Request};
 use super::sessions::{Moment, Registers, Session};
@@ -32,6 +32,7 @@ pub struct Observer {
     sessions: HashMap<ConnId, Session>,
     registers: Registers,
     journal: Journal,
+    scratch: Store,
     patterns: HashMap<u64, Pattern>,
     peers: Vec<Peer>,
     /// The coarsest step of any trace's clock.
@@ -56,12 +57,13 @@ struct Peer {
 }
 
 impl Observer {
-    /// What it must remember of every request goes to `store`.
-    pub fn new(store: &Store) -> Self {
+    /// What it must remember of every request goes to `scratch`.
+    pub fn new(scratch: &Store) -> Self {
         Self {
             sessions: HashMap::default(),
             registers: Registers::default(),
-            journal: Journal::new(store),
+            journal: Journal::new(scratch),
+            scratch: scratch.clone(),
             patterns: HashMap::default(),
             peers: Vec::new(),
             tick: 0,
@@ -70,7 +72,7 @@ impl Observer {
     }
 
     /// Takes every record, in the capture's order. For an exchange or a close, `step` is the number
-    /// of its step, and `peer` that of its connection's identity. Steps' numbers rise.
+    /// of its step, and `peer` that of its connection's identity. Steps' numbers are even, and rise.
     pub fn add(&mut self, record: &Record, step: u64, peer: u32) {
         match record {
             Record::Opened(opened) => {
@@ -137,8 +139,8 @@ impl Observer {
         self.journal.push(request);
     }
 
-    /// `application_of` gives each peer's application.
-    pub fn finish(mut self, given: Given, application_of: &[u32]) -> Findings {
+    /// `application_of` gives each peer's application. What is found of each step goes to `store`.
+    pub fn finish(mut self, given: Given, application_of: &[u32], store: &Store) -> Findings {
         for session in self.sessions.values_mut() {
             session.interrupt(&mut self.registers);
         }
@@ -147,19 +149,19 @@ impl Observer {
         let snapshots = self.snapshots == Some(true);
         let evidence = Evidence::weigh(&self.journal, &holds, given.reads_blocked, snapshots);
 
-        let mut findings = Findings::new(application_of);
+        let mut notes = Notes::new(application_of, &self.scratch);
         let mut busiest_last: Vec<(&Peer, u32)> = self.peers.iter().zip(0..).collect();
         busiest_last.sort_by_key(|(peer, _)| peer.requests);
         for (peer, number) in busiest_last {
-            let sharing: &mut Sharing = findings.sharing_of_peer(number);
+            let sharing: &mut Sharing = notes.sharing_of_peer(number);
             (sharing.reads_blocked, sharing.reads_blocked_known) = evidence.reads(peer.database);
             for server in &peer.linked_servers {
                 name_once(&mut sharing.linked_servers, server);
             }
         }
-        Claims::new(&holds, &evidence).make(&self.journal, &mut findings);
-        cores::find(&self.journal, given.cores, &mut findings);
-        findings
+        Claims::new(&holds, &evidence, &mut notes.findings.names).make(&self.journal, &mut notes);
+        cores::find(&self.journal, given.cores, &mut notes);
+        notes.finish(store)
     }
 }
 

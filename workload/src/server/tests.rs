@@ -64,10 +64,10 @@ fn request(peer: u32, text: &str, [from, to]: [Nanos; 2], open: [bool; 2]) -> Re
 fn observe(mut records: Vec<Record>, given: Given) -> Findings {
     records.sort_by_key(Record::at);
     let mut observer = Observer::new(&Store::default());
-    for (record, step) in records.iter().zip(0..) {
+    for (record, step) in records.iter().zip((0..).step_by(2)) {
         observer.add(record, step, record.conn().map_or(0, |conn| conn.0 as u32));
     }
-    observer.finish(given, &[0, 1, 2, 3, 4, 5])
+    observer.finish(given, &[0, 1, 2, 3, 4, 5], &Store::default())
 }
 
 impl Case {
@@ -93,10 +93,9 @@ impl Case {
                 request(SITE, self.reads, at(50 * MS, 51 * MS), [false; 2]),
             ]);
         }
-        let steps = records.len() as u64;
         let findings = observe(records, Given { reads_blocked: self.given, cores: None });
-        let claims = (0..steps).filter_map(|step| findings.locking(step));
-        let claims = claims.flat_map(|locking| &locking.claims);
+        let claims = findings.met(SITE).filter_map(|(_, met)| met.locking);
+        let claims = claims.flat_map(|locking| locking.claims.to_vec());
         let of_site = claims.filter(|claim| claim.reads).map(|claim| claim.from);
         (of_site.min(), findings.of(SITE).recorded_lock_wait_s)
     }

@@ -66,13 +66,19 @@ impl<T: Cell> Column<T> {
 
     #[inline]
     pub fn get(&self, at: u32) -> T {
+        self.with(at, T::clone)
+    }
+
+    /// Lends an item to `look`, which must not use this column.
+    #[inline]
+    pub fn with<R>(&self, at: u32, look: impl FnOnce(&T) -> R) -> R {
         let (block, at) = (at as usize / BLOCK, at as usize % BLOCK);
         match self.blocks.borrow().all.get(block) {
-            Some(Block { items, .. }) if !items.is_empty() => return items[at].clone(),
+            Some(Block { items, .. }) if !items.is_empty() => return look(&items[at]),
             Some(Block { stored: Some(_), .. }) => {}
-            _ => return T::default(),
+            _ => return look(&T::default()),
         }
-        self.blocks.borrow_mut().fetch(block, &self.store).items[at].clone()
+        look(&self.blocks.borrow_mut().fetch(block, &self.store).items[at])
     }
 
     #[inline]

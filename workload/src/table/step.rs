@@ -9,6 +9,7 @@ use super::cost::Cost;
 use super::few::Few;
 use crate::executor::{StepId, Wait};
 use crate::loops::InLoop;
+use crate::server::Locking;
 
 /// A login, a request or a close.
 #[derive(Clone, Debug, Default, Encode, Decode)]
@@ -30,9 +31,11 @@ pub struct Step {
     /// The pause before it that [`crate::patterns::Splitter`] took for the client's work.
     pub pause: Nanos,
     /// The part of its recorded time in which it waited for a lock. `cost` is without it. This,
-    /// `page` and `rewrite` are filled in as the table is read.
+    /// `locking`, `page` and `rewrite` are filled in as the table is read.
     #[bitcode(skip)]
     pub lock_wait: Nanos,
+    #[bitcode(skip)]
+    pub locking: Option<Box<Locking>>,
     pub request: Request,
     /// Whether the filters choose it.
     pub selected: bool,

@@ -2,13 +2,13 @@
 
 use std::cell::RefCell;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bitcode::{Buffer, DecodeOwned, Encode};
 use tempfile::SpooledTempFile;
 
 /// A store moves from memory to a temporary file at this size.
-pub(super) const IN_MEMORY: usize = 4 << 20;
+pub(super) const IN_MEMORY: usize = 2 << 20;
 
 thread_local! {
     /// Keeps its buffers from one block to the next.
@@ -18,11 +18,9 @@ thread_local! {
 /// The file that several lists share. After a failure they lack items, and [`Self::check`] gives
 /// the reason.
 #[derive(Clone)]
-pub struct Store(Arc<Mutex<Shared>>);
-
-struct Shared {
-    file: SpooledTempFile,
-    failure: Option<io::Error>,
+pub struct Store {
+    file: Arc<Mutex<SpooledTempFile>>,
+    failure: Arc<OnceLock<io::Error>>,
 }
 
 /// Where a block lies.
@@ -34,15 +32,19 @@ pub(super) struct Extent {
 
 impl Default for Store {
     fn default() -> Self {
-        let file = SpooledTempFile::new(IN_MEMORY);
-        Self(Arc::new(Mutex::new(Shared { file, failure: None })))
+        Self { file: Arc::new(SpooledTempFile::new(IN_MEMORY).into()), failure: Arc::default() }
     }
 }
 
 impl Store {
+    /// Another, whose file goes when its own lists do. A failure of either is one of both.
+    pub fn fresh(&self) -> Self {
+        Self { failure: self.failure.clone(), ..Self::default() }
+    }
+
     /// Fails if anything could not be written or read back.
     pub fn check(&self) -> io::Result<()> {
-        let Some(failure) = &self.lock().failure else { return Ok(()) };
+        let Some(failure) = self.failure.get() else { return Ok(()) };
         let folder = tempfile::env::temp_dir();
         let text = format!("cannot use a temporary file in {}: {failure}", folder.display());
         Err(io::Error::new(failure.kind(), text))
@@ -70,20 +72,20 @@ impl Store {
 
     #[cfg(test)]
     pub(super) fn is_a_file(&self) -> bool {
-        self.lock().file.is_rolled()
+        self.lock().is_rolled()
     }
 
-    fn lock(&self) -> MutexGuard<'_, Shared> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, SpooledTempFile> {
+        self.file.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn with_file<T>(&self, work: impl FnOnce(&mut SpooledTempFile) -> io::Result<T>) -> Option<T> {
-        let result = work(&mut self.lock().file);
+        let result = work(&mut self.lock());
         self.note(result)
     }
 
     /// Keeps a failure for [`Self::check`].
     fn note<T>(&self, result: io::Result<T>) -> Option<T> {
-        result.map_err(|failure| self.lock().failure = Some(failure)).ok()
+        result.map_err(|failure| self.failure.set(failure)).ok()
     }
 }

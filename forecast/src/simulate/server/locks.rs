@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
-use sqlhop_capture::record::Nanos;
+use sqlhop_capture::record::{Nanos, Text};
 use sqlhop_workload::server::{Claim, Mode};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -27,9 +27,11 @@ pub(super) struct Asker {
 
 #[derive(Default)]
 pub(super) struct Locks<'a> {
-    queues: HashMap<u64, Queue<'a>>,
+    /// Of what is claimed.
+    pub names: &'a [Text],
+    queues: HashMap<u64, Queue>,
     /// By ticket, the requests that lack some of their claims.
-    pending: HashMap<u64, Pending<'a>>,
+    pending: HashMap<u64, Pending>,
     /// By owner: the keys that it holds, and the ticket with which it waits.
     held: HashMap<u64, SmallVec<[u64; 4]>>,
     waiting: HashMap<u64, u64>,
@@ -43,33 +45,33 @@ pub(super) struct Locks<'a> {
 
 /// The claims on one key.
 #[derive(Default)]
-struct Queue<'a> {
-    granted: Vec<Entry<'a>>,
+struct Queue {
+    granted: Vec<Entry>,
     /// By turn. A read that holds nothing delays nobody, and is not among them.
-    waiting: BTreeMap<u64, Entry<'a>>,
+    waiting: BTreeMap<u64, Entry>,
     /// By owner, the tickets that wait for its claim to go.
     watchers: HashMap<u64, Vec<u64>>,
 }
 
 #[derive(Clone, Copy)]
-struct Entry<'a> {
+struct Entry {
     asker: Asker,
-    claim: &'a Claim,
+    claim: Claim,
     turn: u64,
     /// When it was made, and then when it was granted.
     since: Nanos,
     was_waited_for: bool,
 }
 
-struct Pending<'a> {
+struct Pending {
     asker: Asker,
-    claims: std::vec::IntoIter<&'a Claim>,
-    wait: Option<Wait<'a>>,
+    claims: std::vec::IntoIter<Claim>,
+    wait: Option<Wait>,
 }
 
 #[derive(Clone, Copy)]
-struct Wait<'a> {
-    entry: Entry<'a>,
+struct Wait {
+    entry: Entry,
     watched: Asker,
     /// Who had the lock when the wait began. The whole wait is put down to it.
     blamed: Asker,
@@ -82,7 +84,7 @@ enum Circle {
     Guessed,
 }
 
-impl Entry<'_> {
+impl Entry {
     fn must_wait_for(&self, other: &Self) -> bool {
         self.asker.owner != other.asker.owner
             && match self.claim.mode {
@@ -99,8 +101,8 @@ impl Entry<'_> {
     }
 }
 
-impl<'a> Queue<'a> {
-    fn blocker(&self, entry: &Entry<'a>) -> Option<Asker> {
+impl Queue {
+    fn blocker(&self, entry: &Entry) -> Option<Asker> {
         let converts = self.granted.iter().any(|other| other.asker.owner == entry.asker.owner);
         let earlier = self.waiting.range(..entry.turn).rev().map(|(_, other)| other);
         // A read is not in the queue, so later claims pass it. It must not wait for those.
@@ -109,7 +111,7 @@ impl<'a> Queue<'a> {
         others.find(|other| entry.must_wait_for(other)).map(|other| other.asker)
     }
 
-    fn blame(&mut self, entry: &Entry<'a>) -> Option<Asker> {
+    fn blame(&mut self, entry: &Entry) -> Option<Asker> {
         let holder = self.granted.iter_mut().find(|other| entry.must_wait_for(other))?;
         holder.was_waited_for = true;
         Some(holder.asker)
@@ -121,8 +123,12 @@ impl<'a> Queue<'a> {
 }
 
 impl<'a> Locks<'a> {
+    pub fn new(names: &'a [Text]) -> Self {
+        Self { names, ..Self::default() }
+    }
+
     /// Makes the claims in turn. [`Self::pop_cleared`] gives the ticket once it has them all.
-    pub fn ask(&mut self, asker: Asker, claims: Vec<&'a Claim>, now: Nanos) {
+    pub fn ask(&mut self, asker: Asker, claims: Vec<Claim>, now: Nanos) {
         self.advance(Pending { asker, claims: claims.into_iter(), wait: None }, now);
         self.wake(now);
     }
@@ -176,7 +182,7 @@ impl<'a> Locks<'a> {
     }
 
     /// Takes a request's claims until one must wait.
-    fn advance(&mut self, mut pending: Pending<'a>, now: Nanos) {
+    fn advance(&mut self, mut pending: Pending, now: Nanos) {
         let asker = pending.asker;
         loop {
             let entry = match pending.wait {
@@ -206,7 +212,7 @@ impl<'a> Locks<'a> {
     }
 
     /// Whom the claim must wait for, once any deadlock that this would make has been broken.
-    fn blocker(&mut self, entry: &Entry<'a>, now: Nanos) -> Option<Asker> {
+    fn blocker(&mut self, entry: &Entry, now: Nanos) -> Option<Asker> {
         let blocker = self.queues.get(&entry.claim.key)?.blocker(entry)?;
         match self.circle(entry, blocker.owner) {
             None => return Some(blocker),
@@ -214,13 +220,17 @@ impl<'a> Locks<'a> {
             Some(Circle::Deadlock) => {}
         }
         // The server rolls one of them back. It is taken to try again at once, from the back.
-        self.tally.deadlocked(entry.asker.application, blocker.application, &entry.claim.name);
+        self.tally.deadlocked(
+            entry.asker.application,
+            blocker.application,
+            &self.names[entry.claim.name],
+        );
         self.free_all(entry.asker.owner, now);
         self.queues.get(&entry.claim.key)?.blocker(entry)
     }
 
     /// Whether `entry`, by waiting for `owner`, would wait for itself.
-    fn circle(&self, entry: &Entry<'a>, mut owner: u64) -> Option<Circle> {
+    fn circle(&self, entry: &Entry, mut owner: u64) -> Option<Circle> {
         if !self.held.contains_key(&entry.asker.owner) {
             return None;
         }
@@ -236,14 +246,14 @@ impl<'a> Locks<'a> {
         None
     }
 
-    fn grant(&mut self, entry: Entry<'a>, wait: Option<Wait<'a>>, now: Nanos) {
+    fn grant(&mut self, entry: Entry, wait: Option<Wait>, now: Nanos) {
         let Entry { asker, claim, .. } = entry;
         if let Some(Wait { blamed, .. }) = wait {
             let wait = now - entry.since;
             self.tally.waited(Blocking {
                 waiter: asker.application,
                 holder: blamed.application,
-                name: claim.name.clone(),
+                name: self.names[claim.name].clone(),
                 application_lock: claim.application_lock,
                 hold: 0,
                 count: 1,
@@ -269,7 +279,11 @@ impl<'a> Locks<'a> {
         let Some(queue) = self.queues.get_mut(&key) else { return };
         for entry in queue.granted.extract_if(.., |entry| entry.asker.owner == owner) {
             if entry.was_waited_for {
-                self.tally.held(entry.asker.application, &entry.claim.name, now - entry.since);
+                self.tally.held(
+                    entry.asker.application,
+                    &self.names[entry.claim.name],
+                    now - entry.since,
+                );
             }
         }
         self.woken.extend(queue.watchers.remove(&owner).unwrap_or_default());

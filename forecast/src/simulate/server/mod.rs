@@ -13,9 +13,10 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
-use sqlhop_capture::record::Nanos;
+use sqlhop_capture::record::{Nanos, Text};
 use sqlhop_workload::Reading;
 use sqlhop_workload::server::{Claim, Locking};
+use sqlhop_workload::table::Few;
 
 pub use self::contention::Contention;
 use self::cores::Cores;
@@ -24,7 +25,7 @@ use super::relief::Changes;
 
 /// A request that reaches the server.
 #[derive(Clone, Copy)]
-pub struct Visit<'a> {
+pub struct Visit {
     /// The caller's name for it, which no other request at the server has.
     pub ticket: u64,
     pub step: u64,
@@ -34,9 +35,15 @@ pub struct Visit<'a> {
     pub work: Nanos,
     /// The time after that in which it needs none, but has its locks: a log flush, or a `WAITFOR`.
     pub idle: Nanos,
-    pub locking: Option<&'a Locking>,
-    /// Its application's fixes.
-    pub changes: Option<&'a Changes>,
+}
+
+/// One that is there.
+struct Visitor {
+    visit: Visit,
+    lock_wait: Nanos,
+    /// Its transaction, and the keys that this gives up with the answer.
+    owner: u64,
+    releases: Few<u64>,
 }
 
 /// A request that has been answered.
@@ -54,21 +61,21 @@ pub struct Server<'a> {
     clock: Nanos,
     locks: Locks<'a>,
     cores: Option<Cores>,
-    /// By ticket, each with what it waited for its locks.
-    visits: HashMap<u64, (Visit<'a>, Nanos)>,
+    /// By ticket.
+    visits: HashMap<u64, Visitor>,
     /// When the requests that need nothing more will be answered.
     answers: BinaryHeap<Reverse<(Nanos, u64)>>,
     /// By step, the claims of earlier writes that a fix has moved there.
-    moved: HashMap<u64, Vec<&'a Claim>>,
+    moved: HashMap<u64, Vec<Claim>>,
 }
 
 impl<'a> Server<'a> {
-    /// Without `cores`, every request has one to itself.
-    pub fn new(reading: Reading, cores: Option<u32>) -> Self {
+    /// Without `cores`, every request has one to itself. `names` are those of what is claimed.
+    pub fn new(reading: Reading, cores: Option<u32>, names: &'a [Text]) -> Self {
         Self {
             reading,
             clock: 0,
-            locks: Locks::default(),
+            locks: Locks::new(names),
             cores: cores.map(Cores::new),
             visits: HashMap::default(),
             answers: BinaryHeap::new(),
@@ -76,30 +83,27 @@ impl<'a> Server<'a> {
         }
     }
 
-    /// Takes a request. All that is due before it must have been popped.
-    pub fn arrive(&mut self, visit: Visit<'a>) {
+    /// Takes a request, with its application's fixes. All that is due before it must have been popped.
+    pub fn arrive(&mut self, visit: Visit, locking: Option<&Locking>, changes: Option<&Changes>) {
         self.clock = self.clock.max(visit.at);
-        let Some(locking) = visit.locking else {
-            self.visits.insert(visit.ticket, (visit, 0));
-            return self.work(visit);
-        };
-        let mut claims = self.moved.remove(&visit.step).unwrap_or_default();
-        for claim in locking.claims.iter().filter(|claim| claim.applies(self.reading)) {
-            match visit.changes {
+        let Visit { ticket, application, step, .. } = visit;
+        let owner = locking.and_then(|locking| locking.owner).unwrap_or(step);
+        let releases = locking.map(|locking| locking.releases.clone()).unwrap_or_default();
+        let visit = Visit { at: self.clock, ..visit };
+        self.visits.insert(ticket, Visitor { visit, lock_wait: 0, owner, releases });
+        let Some(locking) = locking else { return self.work(visit) };
+        let mut claims = self.moved.remove(&step).unwrap_or_default();
+        for &claim in locking.claims.iter().filter(|claim| claim.applies(self.reading)) {
+            let last = claim.last_statement;
+            match changes {
                 Some(changes) if changes.snapshot_reads && claim.versioned => {}
-                Some(changes) if is_moved(claim, visit.step, changes) => {
-                    self.moved.entry(claim.last_statement).or_default().push(claim);
+                Some(changes) if last > step && changes.writes_last(&claim, self.locks.names) => {
+                    self.moved.entry(last).or_default().push(claim);
                 }
                 _ => claims.push(claim),
             }
         }
-        let Visit { ticket, application, .. } = visit;
-        self.visits.insert(ticket, (Visit { at: self.clock, ..visit }, 0));
-        self.locks.ask(
-            Asker { ticket, application, owner: locking.owner.unwrap_or(visit.step) },
-            claims,
-            self.clock,
-        );
+        self.locks.ask(Asker { ticket, application, owner }, claims, self.clock);
         self.start_cleared();
     }
 
@@ -122,7 +126,7 @@ impl<'a> Server<'a> {
                 return self.answer(ticket);
             }
             let ticket = self.cores.as_mut()?.finish(at)?;
-            let idle = self.visits.get(&ticket).map_or(0, |(visit, _)| visit.idle);
+            let idle = self.visits.get(&ticket).map_or(0, |it| it.visit.idle);
             self.answers.push(Reverse((self.clock.saturating_add(idle), ticket)));
         }
     }
@@ -141,11 +145,9 @@ impl<'a> Server<'a> {
     }
 
     fn answer(&mut self, ticket: u64) -> Option<Served> {
-        let (visit, lock_wait) = self.visits.remove(&ticket)?;
-        if let Some(Locking { owner: Some(owner), releases, .. }) = visit.locking
-            && !releases.is_empty()
-        {
-            self.locks.release(*owner, releases, self.clock);
+        let Visitor { lock_wait, owner, releases, .. } = self.visits.remove(&ticket)?;
+        if !releases.is_empty() {
+            self.locks.release(owner, &releases, self.clock);
             self.start_cleared();
         }
         Some(Served { ticket, at: self.clock, lock_wait })
@@ -154,7 +156,7 @@ impl<'a> Server<'a> {
     /// Sets to work the requests that have just got all their locks.
     fn start_cleared(&mut self) {
         while let Some(ticket) = self.locks.pop_cleared() {
-            if let Some((visit, lock_wait)) = self.visits.get_mut(&ticket) {
+            if let Some(Visitor { visit, lock_wait, .. }) = self.visits.get_mut(&ticket) {
                 *lock_wait = self.clock - visit.at;
                 let visit = *visit;
                 self.work(visit);
@@ -162,7 +164,7 @@ impl<'a> Server<'a> {
         }
     }
 
-    fn work(&mut self, visit: Visit<'_>) {
+    fn work(&mut self, visit: Visit) {
         match &mut self.cores {
             Some(cores) if visit.work > 0 => cores.run(visit.ticket, self.clock, visit.work),
             _ => {
@@ -171,9 +173,4 @@ impl<'a> Server<'a> {
             }
         }
     }
-}
-
-/// Whether a fix has the claim made with its transaction's last statement, and not with `step`.
-fn is_moved(claim: &Claim, step: u64, changes: &Changes) -> bool {
-    claim.last_statement > step && changes.writes_last(claim)
 }

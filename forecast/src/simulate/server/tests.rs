@@ -5,7 +5,7 @@ use super::*;
 fn claim(key: u64, mode: Mode) -> Claim {
     Claim {
         key,
-        name: "stock".into(),
+        name: 0,
         application_lock: false,
         mode,
         reads: false,
@@ -21,11 +21,11 @@ fn read(key: u64, mode: Mode) -> Claim {
 }
 
 fn takes(owner: u64, claim: Claim) -> Locking {
-    Locking { owner: Some(owner), claims: [claim].into(), ..Locking::default() }
+    Locking { owner: Some(owner), claims: Few::One(claim), ..Locking::default() }
 }
 
 fn frees(owner: u64, key: u64) -> Locking {
-    Locking { owner: Some(owner), releases: [key].into_iter().collect(), ..Locking::default() }
+    Locking { owner: Some(owner), releases: Few::One(key), ..Locking::default() }
 }
 
 /// Runs steps that come at the given times and work for 1. An owner is its own application.
@@ -34,7 +34,8 @@ fn serve(
     cores: Option<u32>,
     changes: Option<&Changes>,
 ) -> (Vec<Nanos>, Contention) {
-    let mut server = Server::new(Reading::Likely, cores);
+    let names = ["stock".into()];
+    let mut server = Server::new(Reading::Likely, cores, &names);
     let mut answers = vec![0; steps.len()];
     let mut run = |server: &mut Server<'_>, until| {
         while let Some(served) = server.pop(until) {
@@ -44,17 +45,8 @@ fn serve(
     for ((at, locking), step) in steps.iter().zip(0..) {
         run(&mut server, *at);
         let application = locking.owner.unwrap() as u32;
-        let locking = Some(locking);
-        server.arrive(Visit {
-            ticket: step,
-            step,
-            application,
-            at: *at,
-            work: 1,
-            idle: 0,
-            locking,
-            changes,
-        });
+        let visit = Visit { ticket: step, step, application, at: *at, work: 1, idle: 0 };
+        server.arrive(visit, Some(locking), changes);
     }
     run(&mut server, Nanos::MAX);
     while server.unblock() {
