@@ -90,20 +90,31 @@ impl Application {
 
         let processes = client.processes as u32;
         let mut model = Model { sources: sources.findings.clone(), processes, ..Model::default() };
-        let mut pages = recorded_pages(&sources, setting.store);
-        let kinds = sort_into_kinds(&nodes, &sources.pages, &sources.counted, &mut pages);
-        let evidence = Evidence { nodes: &nodes, sources: &sources, tables };
-        let pools =
-            evidence.pools(hint, options.pool_sizes.of(names), options.framework, &mut model);
-        let repeats = Repeats::find(&nodes, &chains, &sources, tables);
+        let (mut sorted, mut repeats) = (None, None);
+        let (pools, waits) = rayon::in_place_scope(|others| {
+            let (sorted, repeats) = (&mut sorted, &mut repeats);
+            others.spawn({
+                let (nodes, sources) = (nodes.clone(), sources.clone());
+                move |_| *sorted = Some(sorted_pages(&nodes, &sources, setting.store))
+            });
+            others.spawn({
+                let (nodes, chains, sources) = (nodes.clone(), chains.clone(), sources.clone());
+                move |_| *repeats = Some(Repeats::find(&nodes, &chains, &sources, tables))
+            });
+            let evidence = Evidence { nodes: &nodes, sources: &sources, tables };
+            let given = options.pool_sizes.of(names);
+            let pools = evidence.pools(hint, given, options.framework, &mut model);
+            (pools, Waits::new(&nodes, &chains, &sources.wirings, setting.gaps))
+        });
+        let ((pages, kinds), repeats) = sorted.zip(repeats).expect("the scope waits for both");
         let places = Places {
             nodes: &nodes,
             pages: &sources.pages,
-            waits: Waits::new(&nodes, &chains, &sources.wirings, setting.gaps),
+            waits,
             repeats: &repeats,
             checkouts: &pools.checkouts,
         };
-        let (steps, sums) = write_steps(&members, setting, &nodes, &places);
+        let (steps, sums) = write_steps(&members, setting, &places);
         let end = pages.iter().map(|(_, page)| page.end).max();
         let mut addresses = peers.iter().map(|&peer| tables.peers[peer as usize].address);
         let mut application = Self {
@@ -153,8 +164,8 @@ impl Application {
     }
 }
 
-/// Without their kinds.
-fn recorded_pages(sources: &Sources, store: &Store) -> Column<Page> {
+/// Its pages, and their kinds.
+fn sorted_pages(nodes: &Nodes<'_>, sources: &Sources, store: &Store) -> (Column<Page>, Vec<Kind>) {
     let mut pages = Column::new(store);
     for (at, group) in sources.pages.list.iter() {
         pages.push(Page {
@@ -164,38 +175,42 @@ fn recorded_pages(sources: &Sources, store: &Store) -> Column<Page> {
             polls: sources.polls.get(at),
         });
     }
-    pages
+    let kinds = sort_into_kinds(nodes, &sources.pages, &sources.counted, &mut pages);
+    (pages, kinds)
 }
 
 /// Stores the steps in order of start, each with its place.
 fn write_steps(
     members: &Members<'_>,
     setting: &Setting<'_>,
-    nodes: &Nodes<'_>,
     places: &Places<'_>,
 ) -> (Spool<Step>, Sums) {
+    let Nodes { client, list, .. } = places.nodes;
     let mut steps = Spool::new(setting.store);
-    let mut sums = Sums { idle: Idle::default(), scatter: Gatherer::new(nodes.list.len()) };
+    let mut sums = Sums { idle: Idle::default(), scatter: Gatherer::new(list.len()) };
     let mut last_ends: HashMap<u64, Nanos> = HashMap::default();
-    let mut work = nodes.list.iter();
-    members.each(|step| {
-        let last_end = last_ends.insert(step.connection, step.end());
-        if step.kind.is_work() {
-            let Some((at, node)) = work.next() else { return };
-            step.place = places.of(at);
-            step.warmed_by = nodes.client.line(&node).warmed_by();
-            step.windowed |= step.warmed_by > 0;
-            step.cost.fit_into(step.wait().pause.saturating_add(nodes.client.tick));
-            sums.scatter.add(step, node.symbol);
-        } else {
-            let pause = last_end.map_or(0, |end| step.start.saturating_sub(end));
-            step.place.waits.push(Wait::new(Cue::Own, pause.min(IDLE), Lead::Idle));
-        }
-        if step.kind == StepKind::Close {
-            last_ends.remove(&step.connection);
-        }
-        sums.idle.add(step, setting.tables);
-        steps.push(std::mem::take(step));
+    let placed =
+        list.iter().map(|(at, node)| (places.of(at), node.symbol, client.line(&node).warmed_by()));
+    sqlhop_base::pipe(placed, size_of_val, |mut placed| {
+        members.each(|step| {
+            let last_end = last_ends.insert(step.connection, step.end());
+            if step.kind.is_work() {
+                let Some((place, symbol, warmed_by)) = placed.lend() else { return };
+                std::mem::swap(&mut step.place, place);
+                step.warmed_by = *warmed_by;
+                step.windowed |= step.warmed_by > 0;
+                step.cost.fit_into(step.wait().pause.saturating_add(client.tick));
+                sums.scatter.add(step, *symbol);
+            } else {
+                let pause = last_end.map_or(0, |end| step.start.saturating_sub(end));
+                step.place.waits.push(Wait::new(Cue::Own, pause.min(IDLE), Lead::Idle));
+            }
+            if step.kind == StepKind::Close {
+                last_ends.remove(&step.connection);
+            }
+            sums.idle.add(step, setting.tables);
+            steps.push(std::mem::take(step));
+        })
     });
     (steps, sums)
 }
