@@ -23,13 +23,17 @@ impl Tally {
         self.at_edge += usize::from(is_at_edge);
     }
 
+    fn is_often(&self) -> bool {
+        self.at_edge >= SEVERAL
+    }
+
     fn is_mostly(&self) -> bool {
-        self.at_edge >= SEVERAL && 2 * self.at_edge > self.runs
+        self.is_often() && 2 * self.at_edge > self.runs
     }
 }
 
-/// Cuts such links: at the most that its process had in progress, from a statement that otherwise
-/// ends pages to one that otherwise opens them. Returns the nodes that it cut loose.
+/// Cuts such links: at the most that its process had in progress, from a statement that often ends
+/// pages to one that mostly opens them. Returns the nodes that it cut loose.
 pub(super) fn cut(nodes: &Stretch<'_>, links: &mut [Option<Link>], store: &Store) -> Vec<usize> {
     let linked = nodes.list.iter().copied().zip(links.iter().copied());
     let chains = Groups::new(store, linked, |_, _, _| false);
@@ -48,7 +52,7 @@ pub(super) fn cut(nodes: &Stretch<'_>, links: &mut [Option<Link>], store: &Store
     let mut cut = Vec::new();
     for (at, node) in nodes.list.iter().enumerate().filter(|(at, _)| levels[*at] >= most) {
         if let Some(Link::After(before)) = links[at]
-            && ending.get(&nodes.list[before as usize].symbol).is_some_and(Tally::is_mostly)
+            && ending.get(&nodes.list[before as usize].symbol).is_some_and(Tally::is_often)
             && opening.get(&(node.symbol, node.checks_out)).is_some_and(Tally::is_mostly)
             && !node.is_bound
         {

@@ -2,16 +2,19 @@
 
 use std::f64::consts::LN_2;
 
-use super::rests::{Rest, median};
+use super::rests::{Rest, at_one_rate, median};
 use super::starts::Starts;
 use super::work::{Work, after};
 use super::{Candidate, Wiring};
+use crate::chance::{SEVERAL, quantile};
 use crate::executor::Lead;
 use crate::model::Source;
 
 /// Pages that arrive together still reach the database about this far apart, in nanoseconds. Only a
 /// program's own threads set out more closely.
 const ON_THEIR_WAY: f64 = 1e6;
+/// The shares of the pages that are tried as having waited for room. If more did, they are a job.
+const WAITED: [f64; 5] = [0.01, 0.03, 0.06, 0.125, 0.25];
 
 /// Plain Poisson arrivals score 0. Real ones may also rise and fall, come in bursts, or wait
 /// outside while all of the application's threads are busy.
@@ -33,7 +36,9 @@ fn in_waves(starts: &Starts<'_>) -> f64 {
         time += gap;
         Rest { from: time - gap, to: time, gap }
     };
-    starts.score(&starts.gaps.iter().map(since_the_first).collect::<Vec<_>>())
+    let rests: Vec<Rest> = starts.gaps.iter().map(since_the_first).collect();
+    // A few that set out together are no wave.
+    starts.score_roughly(&rests, SEVERAL as f64 / starts.rate)
 }
 
 /// Gaps that are steadier than random ones have a cause, which another candidate must name.
@@ -47,16 +52,23 @@ fn in_bursts(starts: &Starts<'_>) -> f64 {
     }
 }
 
-/// None starts while the most that were ever in progress are.
+/// None starts while the most that were ever in progress are, and those that waited start as soon
+/// as there is room.
 fn up_to_a_limit(starts: &Starts<'_>) -> f64 {
-    let most = starts.most_at_once();
-    let with_room = |&(at, gap): &(usize, f64)| {
-        let freed = at.checked_sub(most).map_or(0, |other| starts.ends[other]);
-        gap.min(starts.pause(freed, at))
+    let (rests, _) = starts.since_room(starts.most_at_once());
+    let waited =
+        |until: f64| rests.iter().map(|it| (it.to.min(until) - it.from).max(0.0)).sum::<f64>();
+    let (count, in_all) = (rests.len() as f64, waited(f64::MAX));
+    let with_a_queue = |share: f64| {
+        let soon = quantile(&mut rests.iter().map(|it| it.to).collect::<Vec<_>>(), share);
+        let (prompt, early) =
+            (rests.iter().filter(|it| it.to <= soon).count() as f64, waited(soon));
+        let both = at_one_rate(prompt, early) + at_one_rate(count - prompt, in_all - early);
+        (soon * starts.rate < share).then_some(both - 2.0 * starts.parameter())
     };
-    let (count, waited) =
-        (starts.gaps.len() as f64, starts.gaps.iter().map(with_room).sum::<f64>());
-    count * (count / waited.max(1.0) / starts.rate).ln() - starts.parameter()
+    let best =
+        WAITED.into_iter().filter_map(with_a_queue).fold(at_one_rate(count, in_all), f64::max);
+    best - starts.at_random(&rests) - starts.parameter()
 }
 
 /// Each chain starts as long after the one before as it did. The first page comes once the logins

@@ -53,7 +53,7 @@ pub(super) fn likelihood(rests: &[Rest], blur: f64) -> f64 {
 }
 
 /// Of `starts` at a steady rate, in the time that was `waited` for them.
-fn at_one_rate(starts: f64, waited: f64) -> f64 {
+pub(super) fn at_one_rate(starts: f64, waited: f64) -> f64 {
     starts * ((starts.max(1.0) / waited.max(1.0)).ln() - 1.0)
 }
 

@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 
 use sqlhop_capture::record::Nanos;
 
-use super::rests::{Rest, usual_mean};
+use super::rests::usual_mean;
 use super::starts::{REACTION, Starts, in_words};
 use super::work::Work;
 use super::{Candidate, Wiring, threads};
@@ -49,21 +49,11 @@ pub(super) fn fit(starts: &Starts<'_>) -> Vec<Candidate> {
 
 /// With `count` of them.
 pub(super) fn of(starts: &Starts<'_>, count: usize) -> Candidate {
-    let mut rests = Vec::new();
-    let mut while_all_were_busy = 0.0;
-    for &(at, gap) in starts.gaps.iter().filter(|gap| gap.0 >= count) {
-        let end = starts.ends[at - count];
-        if end > starts.chains[at].start.saturating_add(starts.client.tick) {
-            while_all_were_busy += 1.0;
-        } else {
-            let to = starts.pause(end, at);
-            rests.push(Rest { from: (to - gap).max(0.0), to, gap });
-        }
-    }
+    let (rests, while_all_were_busy) = starts.since_room(count);
     // Several pages have one rest fewer between them.
     let mut score = 0.0;
     if rests.len() >= SEVERAL - 1 {
-        score = starts.score(&rests) - while_all_were_busy * DOUBTFUL;
+        score = starts.score(&rests) - while_all_were_busy as f64 * DOUBTFUL;
     }
     let rest = usual_mean(&rests);
     // Pages in quick succession that never overlap are most often one thread's.

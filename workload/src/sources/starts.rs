@@ -51,6 +51,22 @@ impl<'a> Starts<'a> {
         self.client.pause(since, self.chains[at].start)
     }
 
+    /// Each start, timed from the end that left fewer than `count` in progress; and how many came
+    /// though there were not.
+    pub fn since_room(&self, count: usize) -> (Vec<Rest>, usize) {
+        let (mut rests, mut without_room) = (Vec::new(), 0);
+        for &(at, gap) in self.gaps.iter().filter(|gap| gap.0 >= count) {
+            let end = self.ends[at - count];
+            if end > self.chains[at].start.saturating_add(self.client.tick) {
+                without_room += 1;
+            } else {
+                let to = self.pause(end, at);
+                rests.push(Rest { from: (to - gap).max(0.0), to, gap });
+            }
+        }
+        (rests, without_room)
+    }
+
     /// How much likelier their cues make some starts than random arrivals would, in nats.
     pub fn score(&self, rests: &[Rest]) -> f64 {
         self.score_roughly(rests, 0.0)
@@ -58,8 +74,12 @@ impl<'a> Starts<'a> {
 
     /// The same for cues that are known only to `blur`.
     pub fn score_roughly(&self, rests: &[Rest], blur: f64) -> f64 {
-        let at_random: f64 = rests.iter().map(|rest| self.rate.ln() - self.rate * rest.gap).sum();
-        likelihood(rests, blur.max(self.client.blur() as f64)) - at_random
+        likelihood(rests, blur.max(self.client.blur() as f64)) - self.at_random(rests)
+    }
+
+    /// The log-likelihood of some starts, if they come at random.
+    pub fn at_random(&self, rests: &[Rest]) -> f64 {
+        rests.iter().map(|rest| self.rate.ln() - self.rate * rest.gap).sum()
     }
 
     /// The mean time that a chain takes.
