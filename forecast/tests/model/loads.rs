@@ -10,12 +10,12 @@ use crate::world::{MS, Op, US, World, repeat, run};
 use crate::{answer, answer_with, ask, hinted, rtt};
 
 /// One of three kinds, in one checkout.
-fn visit(kind: usize) -> Vec<Op> {
+pub fn visit(kind: usize) -> Vec<Op> {
     let query = |at| vec![run(&format!("SELECT {kind}_{at}"))];
     [vec![Borrow], repeat(4 + kind, query), vec![Release]].concat()
 }
 
-fn site(main: Vec<Op>) -> World {
+pub fn site(main: Vec<Op>) -> World {
     World { resets: true, lifo: true, ..World::of(main) }
 }
 
@@ -34,6 +34,33 @@ fn a_steady_load_is_a_schedule_however_close_its_pages_come() {
         assert!(error.abs() < 0.03, "{period}: {error}");
         let site = &answer.applications[0];
         assert_eq!((site.actions, site.model.source()), (600, Some(Source::Schedule)), "{period}");
+    }
+}
+
+#[test]
+fn arrivals_that_rise_and_fall_are_arrivals() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut at = 0;
+    let arrive = |number: usize| {
+        let hour = number as f64 / 600.0 * std::f64::consts::PI;
+        at += (-(1.0 - random.f64()).ln() * (200 * MS) as f64 / (0.1 + hour.sin())) as Nanos;
+        vec![Until(at), Spawn(visit(1))]
+    };
+    let world = site([fill_pool(4), vec![Spawn(repeat(600, arrive))]].concat());
+    let site = &answer(&world.record(rtt(0)).records, &ask(rtt(MS))).applications[0];
+    assert_eq!((site.actions, site.model.source()), (600, Some(Source::Arrivals)));
+}
+
+#[test]
+fn arrivals_that_wait_for_a_small_pool_are_arrivals_and_each_a_page() {
+    let visit = [vec![Borrow], page(12), vec![Release]].concat();
+    for apart in [5 * MS, 8 * MS, 15 * MS] {
+        let main = [fill_pool(2), arrivals(0, 1200, apart, &visit)].concat();
+        let world = World { pool_size: 2, ..site(main) };
+        let site = &answer(&world.record(rtt(0)).records, &ask(rtt(MS))).applications[0];
+        let found = (site.model.source(), site.model.pool);
+        assert_eq!(found, (Some(Source::Arrivals), PoolSize::Plateau(2)), "{apart}");
+        assert!(site.actions.abs_diff(1200) <= 12, "{apart}: {} pages", site.actions);
     }
 }
 

@@ -4,6 +4,7 @@ mod advice;
 mod any_input;
 mod link;
 mod loads;
+mod long;
 mod queues;
 mod threads;
 mod world;
