@@ -147,19 +147,10 @@ fn a_write_that_is_moved_last_takes_its_lock_there() {
 
 #[test]
 fn the_cores_are_shared_and_a_log_flush_needs_none() {
-    let mut server = Server::new(Reading::Likely, Some(2));
+    let mut server = Server::new(Reading::Likely, Some(2), &[]);
     for (ticket, work, idle) in [(0, 100, 0), (1, 100, 0), (2, 100, 500), (3, 300, 0)] {
-        let (locking, changes) = (None, None);
-        server.arrive(Visit {
-            ticket,
-            step: ticket,
-            application: 0,
-            at: 0,
-            work,
-            idle,
-            locking,
-            changes,
-        });
+        let visit = Visit { ticket, step: ticket, application: 0, at: 0, work, idle };
+        server.arrive(visit, None, None);
     }
     let answers: Vec<_> = std::iter::from_fn(|| server.pop(Nanos::MAX)).map(|it| it.at).collect();
     assert_eq!(answers, [200, 200, 400, 700]);
