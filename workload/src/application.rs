@@ -32,6 +32,7 @@ pub struct Application {
     pub driver: Text,
     /// Of the steps that the filters choose.
     pub connections: u64,
+    pub requests: u64,
     pub coverage: Coverage,
     pub model: Model,
     /// The sources that fit, the likeliest first. A step has a wait for each.
@@ -68,6 +69,7 @@ pub(crate) struct Setting<'a> {
 
 /// What is summed over an application's steps as they are fitted.
 pub(crate) struct Sums {
+    pub requests: u64,
     pub idle: Idle,
     pub scatter: Gatherer,
 }
@@ -122,6 +124,7 @@ impl Application {
             driver: busiest.map(|peer| peer.library()).unwrap_or_default(),
             name_in_login,
             connections: 0,
+            requests: sums.requests,
             coverage: Coverage::default(),
             model,
             candidates: sources.wirings.iter().map(|wiring| wiring.source).collect(),
@@ -187,7 +190,7 @@ fn write_steps(
 ) -> (Spool<Step>, Sums) {
     let Nodes { client, list, .. } = places.nodes;
     let mut steps = Spool::new(setting.store);
-    let mut sums = Sums { idle: Idle::default(), scatter: Gatherer::new(list.len()) };
+    let mut sums = Sums { requests: 0, idle: Idle::default(), scatter: Gatherer::new(list.len()) };
     let mut last_ends: HashMap<u64, Nanos> = HashMap::default();
     let placed =
         list.iter().map(|(at, node)| (places.of(at), node.symbol, client.line(&node).warmed_by()));
@@ -205,8 +208,12 @@ fn write_steps(
                 let pause = last_end.map_or(0, |end| step.start.saturating_sub(end));
                 step.place.waits.push(Wait::new(Cue::Own, pause.min(IDLE), Lead::Idle));
             }
-            if step.kind == StepKind::Close {
-                last_ends.remove(&step.connection);
+            match step.kind {
+                StepKind::Close => drop(last_ends.remove(&step.connection)),
+                StepKind::Request | StepKind::Listen if step.selected => {
+                    sums.requests += u64::from(setting.tables.statement(step).kind.is_request());
+                }
+                _ => {}
             }
             sums.idle.add(step, setting.tables);
             steps.push(std::mem::take(step));

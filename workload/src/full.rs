@@ -2,21 +2,15 @@
 
 use crate::application::Application;
 use crate::model::{PoolSize, Source};
-use crate::workload::Workload;
-
-impl Workload {
-    /// Gives each site the limit that its namesake reaches in `slower`, unless it has one.
-    pub fn take_limits_from(&mut self, slower: &Self) {
-        for site in self.applications.iter_mut().filter(|it| it.serves_pages()) {
-            let namesake = slower.applications.iter().find(|it| it.name == site.name);
-            if let Some(most) = namesake.and_then(Application::most_pages_at_once) {
-                site.limit_to(most);
-            }
-        }
-    }
-}
 
 impl Application {
+    /// Gives a site the limit that it reaches in a `slower` recording, unless it has one.
+    pub fn take_limit_from(&mut self, slower: &Self) {
+        if let Some(most) = slower.most_pages_at_once().filter(|_| self.serves_pages()) {
+            self.limit_to(most);
+        }
+    }
+
     /// In all, if it is seen to be able to do no more. A site whose threads are always busy looks
     /// like a job with as many workers.
     fn most_pages_at_once(&self) -> Option<u32> {

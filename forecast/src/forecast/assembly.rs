@@ -122,14 +122,13 @@ impl<'a> Assembly<'a> {
 
     /// All applications' times. They are a site's if most requests are for pages.
     fn whole(&self) -> Share<'a> {
-        let tracks =
-            || self.course.tracks.iter().enumerate().filter(|(_, track)| track.requests > 0);
-        let for_pages = tracks().filter(|&(at, _)| self.share(at).interactive);
-        let for_pages: u64 = for_pages.map(|(_, track)| track.requests).sum();
+        let requests = self.workload.applications.iter().map(|it| it.requests);
+        let sites = requests.clone().enumerate().filter(|&(at, _)| self.share(at).interactive);
+        let for_pages: u64 = sites.map(|(_, requests)| requests).sum();
         Share {
             outcomes: self.outcomes,
             application: None,
-            interactive: 2 * for_pages > tracks().map(|(_, track)| track.requests).sum(),
+            interactive: 2 * for_pages > requests.sum(),
             parallel: self.outcomes[RECORDED].peak > 1 || for_pages > 0,
         }
     }
@@ -257,7 +256,7 @@ impl<'a> Assembly<'a> {
             driver: shortened(&fitted.driver),
             databases: databases(workload, &fitted.name),
             connections: fitted.connections,
-            requests: track.requests,
+            requests: fitted.requests,
             round_trips: track.trips as u64,
             possible_commits: track.possible_commits as u64,
             interactive,
@@ -425,8 +424,9 @@ impl<'a> Assembly<'a> {
 
     /// The link that the busiest application was last recorded under.
     fn recorded_link(&self) -> LinkSettings {
-        let busiest = self.course.tracks.iter().max_by_key(|track| track.requests);
-        let last = busiest.and_then(|track| track.links.last());
+        let tracks = self.course.tracks.iter().zip(&self.workload.applications);
+        let busiest = tracks.max_by_key(|(_, application)| application.requests);
+        let last = busiest.and_then(|(track, _)| track.links.last());
         last.map(|&link| self.workload.capture.tables.links[link as usize]).unwrap_or_default()
     }
 

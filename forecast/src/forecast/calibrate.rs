@@ -58,6 +58,28 @@ struct Pair<'a> {
     places: [usize; 2],
 }
 
+/// Gives each site of `base` the limit that it reaches in a `slower` recording.
+pub(super) fn take_limits(base: &mut Workload, slower: &Workload) {
+    for at in 0..base.applications.len() {
+        if let Some(place) = counterpart(base, slower, at) {
+            base.applications[at].take_limit_from(&slower.applications[place]);
+        }
+    }
+}
+
+/// Where `other` has the application `at` of `base`: under its name, or else as the only one of
+/// each. Only those with enough requests count.
+fn counterpart(base: &Workload, other: &Workload, at: usize) -> Option<usize> {
+    let speaking = |it: &Workload| -> Vec<usize> {
+        (0..it.applications.len()).filter(|&at| it.applications[at].requests >= ENOUGH).collect()
+    };
+    let (own, others) = (speaking(base), speaking(other));
+    let name = &base.applications[at].name;
+    let namesake = others.iter().find(|&&it| other.applications[it].name == *name);
+    let only = others.first().filter(|_| own.len() == 1 && others.len() == 1);
+    namesake.or(only).copied().filter(|_| own.contains(&at))
+}
+
 /// Tests `base` against `others`. With `sweep`, they are the rest of its capture.
 pub(super) fn calibrate(
     base: &Workload,
@@ -90,7 +112,7 @@ pub(super) fn calibrate(
 
     let mut checked = Vec::new();
     let mut order: Vec<usize> = applications.filter(|&at| farthest(at).is_some()).collect();
-    order.sort_by_key(|&at| std::cmp::Reverse(base.course.tracks[at].requests));
+    order.sort_by_key(|&at| std::cmp::Reverse(base.workload.applications[at].requests));
     for at in order {
         let test = |candidate: usize, reading: Reading| -> Vec<(Measurement, [f64; 2])> {
             let each = others.iter().zip(&predictions[reading as usize]);
@@ -184,8 +206,8 @@ impl<'a> Recording<'a> {
                 course.tracks.iter().map(|it| it.quickest).fold(f64::MAX, f64::min)
             };
             rtt = (base.rtt + quickest(&course) - quickest(&base.course)).max(0.0);
-            for track in &mut course.tracks {
-                track.work -= rtt * track.requests as f64;
+            for (track, application) in course.tracks.iter_mut().zip(&workload.applications) {
+                track.work -= rtt * application.requests as f64;
             }
         }
         Self { workload, course, outcome, rtt }
@@ -199,17 +221,9 @@ impl<'a> Recording<'a> {
         })
     }
 
-    /// This one's application `at`, and its namesake in `other`, if both have enough requests.
+    /// This one's application `at`, and its [`counterpart`] in `other`.
     fn pair<'b>(&'b self, other: &'b Recording<'b>, at: usize) -> Option<Pair<'b>> {
-        let speaking = |it: &Recording<'_>| -> Vec<usize> {
-            let tracks = &it.course.tracks;
-            (0..tracks.len()).filter(|&at| tracks[at].requests >= ENOUGH).collect()
-        };
-        let (own, others) = (speaking(self), speaking(other));
-        let name = &self.workload.applications[at].name;
-        let namesake = others.iter().find(|&&it| other.workload.applications[it].name == *name);
-        let only = others.first().filter(|_| own.len() == 1 && others.len() == 1);
-        let place = *namesake.or(only).filter(|_| own.contains(&at))?;
+        let place = counterpart(self.workload, other.workload, at)?;
         Some(Pair { base: self, other, places: [at, place] })
     }
 
@@ -253,6 +267,10 @@ impl Pair<'_> {
         ]
     }
 
+    fn requests(&self) -> [f64; 2] {
+        self.applications().map(|application| application.requests as f64)
+    }
+
     /// A site that is slowed until its pages come back to back looks like a job. This is the time
     /// between its pages that the other recording then counts as work.
     fn between_pages(&self) -> f64 {
@@ -264,8 +282,9 @@ impl Pair<'_> {
     /// quarter of the added delay, or half of their time, that was other work and not waking.
     fn waking(&self) -> Waking {
         let [own, other] = self.tracks();
-        let was = own.work / own.requests as f64;
-        let is = (other.work - self.between_pages()) / other.requests as f64;
+        let [own_requests, other_requests] = self.requests();
+        let was = own.work / own_requests;
+        let is = (other.work - self.between_pages()) / other_requests;
         let under = self.other.rtt - self.base.rtt;
         let most = under.abs() / 4.0;
         Waking { per_trip: (is - was).min(most).max(-most.min(was / 2.0)), under }
@@ -274,7 +293,7 @@ impl Pair<'_> {
     /// With how far `predicted` misses in time and in rate, beyond what the samples' sizes allow.
     fn compare(&self, predicted: &Times) -> (Measurement, [f64; 2]) {
         let measured = &self.other.outcome.applications[self.places[1]];
-        let [own, other] = self.tracks().map(|track| track.requests as f64);
+        let [own, other] = self.requests();
         let [is_site, has_pages] = self.applications().map(Application::serves_pages);
         let time = |times: &Times| if is_site { times.pages.seen } else { times.extent.active() };
         let measured_time = ((time(measured) - self.between_pages()) * own / other).max(1.0);

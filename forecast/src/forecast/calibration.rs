@@ -27,7 +27,7 @@ pub struct Calibration {
 #[derive(Clone, Debug, Serialize)]
 pub struct Checked {
     pub application: Text,
-    /// Whether any candidate predicts it. If none does, nothing is learnt from it.
+    /// Whether any candidate predicts it. If none does, only a limit that was seen there is kept.
     pub trusted: bool,
     /// The candidate that predicts it best.
     pub source: Source,

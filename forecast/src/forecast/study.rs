@@ -10,7 +10,7 @@ use sqlhop_workload::{Changed, Options, Workload};
 
 use super::answer::Forecast;
 use super::assembly::Assembly;
-use super::calibrate::{CalibrationError, calibrate};
+use super::calibrate::{CalibrationError, calibrate, take_limits};
 use super::calibration::Calibration;
 use super::fixing::simulate_fixes;
 use super::question::{FOCUS, Layout, Question, RECORDED, Setting};
@@ -45,7 +45,7 @@ impl Study {
     /// The same for a workload that has been read.
     pub fn new(mut workload: Workload) -> Self {
         if let Some(slowest) = workload.sweep.pop() {
-            workload.take_limits_from(&slowest);
+            take_limits(&mut workload, &slowest);
             workload.sweep.push(slowest);
         }
         let steps: Vec<&Workload> = workload.sweep.iter().collect();
@@ -67,7 +67,7 @@ impl Study {
         options.filter.marks.clear();
         options.baseline_rtt = None;
         let second = Workload::read(second, &options)?;
-        self.workload.take_limits_from(second.sweep.last().unwrap_or(&second));
+        take_limits(&mut self.workload, second.sweep.last().unwrap_or(&second));
         let others: Vec<&Workload> = [&second].into_iter().chain(&second.sweep).collect();
         self.calibration = Some(calibrate(&self.workload, &others, false)?);
         self.baselines = Mutex::default();

@@ -26,7 +26,6 @@ pub struct Track {
     pub leg_of: Shelved<u32>,
     /// The furthest back that a leg waits for another.
     pub reach: u64,
-    pub requests: u64,
     pub trips: f64,
     pub possible_commits: f64,
     /// Summed over round trips: the real path, the recording proxy, and the recorded link.
@@ -101,7 +100,6 @@ impl Track {
             legs: Spool::new(store),
             leg_of: Column::new(store).shelve(),
             reach: 1,
-            requests: 0,
             trips: 0.0,
             possible_commits: 0.0,
             path: 0.0,
@@ -124,13 +122,6 @@ impl Builder<'_> {
         self.track.locks |= has_locking;
         if step.kind == StepKind::Close {
             return self.close(step, has_locking);
-        }
-        if step.selected {
-            self.track.requests += u64::from(
-                step.kind != StepKind::Login
-                    && step.kind != StepKind::Appear
-                    && capture.tables.statement(step).kind.is_request(),
-            );
         }
         if !step.kind.is_work() {
             return;

@@ -122,7 +122,14 @@ fn a_pool_that_only_a_second_recording_fills_is_a_limit() {
     let pool = |study: &Study| study.workload.applications[0].model.pool;
     assert!(matches!(pool(&study), PoolSize::Unknown(_)));
 
-    study.calibrate(world.record(rtt(10 * MS)).records.into_iter()).unwrap();
+    // Staging may run it under another name.
+    let mut second = world.record(rtt(10 * MS)).records;
+    for record in &mut second {
+        if let Record::Login(login) = record {
+            login.options.as_mut().unwrap().application = "staging".into();
+        }
+    }
+    study.calibrate(second.into_iter()).unwrap();
     assert_eq!(pool(&study), PoolSize::Plateau(2));
     let answer = study.forecast(&ask(rtt(25 * MS))).unwrap();
     let error = answer.runs[0].action_s / world.record(rtt(25 * MS)).visits_s - 1.0;
