@@ -28,6 +28,8 @@ const MAX_UNUSED_HANDLES: usize = 1024;
 const MAX_REMEMBERED_PATTERNS: usize = 4096;
 /// Any other transaction's descriptor is its begin's number.
 const EARLIER_TRANSACTION: u64 = u64::MAX;
+/// How JDBC drivers commit. They send it only with implicit transactions on.
+const DRIVERS_COMMIT: &str = "IF @@TRANCOUNT > 0 COMMIT TRAN";
 /// Stands for every savepoint's name, which is not traced.
 const SAVEPOINT: &str = "sqlhop";
 /// The types of ENVCHANGE that report a transaction.
@@ -73,10 +75,18 @@ pub struct Connection {
     unused_handles: BTreeSet<i64>,
     /// Its last write was taken to have committed by itself.
     wrote_alone: bool,
+    /// While it is not known to use implicit transactions or not: its commits that had no begin.
+    stray_commits: Option<u8>,
 }
 
 impl Connection {
-    pub fn open(opened: Opened, client: &Client, implicit: bool, out: &mut Vec<Record>) -> Self {
+    /// `implicit` says whether it uses implicit transactions, if the trace has told that.
+    pub fn open(
+        opened: Opened,
+        client: &Client,
+        implicit: Option<bool>,
+        out: &mut Vec<Record>,
+    ) -> Self {
         let Opened { conn, at, midway, .. } = opened;
         let flight = |direction| Flight { direction, bytes: 0, start: at, end: at, sent: at };
         let turn = [Direction::ToServer, Direction::ToClient].map(flight);
@@ -108,15 +118,21 @@ impl Connection {
             headers,
             unused_handles,
             wrote_alone: false,
+            stray_commits: (midway && implicit.is_none()).then_some(0),
         };
-        if implicit {
-            let text = "SET IMPLICIT_TRANSACTIONS ON".into();
-            let calls = &[Event { kind: Kind::Batch, text, ..Event::default() }];
-            let unseen = Request { calls, start: at, end: at, stream: 0, reset: false };
-            connection.request(&unseen, &mut Scratch::default(), &mut Vec::new());
-            connection.requests = 0;
+        if implicit == Some(true) {
+            connection.use_implicit_transactions(at);
         }
         connection
+    }
+
+    /// Tells the tracker what was set before the trace began.
+    fn use_implicit_transactions(&mut self, at: Nanos) {
+        let text = "SET IMPLICIT_TRANSACTIONS ON".into();
+        let calls = &[Event { kind: Kind::Batch, text, ..Event::default() }];
+        let unseen = Request { calls, start: at, end: at, stream: 0, reset: false };
+        self.request(&unseen, &mut Scratch::default(), &mut Vec::new());
+        self.requests -= 1;
     }
 
     pub fn close(self, cause: CloseCause, at: Nanos, out: &mut Vec<Record>) {
@@ -170,7 +186,13 @@ impl Connection {
         self.wrote_alone = !exchange.in_transaction
             && !exchange.in_transaction_after
             && (self.wrote_alone || exchange.commits > 0 || exchange.possible_commits > 0);
+        let is_stray_commit = self.wrote_alone && first.text.trim() == DRIVERS_COMMIT;
         self.record(exchange, request, scratch, out);
+        // The first may end a transaction that began before the trace.
+        self.stray_commits = self.stray_commits.map(|count| count + u8::from(is_stray_commit));
+        if self.stray_commits.take_if(|count| *count == 2).is_some() {
+            self.use_implicit_transactions(request.end);
+        }
     }
 
     /// Puts what the trace says in place of what was made up for the tracker.

@@ -57,7 +57,7 @@ struct Session {
     client: Client,
     /// When it logged in, and at which event.
     login: Option<(Nanos, u64)>,
-    implicit_transactions: bool,
+    implicit_transactions: Option<bool>,
     /// From its first request on.
     connection: Option<Connection>,
     clock: SessionClock,
@@ -107,6 +107,8 @@ impl Sessions {
             }
             (Kind::Existing, _) => {
                 let implicit = event.text.contains("implicit_transactions on");
+                // Its options are traced only on request.
+                let implicit = (!event.text.is_empty()).then_some(implicit);
                 self.session(&event, out).implicit_transactions = implicit;
             }
             (Kind::Reset, _) => {
@@ -205,7 +207,7 @@ impl Sessions {
         let unused = || {
             let (login, _) = session.login.filter(|_| cause == CloseCause::Client)?;
             let opened = self.openings.next(&session.client, login.checked_sub(self.zero?)?, false);
-            Some(Connection::open(opened, &session.client, false, out))
+            Some(Connection::open(opened, &session.client, None, out))
         };
         if let Some(connection) = session.connection.take().or_else(unused) {
             connection.close(cause, at, out);

@@ -131,6 +131,19 @@ fn commits_are_counted_as_on_the_wire() {
 }
 
 #[test]
+fn a_java_drivers_commits_show_the_implicit_transactions_that_were_set_before_the_trace() {
+    let texts = ["INSERT a VALUES (1)", "INSERT b VALUES (1)", "IF @@TRANCOUNT > 0 COMMIT TRAN"];
+    let commits = |first: Option<Event>| {
+        let sent = (2..14).zip(texts.iter().cycle()).map(|(at, text)| batch(55, at * MS, text));
+        let imported = import(write::xel(&numbered(first.into_iter().chain(sent).collect())));
+        imported.exchanges().map(|e| e.commits).collect::<Vec<_>>()
+    };
+    assert_eq!(commits(None), [[1, 1, 0], [1, 1, 0], [0, 0, 1], [0, 0, 1]].concat());
+    let said = Event::new("existing_connection", 55, MS, 0, "set implicit_transactions off");
+    assert_eq!(commits(Some(said)), [1, 1, 0].repeat(4));
+}
+
+#[test]
 fn calls_of_one_activity_are_one_round_trip() {
     let call =
         |i: u64| Event { activity: 1 + i / 3, reads: i, ..rpc(55, MS + i * 210, "exec dbo.Add 1") };
