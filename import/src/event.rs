@@ -143,7 +143,10 @@ pub struct Client {
 impl Client {
     /// Tells one running program from another.
     pub fn process(&self) -> u64 {
-        self.application.id() ^ self.host.id().rotate_left(21) ^ u64::from(self.process_id)
+        // One process may give each of its libraries' connections another name.
+        let program =
+            if self.process_id == 0 { self.application.id() } else { self.process_id.into() };
+        program ^ self.host.id().rotate_left(21)
     }
 
     /// Events carry different parts of a client's name, so only what both give is compared.

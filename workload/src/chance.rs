@@ -18,6 +18,12 @@ pub fn excess(seen: f64, expected: f64) -> f64 {
     if seen > expected { seen * (seen / expected).ln() - seen + expected } else { 0.0 }
 }
 
+/// The log-likelihood that just these `some` of `all` were chosen.
+pub fn choosing(some: f64, all: f64) -> f64 {
+    let part = |count: f64| if count > 0.0 { count * (count / all.max(count)).ln() } else { 0.0 };
+    part(some) + part(all - some)
+}
+
 /// Whether the item of that number is in an even sample that has `share` of all. The multiples of
 /// the golden ratio keep in step with no cycle, and a smaller sample lies within a larger.
 pub fn is_sampled(number: u32, share: f64) -> bool {

@@ -107,7 +107,7 @@ impl Evidence<'_> {
         let processes = self.nodes.client.processes as u32;
         let pages =
             limit::find(self.nodes, self.pages().map(|page| self.spell(page.first, page.end)));
-        let size = |limit: &Limit, size| match evidence(limit, source) >= CONVINCING {
+        let size = |limit: &Limit, size| match self.proof(limit, source) >= CONVINCING {
             true => PoolSize::Plateau(size),
             false => PoolSize::Unknown(size),
         };
@@ -115,10 +115,10 @@ impl Evidence<'_> {
         // is busy with one page at a time, and that is no limit.
         let are_single =
             pages.most == 1 && processes > 1 && (source.is_open() || processes < source.count());
-        let of_pool = if held.most >= open { evidence(held, source) } else { 0.0 };
+        let of_pool = if held.most >= open { self.proof(held, source) } else { 0.0 };
         // Where arrivals are only the runner-up, so is the limit that they would prove.
         let arrivals = self.sources.wirings.iter().map(|it| it.source).find(|it| it.is_open());
-        let of_threads = arrivals.map_or(0.0, |source| evidence(&pages, source));
+        let of_threads = arrivals.map_or(0.0, |source| self.proof(&pages, source));
         if are_single || of_threads >= CONVINCING && of_pool < CONVINCING {
             let threads = if are_single { self.most_processes() } else { pages.most * processes };
             model.threads = size(&pages, threads);
@@ -132,6 +132,21 @@ impl Evidence<'_> {
             (model.pool, model.pool_idle) =
                 pool_default::assume(framework, &self.seen(open, held.most));
         }
+    }
+
+    /// In nats. Each page that is missing counts for one. So does each that came just as a place fell
+    /// free, and for no more, since stalls make such coincidences too.
+    fn proof(&self, limit: &Limit, source: Source) -> f64 {
+        let left_to_chance = match source {
+            Source::Schedule => 0.0,
+            // Those who are being served ask for nothing more, and those who think for a steady
+            // time keep their distance.
+            Source::Users(users) => {
+                (1.0 - f64::from(limit.most) / f64::from(users)).max(0.0) * self.sources.randomness
+            }
+            _ => 1.0,
+        };
+        limit.missing * left_to_chance + limit.handed_over as f64
     }
 
     /// `open` and `busy` are the most connections that one process had open, and in use.
@@ -241,18 +256,6 @@ impl Evidence<'_> {
             self.nodes.client.lines.iter().map(|line| &self.tables.peers[line.peer as usize]);
         peers.map(|peer| peer.login_trips).fold(0.0, f64::max)
     }
-}
-
-/// In nats. Each page that is missing counts for one. So does each that came just as a place fell
-/// free, and for no more, since stalls make such coincidences too.
-fn evidence(limit: &Limit, source: Source) -> f64 {
-    let left_to_chance = match source {
-        Source::Schedule => 0.0,
-        // Those who are being served ask for nothing more.
-        Source::Users(users) => (1.0 - f64::from(limit.most) / f64::from(users)).max(0.0),
-        _ => 1.0,
-    };
-    limit.missing * left_to_chance + limit.handed_over as f64
 }
 
 /// The chance that an arrival waits, with `servers` that `busy` are in use on average (Erlang C).

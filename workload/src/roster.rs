@@ -6,12 +6,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use sqlhop_capture::record::Text;
 
-use crate::chance::SEVERAL;
+use crate::chance::{CONVINCING, SEVERAL, excess};
 use crate::pages::{self, Client};
 use crate::table::{Members, Recording, Store, Tables};
 
 /// The share of its steps in which a name must follow another, or be followed, to be part of it.
 const ENTWINED: f64 = 0.05;
+
+/// How often a step of one name is linked to one of another, and how often it comes next after one.
+#[derive(Default)]
+struct Crossings {
+    linked: f64,
+    adjacent: f64,
+}
 
 /// The applications of `recordings`, each as its peers with the busiest first, in order of name.
 /// `filed_under` gives, by peer, the name of the part that has its steps.
@@ -72,16 +79,25 @@ fn entwined(
     let (client, nodes) = Client::read(members, tables, store);
     let application = |line: u32| index_of[&client.lines[line as usize].peer];
     let mut steps: HashMap<usize, f64> = HashMap::default();
-    let mut crossings: BTreeMap<[usize; 2], usize> = BTreeMap::new();
-    for (line, before) in pages::plain_links(&client, &nodes) {
+    let mut pairs: BTreeMap<[usize; 2], Crossings> = BTreeMap::new();
+    let mut previous = None;
+    let links = pages::plain_links(&client, &nodes);
+    for &(line, before) in &links {
         let own = application(line);
         *steps.entry(own).or_default() += 1.0;
-        if let Some(other) = before.map(application).filter(|&other| other != own) {
-            *crossings.entry([own.min(other), own.max(other)]).or_default() += 1;
+        let pair = |other: usize| (other != own).then_some([own.min(other), own.max(other)]);
+        if let Some(pair) = before.map(application).and_then(pair) {
+            pairs.entry(pair).or_default().linked += 1.0;
+        }
+        if let Some(pair) = previous.replace(own).and_then(pair) {
+            pairs.entry(pair).or_default().adjacent += 1.0;
         }
     }
-    crossings.retain(|[a, b], &mut count| {
-        count >= SEVERAL && count as f64 >= ENTWINED * steps[a].min(steps[b])
+    pairs.retain(|[a, b], &mut Crossings { linked, adjacent }| {
+        let by_chance = 2.0 * steps[a] * steps[b] / links.len() as f64;
+        // Where a trace's clock is too coarse to link them, their order still shows.
+        let take_turns = client.is_coarse() && excess(adjacent, by_chance) >= CONVINCING;
+        take_turns || linked >= (ENTWINED * steps[a].min(steps[b])).max(SEVERAL as f64)
     });
-    crossings.into_keys().collect()
+    pairs.into_keys().collect()
 }

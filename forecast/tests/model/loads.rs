@@ -2,7 +2,7 @@
 
 use sqlhop_capture::record::{LoginOptions, Nanos, Record};
 use sqlhop_forecast::forecast::Study;
-use sqlhop_workload::{Hint, Options, PerApplication, PoolSize, Source};
+use sqlhop_workload::{Hint, Options, PerApplication, PoolSize, Reading, Source};
 
 use crate::threads::{arrivals, fill_pool, page, workers};
 use crate::world::Op::*;
@@ -61,6 +61,35 @@ fn arrivals_that_wait_for_a_small_pool_are_arrivals_and_each_a_page() {
         let found = (site.model.source(), site.model.pool);
         assert_eq!(found, (Some(Source::Arrivals), PoolSize::Plateau(2)), "{apart}");
         assert!(site.actions.abs_diff(1200) <= 12, "{apart}: {} pages", site.actions);
+    }
+}
+
+#[test]
+fn a_busy_site_whose_pages_fan_out_has_arrivals() {
+    let query = |text: &str| vec![Borrow, run(text), Release];
+    let branch = |at| vec![Spawn(query(&format!("SELECT part_{at}")))];
+    let visit =
+        [query("SELECT user"), repeat(6, branch), vec![Join], query("SELECT menu")].concat();
+    let world = site([fill_pool(30), arrivals(0, 1000, 5 * MS, &visit)].concat());
+    let site = &answer(&world.record(rtt(0)).records, &ask(rtt(MS))).applications[0];
+    assert_eq!(site.model.source(), Some(Source::Arrivals));
+    assert!(site.actions.abs_diff(1000) <= 30, "{} pages", site.actions);
+}
+
+#[test]
+fn users_who_keep_their_distance_prove_no_limit() {
+    for seed in 0..4 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let user = |_| {
+            let first = random.u64(..500 * MS);
+            let turn = |at| [vec![Until(first + at as Nanos * 500 * MS)], visit(random.usize(..3))];
+            let turns = (0..60).flat_map(turn).flatten().collect();
+            vec![Spawn(turns)]
+        };
+        let world = site(repeat(20, user));
+        let site = &answer(&world.record(rtt(0)).records, &ask(rtt(MS))).applications[0];
+        let limits = [site.model.pool, site.model.threads].map(|it| it.under(Reading::Likely));
+        assert_eq!(limits, [None; 2], "{seed}");
     }
 }
 

@@ -20,7 +20,7 @@ const MAX_REMEMBERED: usize = 65_536;
 /// next, without waiting for the client. The second is besides the clock's blur.
 const TO_ATTENTION: Nanos = 10_000_000;
 const TO_NEXT_CALL: Nanos = 1_000_000;
-/// A program counts as running requests side by side for this many events after it was seen to.
+/// A program counts as running requests side by side for this many of its own after it was seen to.
 const CROWDED_FOR: u64 = 4096;
 
 #[derive(Default)]
@@ -38,7 +38,8 @@ pub struct Preview {
 struct Process {
     /// The soonest that its requests so far can have ended, had it run one at a time.
     serial_end: Nanos,
-    crowded_until: u64,
+    /// For how many more requests it counts as running them side by side.
+    crowded_for: u64,
 }
 
 impl Preview {
@@ -85,7 +86,7 @@ impl Preview {
 
     /// Whether the program of the event last given runs requests side by side about then.
     pub fn is_crowded(&self, event: &Event) -> bool {
-        let is_crowded = |process: &Process| self.queue.given() < process.crowded_until;
+        let is_crowded = |process: &Process| process.crowded_for > 0;
         clock::is_coarse(event.tick) && self.processes.get(&event.process()).is_some_and(is_crowded)
     }
 
@@ -98,7 +99,7 @@ impl Preview {
             && let Some(event) = self.queue.get(self.timed)
         {
             if event.kind.is_request() && clock::is_coarse(event.tick) {
-                self.processes.entry(event.process()).or_default().try_serial(event, self.timed);
+                self.processes.entry(event.process()).or_default().try_serial(event);
             }
             self.timed += 1;
         }
@@ -126,12 +127,13 @@ fn follow(previous: &mut Event, event: &Event) {
 impl Process {
     /// Requests that took more time in all than the clock has room for must have overlapped. One
     /// that is long beside a tick shows its overlap plainly, and says nothing of the short ones.
-    fn try_serial(&mut self, event: &Event, number: u64) {
+    fn try_serial(&mut self, event: &Event) {
+        self.crowded_for = self.crowded_for.saturating_sub(1);
         let end = event.at.max(self.serial_end + event.duration);
         if end <= event.at + event.tick * 3 / 2 {
             self.serial_end = end;
         } else if event.duration <= 2 * event.tick {
-            *self = Self { serial_end: event.at, crowded_until: number + CROWDED_FOR };
+            *self = Self { serial_end: event.at, crowded_for: CROWDED_FOR };
         }
     }
 }

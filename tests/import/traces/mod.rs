@@ -1,5 +1,6 @@
 //! `sqlhop import` on SQL Server's own traces: real ones, and ones written here in every format.
 
+mod coarse;
 mod imperfect;
 mod like_the_wire;
 mod range;

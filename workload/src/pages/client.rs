@@ -108,6 +108,11 @@ impl Client {
         FINEST.max(self.tick / 2)
     }
 
+    /// Whether its clock's tick may hide what waited for what.
+    pub fn is_coarse(&self) -> bool {
+        self.tick > FINEST
+    }
+
     /// The time between two events, as far as the clock can tell.
     pub fn pause(&self, from: Nanos, to: Nanos) -> f64 {
         to.saturating_sub(from).saturating_add(self.blur()) as f64

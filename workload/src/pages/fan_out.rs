@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
+
 use super::node::Link;
 use super::stretch::Stretch;
 use crate::chance::{SEVERAL, quantile};
@@ -21,11 +23,16 @@ struct Fan {
 
 /// A page's branches set out in any order, so a recording seldom shows every pair of them. A branch
 /// that has no link goes beside a step that is under way. If it overtook them all, it takes the
-/// first one's link, and has that one beside itself.
-pub(super) fn join_branches(nodes: &Stretch<'_>, links: &mut [Option<Link>]) {
-    let is_branch = usual_branches(nodes, links);
+/// first one's link, and has that one beside itself. `abreast` are known to be branches.
+pub(super) fn join_branches(
+    nodes: &Stretch<'_>,
+    links: &mut [Option<Link>],
+    abreast: &HashSet<u32>,
+) {
+    let usual = usual_branches(nodes, links);
     for (at, node) in nodes.list.iter().enumerate() {
-        if links[at].is_some() || !is_branch[at] {
+        let is_branch = usual[at] || abreast.contains(&node.opens_as());
+        if links[at].is_some() || !is_branch {
             continue;
         }
         let process = nodes.client.line(node).process;
@@ -34,8 +41,9 @@ pub(super) fn join_branches(nodes: &Stretch<'_>, links: &mut [Option<Link>]) {
             is_own(other) && links[other].is_some() && nodes.list[other].end > node.start
         };
         let is_overtaken = |&other: &usize| {
-            let came_before = |from: usize| from < at && nodes.list[from].end <= node.start;
-            is_own(other) && links[other].is_some_and(|link| came_before(link.from()))
+            let latest = node.start.saturating_add(nodes.client.tick);
+            let came_before = |from: usize| from < at && nodes.list[from].end <= latest;
+            is_own(other) && links[other].is_none_or(|link| came_before(link.from()))
         };
         let later = (at + 1..links.len()).take(BRANCHES);
         let mut overlapping = later.take_while(|&other| nodes.list[other].start < node.end);
@@ -85,9 +93,11 @@ pub(super) fn part_threads(nodes: &Stretch<'_>, links: &mut [Option<Link>]) {
         fan.rests.extend(node.own().map(|own| nodes.client.pause(nodes.list[own].end, node.start)));
     }
     let spread = |times: &mut [f64]| quantile(times, 0.75) - quantile(times, 0.25);
+    // A trace's steps are evenly spaced on their connection, since its clock says no more.
+    let tick = nodes.client.tick as f64;
     for ((_, is_beside), mut fan) in fans {
         let sleeps = fan.rests.len() >= SEVERAL.max(fan.nodes.len() / 2)
-            && spread(&mut fan.rests) < spread(&mut fan.lags)
+            && spread(&mut fan.rests) + tick < spread(&mut fan.lags)
             && quantile(&mut fan.rests, 0.5) > quantile(&mut fan.lags, 0.5);
         if sleeps || is_beside && fan.occasions < SEVERAL {
             for at in fan.nodes {

@@ -2,12 +2,14 @@
 //! any? A chain of such links is a page or, if it does not end, a job.
 //!
 //! An application's habits are learnt from a sample. `beyond_chance` makes its first links, and
-//! `punctual` takes back those that a clock explains. `habits` and `pauses` learn from the rest.
+//! makes them again if `punctual` finds statements that a clock starts, or `abreast` some that run
+//! side by side. `habits` and `pauses` learn from those links.
 //!
 //! All steps are then linked, a `stretch` at a time. `matching` goes by what was learnt, and
 //! `fan_out`, `certain` and `handovers` mend what timing alone gets wrong. `groups` gathers chains
 //! and pages, and `kinds` sorts the pages.
 
+mod abreast;
 mod beyond_chance;
 mod certain;
 mod client;
@@ -28,7 +30,6 @@ mod variants;
 use std::num::NonZeroU32;
 use std::sync::{Mutex, PoisonError};
 
-use foldhash::HashSet;
 use rayon::prelude::*;
 
 pub(crate) use client::{Client, FINEST};
@@ -43,7 +44,7 @@ pub(crate) use variants::originals;
 use crate::table::{Column, Store};
 use habits::Habits;
 use stretch::Stretch;
-use traffic::{Sample, Traffic};
+use traffic::{Manners, Sample, Traffic};
 
 /// Learning and matching settle within this many turns.
 const TURNS: usize = 4;
@@ -52,7 +53,7 @@ const TURNS: usize = 4;
 struct Learnt {
     sample: Sample,
     habits: Habits,
-    punctual: HashSet<u32>,
+    manners: Manners,
 }
 
 /// Finds what each of an application's nodes waited for. If it runs `per_connection`, that is only
@@ -108,10 +109,13 @@ pub(crate) fn plain_links(client: &Client, nodes: &Column<Node>) -> Vec<(u32, Op
 impl Learnt {
     fn from(mut sample: Sample) -> Self {
         beyond_chance::link(&mut sample);
-        let punctual = punctual::statements(&sample);
-        if !punctual.is_empty() {
+        let manners = Manners {
+            by_the_clock: punctual::statements(&sample),
+            abreast: abreast::statements(&sample),
+        };
+        if !manners.by_the_clock.is_empty() || !manners.abreast.is_empty() {
             for traffic in &mut sample.stretches {
-                traffic.start_by_the_clock(&punctual);
+                traffic.heed(&manners);
             }
             beyond_chance::link(&mut sample);
         }
@@ -126,7 +130,7 @@ impl Learnt {
             }
             habits = Habits::learn(&sample);
         }
-        Self { sample, habits, punctual }
+        Self { sample, habits, manners }
     }
 
     fn link(&self, stretch: &Stretch<'_>) -> Vec<Option<Link>> {
@@ -137,13 +141,13 @@ impl Learnt {
             }
         } else {
             for mut traffic in Traffic::by_process(stretch) {
-                traffic.start_by_the_clock(&self.punctual);
+                traffic.heed(&self.manners);
                 matching::link(&mut traffic, &self.habits);
                 traffic.write(&mut links);
             }
         }
         fan_out::part_threads(stretch, &mut links);
-        fan_out::join_branches(stretch, &mut links);
+        fan_out::join_branches(stretch, &mut links, &self.manners.abreast);
         certain::part_health_checks(stretch, &mut links);
         certain::keep_transactions_whole(stretch, &mut links);
         links

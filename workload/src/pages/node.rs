@@ -100,6 +100,11 @@ impl Node {
         self.own.map(|own| own as usize)
     }
 
+    /// What it is known by as it starts: its statement, and whether that checks a connection out.
+    pub fn opens_as(&self) -> u32 {
+        self.symbol << 1 | u32::from(self.checks_out)
+    }
+
     pub fn is_login(&self) -> bool {
         self.symbol == 0
     }

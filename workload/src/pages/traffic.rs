@@ -14,7 +14,7 @@ use crate::table::Column;
 /// An application that is longer than one stretch is learnt from as many nodes, in so many pieces.
 const PIECES: u32 = 8;
 /// Ends that are looked through for free ones.
-const REACH: usize = 64;
+pub(super) const REACH: usize = 64;
 
 /// A node within its process.
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ pub(super) struct Turn {
     pub start: Nanos,
     pub end: Nanos,
     pub patience: Nanos,
-    /// What it is known by as it starts: its statement, and whether that checks a connection out.
+    /// See [`Node::opens_as`].
     pub opens_as: u32,
     /// The same as it ends. A chore is known by the statement that it follows, too.
     pub ends_as: u32,
@@ -41,6 +41,15 @@ pub(super) struct Turn {
     pub held: bool,
     /// A clock starts it, so it waits for no other.
     by_the_clock: bool,
+    /// It is sent beside others of [`Manners::abreast`], even where a trace has it after them.
+    abreast: bool,
+}
+
+/// How some statements are sent, by [`Turn::opens_as`].
+#[derive(Default)]
+pub(super) struct Manners {
+    pub by_the_clock: HashSet<u32>,
+    pub abreast: HashSet<u32>,
 }
 
 /// Turns in order of start, and their links to one another.
@@ -57,7 +66,7 @@ pub(super) struct Traffic {
     /// The turns in order of end.
     pub by_end: Vec<u32>,
     blur: Nanos,
-    tick: Nanos,
+    pub tick: Nanos,
 }
 
 /// What an application's habits are learnt from.
@@ -144,11 +153,12 @@ impl Traffic {
                 end: node.end,
                 patience: node.patience(),
                 line: node.line,
-                opens_as: node.symbol << 1 | u32::from(node.checks_out),
+                opens_as: node.opens_as(),
                 ends_as: node.symbol ^ context.unwrap_or(0).rotate_left(16),
                 own: own.map(|own| own as u32),
                 ended: 0,
                 by_the_clock: false,
+                abreast: false,
                 bound: own.is_some() && node.is_bound,
                 held: own.is_some() && is_held(nodes, node, idle),
             });
@@ -180,10 +190,11 @@ impl Traffic {
         }
     }
 
-    /// `statements` are by [`Turn::opens_as`].
-    pub fn start_by_the_clock(&mut self, statements: &HashSet<u32>) {
-        for turn in self.turns.iter_mut().filter(|turn| statements.contains(&turn.opens_as)) {
-            turn.by_the_clock = !turn.bound && !turn.held;
+    pub fn heed(&mut self, manners: &Manners) {
+        for turn in &mut self.turns {
+            turn.by_the_clock =
+                manners.by_the_clock.contains(&turn.opens_as) && !turn.bound && !turn.held;
+            turn.abreast = manners.abreast.contains(&turn.opens_as);
         }
     }
 
@@ -256,9 +267,13 @@ impl Traffic {
         let earlier = self.by_end[..turn.ended as usize].iter().rev().take(REACH).copied();
         let earlier = earlier.filter(|&other| (other as usize) < at && Some(other) != turn.own);
         let recent = earlier.take_while(|&other| is_recent(&self.turns[other as usize]));
+        let is_abreast = |other: &Turn| {
+            turn.abreast && other.abreast && turn.start < other.end.saturating_add(self.tick)
+        };
         // A trace's clock blurs a connection's steps together, but their order is known.
-        let is_passed_over = |other: &Turn| {
-            other.line == turn.line && turn.start < other.end.saturating_add(2 * self.tick)
+        let is_passed_over = |other: &Turn| match other.line == turn.line {
+            true => turn.start < other.end.saturating_add(2 * self.tick),
+            false => is_abreast(other),
         };
         let recent = recent.filter(|&other| !is_passed_over(&self.turns[other as usize]));
         let ends = recent.map(Link::After).enumerate();
@@ -267,7 +282,7 @@ impl Traffic {
             each(link);
         }
         for other in (0..at).rev().take(2) {
-            if self.turns[other].end > turn.start {
+            if self.turns[other].end > turn.start || is_abreast(&self.turns[other]) {
                 each(Link::Beside(other as u32));
             }
         }

@@ -25,6 +25,8 @@ pub(crate) struct Sources {
     /// The likeliest first. There is at least one.
     pub wirings: Vec<Wiring>,
     pub findings: Vec<Finding>,
+    /// How much of a start's time the likeliest leaves to chance, where random arrivals leave 1.
+    pub randomness: f64,
     /// A site's chains, or a job's rounds.
     pub pages: Groups,
     /// By page: whether it is a timer's, and whether it counts as the application's work.
@@ -33,7 +35,10 @@ pub(crate) struct Sources {
 }
 
 /// `work` has all of an application's chains.
-pub(crate) fn choose(mut work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
+pub(crate) fn choose(work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
+    let may_arrive = matches!(hint, Hint::None | Hint::Threads(_) | Hint::Arrivals(_));
+    let scheduled = may_arrive.then(|| schedule::hidden_by_a_tick(&work)).flatten();
+    let mut work = Work { chains: scheduled.as_ref().unwrap_or(work.chains), ..work };
     let timers = timers::take_out(&mut work, tables);
     let starts = Starts::of(work.nodes, work.real());
     let has_pages = paging::has_pages(&work, &starts);
@@ -93,7 +98,8 @@ pub(crate) fn choose(mut work: Work<'_>, tables: &Tables, hint: Hint) -> Sources
         counted.push(chain.is_some_and(|chain| work.is_real(&work.chain(chain))));
     }
     let findings = [finding].into_iter().chain(timers.finding).collect();
-    Sources { wirings, findings, pages, polls, counted }
+    let randomness = (-best.score / starts.gaps.len().max(1) as f64).exp().min(1.0);
+    Sources { wirings, findings, randomness, pages, polls, counted }
 }
 
 /// Those that `hint` allows, in the order that breaks a tie. There is at least one.
@@ -123,7 +129,7 @@ fn candidates(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool, hint: Hint)
     let counts = all.iter().map(|it| it.source.count() as usize).filter(|&count| count > 0);
     let mut counts = counts.chain([starts.most_at_once()]);
     if all[0].source.is_open() && counts.any(|count| schedule::does_not_drift(starts, count)) {
-        all.retain(|it| it.source.is_open());
+        all.retain(|it| it.source == Source::Schedule);
     }
     all
 }

@@ -11,7 +11,7 @@ use super::starts::{Starts, in_words};
 use super::threads::{self, Before};
 use super::work::{Chains, Work};
 use super::{Candidate, Wiring};
-use crate::chance::SEVERAL;
+use crate::chance::{SEVERAL, choosing};
 use crate::model::Source;
 
 /// Rests come in bursts if their mean is this many times their median. Chance gives 1.44.
@@ -24,17 +24,22 @@ pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool) -> Cand
     let ends: HashMap<u32, Nanos> =
         starts.chains.iter().map(|chain| (chain.last, chain.end)).collect();
     let (mut rested, mut rests) = (Vec::new(), Vec::new());
+    // Those that start on a connection in the middle of another chain.
+    let mut strays = 0.0;
     for &(at, gap) in &starts.gaps {
-        if let Some(&end) = work.node(starts.chains[at].first).own.and_then(|own| ends.get(&own)) {
+        let Some(own) = work.node(starts.chains[at].first).own else { continue };
+        if let Some(&end) = ends.get(&own) {
             rested.push(at);
             rests.push(Rest { from: 0.0, to: starts.pause(end, at), gap });
         }
+        strays += f64::from(work.chains.around(own).last != own);
     }
     let mut score = 0.0;
     if rests.len() >= SEVERAL {
         // It also foretells the connection, which any other source must leave to a pool.
         let picks = chances_of_picks(work, starts);
         score = starts.score(&rests) - rested.iter().map(|&at| picks[at].ln()).sum::<f64>();
+        score += choosing(strays, strays + rests.len() as f64);
     }
     // A site's page that was cut in two goes on over its connection too. But between its pages a
     // connection rests for far longer.

@@ -4,7 +4,7 @@ use super::rests::{Rest, usual_mean};
 use super::starts::{REACTION, Starts, in_words};
 use super::work::{Chains, Work};
 use super::{Candidate, Wiring, threads};
-use crate::chance::SEVERAL;
+use crate::chance::{SEVERAL, choosing};
 use crate::executor::Lead;
 use crate::model::Source;
 use crate::pages::Link;
@@ -53,12 +53,6 @@ pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>) -> Option<Candidate> {
         evidence: format!("they start within {lag} of each other, once all have ended"),
         wire,
     })
-}
-
-/// The log-likelihood that just these `some` of `all` were chosen.
-fn choosing(some: f64, all: f64) -> f64 {
-    let part = |count: f64| if count > 0.0 { count * (count / all.max(count)).ln() } else { 0.0 };
-    part(some) + part(all - some)
 }
 
 fn wire(work: &Work<'_>, source: Source) -> Wiring {

@@ -4,9 +4,10 @@ use super::Candidate;
 use super::arrivals::by_the_clock;
 use super::rests::Rest;
 use super::starts::{Starts, in_words};
-use crate::chance::{SEVERAL, quantile};
+use super::work::Work;
+use crate::chance::{CONVINCING, SEVERAL, quantile};
 use crate::model::Source;
-use crate::pages::{FINEST, Group, LONG_RUN};
+use crate::pages::{FINEST, Group, Groups, LONG_RUN};
 
 /// A start is due where the median of this many before it would put it. A timer that is late does
 /// not put off its next tick, and that is what tells it from a sleep.
@@ -26,14 +27,26 @@ pub(super) fn fit(starts: &Starts<'_>) -> Candidate {
     };
     let rests: Vec<Rest> = starts.gaps.iter().map(since_due).collect();
     let scatter = quantile(&mut rests.iter().map(|it| it.to.abs()).collect::<Vec<_>>(), 0.5);
+    let score = if starts.show_a_rhythm() { starts.score(&rests) } else { 0.0 };
     let [period, scatter] = [period, scatter].map(in_words);
     Candidate {
         source: Source::Schedule,
-        score: starts.score(&rests) - starts.parameter(),
+        score: score - starts.parameter(),
         rest: 0.0,
         evidence: format!("one starts every {period}, give or take {scatter}, without drifting"),
         wire: by_the_clock,
     }
+}
+
+/// A trace's tick may hide the gaps between a steady load's pages, which are then linked like a job's
+/// rounds. Returns the rounds, if it is they that keep time.
+pub(super) fn hidden_by_a_tick(work: &Work<'_>) -> Option<Groups> {
+    let rounds = work.nodes.client.is_coarse().then(|| Groups::rounds(work.nodes))?;
+    let as_chains = Work { chains: &rounds, polls: work.nodes.column(), ..*work };
+    let starts = Starts::of(work.nodes, as_chains.real());
+    let keep_time =
+        does_not_drift(&starts, starts.most_at_once()) && fit(&starts).score >= CONVINCING;
+    keep_time.then_some(rounds)
 }
 
 /// Whether every `threads`th start keeps time, though as many threads would have drifted by what

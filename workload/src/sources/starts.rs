@@ -93,6 +93,12 @@ impl<'a> Starts<'a> {
         rest >= REACTION.min(SEVERAL as f64 * self.length())
     }
 
+    /// Whether they come slowly enough for the clock to show any rhythm. Within a tick, a trace's
+    /// steps are spaced evenly for want of anything better.
+    pub fn show_a_rhythm(&self) -> bool {
+        1.0 / self.rate > (self.client.blur() + self.client.tick) as f64
+    }
+
     /// What fitting one more number costs a score, by Schwarz's criterion.
     pub fn parameter(&self) -> f64 {
         (self.gaps.len().max(1) as f64).ln() / 2.0
