@@ -13,11 +13,11 @@ use crate::table::{Members, Recording, Store, Tables};
 /// The share of its steps in which a name must follow another, or be followed, to be part of it.
 const ENTWINED: f64 = 0.05;
 
-/// How often a step of one name is linked to one of another, and how often it comes next after one.
+/// How often a step of one name is linked to one of another, and how often it comes close after one.
 #[derive(Default)]
 struct Crossings {
     linked: f64,
-    adjacent: f64,
+    close: f64,
 }
 
 /// The applications of `recordings`, each as its peers with the busiest first, in order of name.
@@ -80,24 +80,23 @@ fn entwined(
     let application = |line: u32| index_of[&client.lines[line as usize].peer];
     let mut steps: HashMap<usize, f64> = HashMap::default();
     let mut pairs: BTreeMap<[usize; 2], Crossings> = BTreeMap::new();
-    let mut previous = None;
-    let links = pages::plain_links(&client, &nodes);
-    for &(line, before) in &links {
-        let own = application(line);
+    let sample = pages::neighbours(&client, &nodes);
+    for lines in &sample {
+        let own = application(lines.own);
         *steps.entry(own).or_default() += 1.0;
         let pair = |other: usize| (other != own).then_some([own.min(other), own.max(other)]);
-        if let Some(pair) = before.map(application).and_then(pair) {
+        if let Some(pair) = lines.linked.map(application).and_then(pair) {
             pairs.entry(pair).or_default().linked += 1.0;
         }
-        if let Some(pair) = previous.replace(own).and_then(pair) {
-            pairs.entry(pair).or_default().adjacent += 1.0;
+        if let Some(pair) = lines.close.map(application).and_then(pair) {
+            pairs.entry(pair).or_default().close += 1.0;
         }
     }
-    pairs.retain(|[a, b], &mut Crossings { linked, adjacent }| {
-        let by_chance = 2.0 * steps[a] * steps[b] / links.len() as f64;
+    pairs.retain(|[a, b], &mut Crossings { linked, close }| {
         // Where a trace's clock is too coarse to link them, their order still shows.
-        let take_turns = client.is_coarse() && excess(adjacent, by_chance) >= CONVINCING;
-        take_turns || linked >= (ENTWINED * steps[a].min(steps[b])).max(SEVERAL as f64)
+        let in_random_order = 2.0 * steps[a] * steps[b] / sample.len() as f64;
+        excess(close, in_random_order) >= CONVINCING
+            || linked >= (ENTWINED * steps[a].min(steps[b])).max(SEVERAL as f64)
     });
     pairs.into_keys().collect()
 }

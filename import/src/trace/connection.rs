@@ -188,6 +188,9 @@ impl Connection {
             && (self.wrote_alone || exchange.commits > 0 || exchange.possible_commits > 0);
         let is_stray_commit = self.wrote_alone && first.text.trim() == DRIVERS_COMMIT;
         self.record(exchange, request, scratch, out);
+        // A Java pool sends no resets.
+        let is_set = || first.text.to_ascii_lowercase().contains("implicit_transactions");
+        self.stray_commits.take_if(|_| request.reset || first.kind == Kind::Batch && is_set());
         // The first may end a transaction that began before the trace.
         self.stray_commits = self.stray_commits.map(|count| count + u8::from(is_stray_commit));
         if self.stray_commits.take_if(|count| *count == 2).is_some() {

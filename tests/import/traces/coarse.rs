@@ -159,3 +159,34 @@ fn a_quick_loop_is_one_job_under_however_many_names() {
         }
     }
 }
+
+/// One connection's queries, from three tables in turn. Times vary by 3%.
+fn steady_loop(session: u16, count: usize, duration: u64, pause: u64) -> Vec<Event> {
+    let mut random = fastrand::Rng::with_seed(session.into());
+    let mut about = |time: u64| time * random.u64(970..1030) / 1000;
+    let mut now = 1_000_000;
+    let query = |row: usize| {
+        let duration = about(duration);
+        now += about(pause) + duration;
+        let text = format!("SELECT name FROM item_{session}_{} WHERE id = {row}", row % 3);
+        Event::new("sql_batch_completed", session, now, duration, &text)
+    };
+    (0..count).map(query).collect()
+}
+
+#[test]
+fn a_job_whose_rounds_hardly_vary_is_no_schedule() {
+    for (duration, pause) in [(1_700, 2_600), (900, 400), (300, 1_300)] {
+        let report = report(steady_loop(51, 1_200, duration, pause));
+        let source = &report["applications"][0]["model"]["sources"][0]["source"]["kind"];
+        assert_eq!(source, "workers", "{duration} and {pause}");
+    }
+}
+
+#[test]
+fn two_slow_loops_in_one_process_keep_their_names() {
+    let other = steady_loop(52, 800, 500, 37_000).into_iter();
+    let other = other.map(|event| Event { application: "Sync".into(), ..event });
+    let report = report(other.chain(steady_loop(51, 600, 500, 50_000)).collect());
+    assert_eq!(report["applications"].as_array().unwrap().len(), 2);
+}

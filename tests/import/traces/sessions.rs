@@ -141,6 +141,8 @@ fn a_java_drivers_commits_show_the_implicit_transactions_that_were_set_before_th
     assert_eq!(commits(None), [[1, 1, 0], [1, 1, 0], [0, 0, 1], [0, 0, 1]].concat());
     let said = Event::new("existing_connection", 55, MS, 0, "set implicit_transactions off");
     assert_eq!(commits(Some(said)), [1, 1, 0].repeat(4));
+    let set = batch(55, MS, "SET IMPLICIT_TRANSACTIONS OFF");
+    assert_eq!(commits(Some(set))[1..], [1, 1, 0].repeat(4));
 }
 
 #[test]

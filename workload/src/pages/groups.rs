@@ -13,6 +13,8 @@ use crate::table::{Column, Store};
 pub(crate) struct Group {
     pub start: Nanos,
     pub end: Nanos,
+    /// The sum of its nodes' times, which even a trace gives exactly.
+    pub busy: Nanos,
     /// Its nodes that start first, end last and start last.
     pub first: u32,
     pub last: u32,
@@ -99,6 +101,7 @@ impl Groups {
                 group.head = Some(at);
             }
             group.latest = at;
+            group.busy = group.busy.saturating_add(node.end - node.start);
             group.steps += 1;
             group.statements += u32::from(node.is_own);
             group.logins += u32::from(node.is_login());

@@ -44,7 +44,7 @@ pub(crate) use variants::originals;
 use crate::table::{Column, Store};
 use habits::Habits;
 use stretch::Stretch;
-use traffic::{Manners, Sample, Traffic};
+use traffic::{Manners, Sample, Traffic, Turn};
 
 /// Learning and matching settle within this many turns.
 const TURNS: usize = 4;
@@ -94,16 +94,33 @@ pub(crate) fn link<'a>(
     nodes
 }
 
-/// For each node of a sample, its connection, and that of the node which it follows beyond chance.
-pub(crate) fn plain_links(client: &Client, nodes: &Column<Node>) -> Vec<(u32, Option<u32>)> {
+/// The connections about one node.
+pub(crate) struct Neighbours {
+    pub own: u32,
+    /// That of the node which it follows beyond chance.
+    pub linked: Option<u32>,
+    /// That of the node before it, if a trace's tick may hide all the pause between them.
+    pub close: Option<u32>,
+}
+
+/// For each node of a sample.
+pub(crate) fn neighbours(client: &Client, nodes: &Column<Node>) -> Vec<Neighbours> {
     let mut sample = Sample::of(client, nodes);
     beyond_chance::link(&mut sample);
-    let mut lines = Vec::new();
+    let mut all = Vec::new();
     for Traffic { turns, links, .. } in &sample.stretches {
-        let before = links.iter().map(|link| link.map(|link| turns[link.from()].line));
-        lines.extend(turns.iter().map(|turn| turn.line).zip(before));
+        for (at, (turn, link)) in turns.iter().zip(links).enumerate() {
+            let is_close = |before: &&Turn| {
+                client.is_coarse() && turn.start < before.end.saturating_add(2 * client.tick)
+            };
+            all.push(Neighbours {
+                own: turn.line,
+                linked: link.map(|link| turns[link.from()].line),
+                close: turns[..at].last().filter(is_close).map(|before| before.line),
+            });
+        }
     }
-    lines
+    all
 }
 
 impl Learnt {

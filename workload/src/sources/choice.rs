@@ -38,7 +38,10 @@ pub(crate) struct Sources {
 pub(crate) fn choose(work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
     let may_arrive = matches!(hint, Hint::None | Hint::Threads(_) | Hint::Arrivals(_));
     let scheduled = may_arrive.then(|| schedule::hidden_by_a_tick(&work)).flatten();
-    let mut work = Work { chains: scheduled.as_ref().unwrap_or(work.chains), ..work };
+    let (mut work, hint) = match &scheduled {
+        Some(rounds) => (Work { chains: rounds, ..work }, Hint::Arrivals(None)),
+        None => (work, hint),
+    };
     let timers = timers::take_out(&mut work, tables);
     let starts = Starts::of(work.nodes, work.real());
     let has_pages = paging::has_pages(&work, &starts);
@@ -130,6 +133,9 @@ fn candidates(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool, hint: Hint)
     let mut counts = counts.chain([starts.most_at_once()]);
     if all[0].source.is_open() && counts.any(|count| schedule::does_not_drift(starts, count)) {
         all.retain(|it| it.source == Source::Schedule);
+    } else if !starts.are_apart_by(if starts.most_at_once() == 1 { SEVERAL } else { 1 }) {
+        // A trace's tick hides the small delays that tell workers from a schedule.
+        all.retain(|it| it.source != Source::Schedule);
     }
     all
 }

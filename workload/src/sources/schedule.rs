@@ -1,5 +1,7 @@
 //! Pages start at a steady rate, whatever its period: a timer, or a load generator.
 
+use sqlhop_capture::record::Nanos;
+
 use super::Candidate;
 use super::arrivals::by_the_clock;
 use super::rests::Rest;
@@ -27,11 +29,10 @@ pub(super) fn fit(starts: &Starts<'_>) -> Candidate {
     };
     let rests: Vec<Rest> = starts.gaps.iter().map(since_due).collect();
     let scatter = quantile(&mut rests.iter().map(|it| it.to.abs()).collect::<Vec<_>>(), 0.5);
-    let score = if starts.show_a_rhythm() { starts.score(&rests) } else { 0.0 };
     let [period, scatter] = [period, scatter].map(in_words);
     Candidate {
         source: Source::Schedule,
-        score: score - starts.parameter(),
+        score: starts.score(&rests) - starts.parameter(),
         rest: 0.0,
         evidence: format!("one starts every {period}, give or take {scatter}, without drifting"),
         wire: by_the_clock,
@@ -58,7 +59,11 @@ pub(super) fn does_not_drift(starts: &Starts<'_>, threads: usize) -> bool {
         quantile(&mut all, 0.75) - quantile(&mut all, 0.25)
     };
     let lasted = spread(&|run| (run[back].start - run[0].start) as f64);
-    let worked = spread(&|run| run[1..].iter().map(|it| (it.end - it.start) as f64).sum());
+    let sum =
+        |of: fn(&Group) -> Nanos| spread(&|run| run[1..].iter().map(|it| of(it) as f64).sum());
+    // A trace's tick adds to the spread of their lengths, and a fan-out to that of their steps' times.
+    let worked = sum(|it| it.end - it.start).min(sum(|it| it.busy));
     starts.chains.len() >= SEVERAL * back
-        && 2.0 * (lasted + FINEST as f64) < worked / threads as f64
+        && 2.0 * (lasted.max(starts.client.tick as f64 / 2.0) + FINEST as f64)
+            < worked / threads as f64
 }

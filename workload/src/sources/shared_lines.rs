@@ -25,7 +25,7 @@ const TRIED: usize = 32;
 pub(super) fn fit(starts: &Starts<'_>) -> Vec<Candidate> {
     let least = starts.most_at_once();
     // Few can be told from many only on enough pages of each.
-    let tried = if starts.show_a_rhythm() { TRIED } else { 0 };
+    let tried = if starts.are_apart_by(1) { TRIED } else { 0 };
     let most = (least + tried).min(starts.chains.len() / SEVERAL);
     // Users may outnumber their connections. Workers do only if they share several, and mostly rest.
     let is_likely = |it: &Candidate| {

@@ -93,10 +93,10 @@ impl<'a> Starts<'a> {
         rest >= REACTION.min(SEVERAL as f64 * self.length())
     }
 
-    /// Whether they come slowly enough for the clock to show any rhythm. Within a tick, a trace's
-    /// steps are spaced evenly for want of anything better.
-    pub fn show_a_rhythm(&self) -> bool {
-        1.0 / self.rate > (self.client.blur() + self.client.tick) as f64
+    /// Whether they usually come more than so many of a trace's `ticks` apart. Any closer, their
+    /// rhythm is partly the importer's, which spaces a tick's steps evenly.
+    pub fn are_apart_by(&self, ticks: usize) -> bool {
+        1.0 / self.rate - self.client.blur() as f64 >= ticks as f64 * self.client.tick as f64
     }
 
     /// What fitting one more number costs a score, by Schwarz's criterion.
