@@ -190,3 +190,14 @@ fn two_slow_loops_in_one_process_keep_their_names() {
     let report = report(other.chain(steady_loop(51, 600, 500, 50_000)).collect());
     assert_eq!(report["applications"].as_array().unwrap().len(), 2);
 }
+
+#[test]
+fn threads_that_sleep_in_step_are_not_one_thread() {
+    let thread = |session: u16| {
+        let same_tables = |event: Event| Event { text: "SELECT name FROM item".into(), ..event };
+        steady_loop(session, 60, 800, 12_000).into_iter().map(same_tables)
+    };
+    let report = report((51..59).flat_map(thread).collect());
+    let trips = report["applications"][0]["moved"]["likely_s"].as_f64().unwrap() / (RTT_S + 0.0128);
+    assert!((trips / 60.0 - 1.0).abs() < 0.1, "{trips}");
+}

@@ -93,12 +93,12 @@ pub(super) fn part_threads(nodes: &Stretch<'_>, links: &mut [Option<Link>]) {
         fan.rests.extend(node.own().map(|own| nodes.client.pause(nodes.list[own].end, node.start)));
     }
     let spread = |times: &mut [f64]| quantile(times, 0.75) - quantile(times, 0.25);
-    // A trace's steps are evenly spaced on their connection, since its clock says no more.
-    let tick = nodes.client.tick as f64;
+    // A rest of a few of a trace's ticks may be steady only because the importer made it so.
+    let blurred = SEVERAL as f64 * nodes.client.tick as f64;
     for ((_, is_beside), mut fan) in fans {
         let sleeps = fan.rests.len() >= SEVERAL.max(fan.nodes.len() / 2)
-            && spread(&mut fan.rests) + tick < spread(&mut fan.lags)
-            && quantile(&mut fan.rests, 0.5) > quantile(&mut fan.lags, 0.5);
+            && spread(&mut fan.rests) < spread(&mut fan.lags)
+            && quantile(&mut fan.rests, 0.5) > quantile(&mut fan.lags, 0.5) + blurred;
         if sleeps || is_beside && fan.occasions < SEVERAL {
             for at in fan.nodes {
                 links[at] = None;
