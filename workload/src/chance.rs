@@ -36,6 +36,11 @@ pub fn quantile(values: &mut [f64], share: f64) -> f64 {
     *values.select_nth_unstable_by((last as f64 * share).round() as usize, f64::total_cmp).1
 }
 
+/// How far apart the middle half of them lie. It reorders them.
+pub fn spread(values: &mut [f64]) -> f64 {
+    quantile(values, 0.75) - quantile(values, 0.25)
+}
+
 /// The usual time from one of some rising `starts` to the next. It is that of the median stretch of
 /// them, so that a long idle time does not make all else look close.
 pub fn pace(starts: &[Nanos]) -> f64 {

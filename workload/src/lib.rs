@@ -10,6 +10,7 @@ mod application;
 mod batch;
 pub mod census;
 mod chance;
+mod clock;
 pub mod executor;
 mod flush;
 pub mod framework;

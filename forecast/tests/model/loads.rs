@@ -6,7 +6,7 @@ use sqlhop_workload::{Hint, Options, PerApplication, PoolSize, Reading, Source};
 
 use crate::threads::{arrivals, fill_pool, page, workers};
 use crate::world::Op::*;
-use crate::world::{MS, Op, US, World, repeat, run};
+use crate::world::{MS, Op, Query, US, World, query, repeat, run};
 use crate::{answer, answer_with, ask, hinted, rtt};
 
 /// One of three kinds, in one checkout.
@@ -35,6 +35,104 @@ fn a_steady_load_is_a_schedule_however_close_its_pages_come() {
         let site = &answer.applications[0];
         assert_eq!((site.actions, site.model.source()), (600, Some(Source::Schedule)), "{period}");
     }
+}
+
+/// Ten ticks a second, each of which brings what `page` gives for its number.
+fn steady(mut page: impl FnMut(usize) -> Vec<Op>) -> Vec<Op> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let tick = |number: usize| {
+        vec![Until(number as Nanos * 100 * MS + random.u64(..MS)), Spawn(page(number))]
+    };
+    [fill_pool(10), vec![Sleep(2_000 * MS), Spawn(repeat(300, tick))]].concat()
+}
+
+/// A page in one checkout, whose queries take 8 ms and always ask the same.
+fn slow_visit(name: &str, queries: usize) -> Vec<Op> {
+    let slow =
+        |at| Query { server: 8 * MS, constant: true, ..query(&format!("SELECT {name}{at}")) };
+    [vec![Borrow], repeat(queries, |at| vec![Run(slow(at))]), vec![Release]].concat()
+}
+
+/// At 20 ms its pages overlap, as they never do today. Returns its pages, and its sources.
+#[track_caller]
+fn check_steady(main: Vec<Op>) -> (u64, Vec<Source>) {
+    let world = site(main);
+    let answer = answer(&world.record(rtt(0)).records, &ask(rtt(20 * MS)));
+    let site = &answer.applications[0];
+    assert_eq!(site.model.threads, PoolSize::None, "{:?}", site.model);
+    (site.actions, site.model.sources.iter().map(|found| found.source).collect())
+}
+
+#[test]
+fn a_steady_loads_brief_page_is_no_timer() {
+    let page = |is_brief| if is_brief { slow_visit("inbox", 2) } else { slow_visit("order", 7) };
+    for share in [0.35, 0.9] {
+        let mut random = fastrand::Rng::with_seed(2);
+        let at_random = steady(|_| page(random.f64() < share));
+        assert_eq!(check_steady(at_random), (300, vec![Source::Schedule]), "{share}");
+    }
+    let in_turn = || steady(|number| page(number % 3 == 0));
+    assert_eq!(check_steady(in_turn()), (300, vec![Source::Schedule]));
+
+    let poll = |number| [vec![Until(number as Nanos * 1_730 * MS)], slow_visit("jobs", 1)].concat();
+    let with_a_timer = [in_turn(), vec![Spawn(repeat(18, poll))]].concat();
+    assert_eq!(check_steady(with_a_timer), (300, vec![Source::Schedule, Source::Timer]));
+}
+
+#[test]
+fn a_steady_load_may_have_pages_that_use_no_database() {
+    for share in [0.3, 0.6, 0.9] {
+        let (mut random, mut pages) = (fastrand::Rng::with_seed(2), 0);
+        let main = steady(|_| {
+            let uses_it = random.f64() < share;
+            pages += u64::from(uses_it);
+            if uses_it { slow_visit("order", 7) } else { Vec::new() }
+        });
+        assert_eq!(check_steady(main), (pages, vec![Source::Schedule]), "{share}");
+    }
+}
+
+#[test]
+fn a_steady_loads_page_may_run_its_first_statement_again() {
+    let checkout = |name, queries| [visit_of("SELECT session"), slow_visit(name, queries)].concat();
+    let mut random = fastrand::Rng::with_seed(2);
+    let main = steady(|_| match random.usize(..3) {
+        0 => [checkout("process", 1), checkout("start", 5)].concat(),
+        1 => checkout("inbox", 2),
+        _ => checkout("order", 7),
+    });
+    assert_eq!(check_steady(main), (300, vec![Source::Schedule]));
+}
+
+fn visit_of(statement: &str) -> Vec<Op> {
+    vec![Borrow, run(statement), Release]
+}
+
+#[test]
+fn a_pools_favourite_connections_are_no_users() {
+    for apart in [70 * MS, 140 * MS] {
+        let main = [fill_pool(10), arrivals(0, 400, apart, &slow_visit("order", 5))].concat();
+        let world = World { has_favourites: true, ..World::of(main) };
+        let site = &answer(&world.record(rtt(0)).records, &ask(rtt(MS))).applications[0];
+        assert_eq!(site.model.source(), Some(Source::Arrivals), "{apart}");
+    }
+}
+
+#[test]
+fn workers_are_counted_though_a_few_pages_seem_to_overlap() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut turn = |number: usize| {
+        let page = slow_visit(["inbox", "order"][random.usize(..2)], random.usize(2..6));
+        // Now and then a page leaves some work behind, which nobody waits for.
+        let stray = (number % 30 == 7).then(|| Spawn(slow_visit("audit", 2)));
+        [page, vec![Sleep(random.u64(2 * MS..9 * MS))], Vec::from_iter(stray)].concat()
+    };
+    let main = [fill_pool(10), workers(3, |_| repeat(200, &mut turn))].concat();
+    let world = World { has_favourites: true, ..World::of(main) };
+    let answer = answer(&world.record(rtt(0)).records, &ask(rtt(20 * MS)));
+    let error = answer.runs[0].predicted_s / world.record(rtt(20 * MS)).span_s - 1.0;
+    assert_eq!(answer.applications[0].model.source().map(Source::count), Some(3));
+    assert!(error.abs() < 0.1, "{error}");
 }
 
 #[test]

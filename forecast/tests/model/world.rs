@@ -83,6 +83,8 @@ pub struct World {
     pub seed: u64,
     /// The pool hands out the connection that came back last, and not first.
     pub lifo: bool,
+    /// Or it mostly hands out the oldest that is idle, as HikariCP does.
+    pub has_favourites: bool,
     pub resets: bool,
     pub mars: bool,
     pub encrypted: bool,
@@ -271,6 +273,12 @@ impl Running<'_> {
                 self.woken.extend(self.borrowers.pop_front().map(|id| (now, id)));
             }
             Op::Borrow => {
+                if self.world.has_favourites {
+                    self.pool.make_contiguous().sort_unstable();
+                    while self.pool.len() > 1 && thread.noise.bool() {
+                        self.pool.rotate_left(1);
+                    }
+                }
                 match if self.world.lifo { self.pool.pop_back() } else { self.pool.pop_front() } {
                     Some(free) => (thread.current, thread.borrowed) = (free, true),
                     None => return self.connect(thread, now),

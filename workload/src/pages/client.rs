@@ -150,6 +150,9 @@ fn follow(recent: &mut Recent, at: u32, node: &mut Node) {
     let ended = recent.iter().filter(|(_, other)| other.end <= node.start);
     if let Some((own, before)) = ended.max_by_key(|(_, other)| other.end) {
         node.own = Some(*own);
+        if !node.is_own && !node.checks_out {
+            node.context = if before.is_own { before.symbol } else { before.context };
+        }
         node.is_bound = before.leaves_written;
         node.leaves_written |= node.leaves_open && node.is_bound;
     }

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::node::Link;
 use super::stretch::Stretch;
-use crate::chance::{SEVERAL, quantile};
+use crate::chance::{SEVERAL, quantile, spread};
 
 /// The branches that one may have overtaken.
 const BRANCHES: usize = 32;
@@ -92,7 +92,6 @@ pub(super) fn part_threads(nodes: &Stretch<'_>, links: &mut [Option<Link>]) {
             .push(nodes.client.pause(if is_beside { other.start } else { other.end }, node.start));
         fan.rests.extend(node.own().map(|own| nodes.client.pause(nodes.list[own].end, node.start)));
     }
-    let spread = |times: &mut [f64]| quantile(times, 0.75) - quantile(times, 0.25);
     // A rest of a few of a trace's ticks may be steady only because the importer made it so.
     let blurred = SEVERAL as f64 * nodes.client.tick as f64;
     for ((_, is_beside), mut fan) in fans {

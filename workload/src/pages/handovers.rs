@@ -40,20 +40,20 @@ pub(super) fn cut(nodes: &Stretch<'_>, links: &mut [Option<Link>], store: &Store
     let levels = levels(nodes, &chains);
     let most = chains.list.iter().map(|(_, it)| levels[it.first as usize]).max().unwrap_or(0);
 
-    let mut opening: HashMap<(u32, bool), Tally> = HashMap::default();
+    let mut opening: HashMap<u32, Tally> = HashMap::default();
     let mut ending: HashMap<u32, Tally> = HashMap::default();
     for (node, at) in nodes.list.iter().zip(0..) {
         if most == 1 || levels[at as usize] < most {
             let chain = chains.around(at);
-            opening.entry((node.symbol, node.checks_out)).or_default().add(chain.first == at);
-            ending.entry(node.symbol).or_default().add(chain.last == at);
+            opening.entry(node.opens_as()).or_default().add(chain.first == at);
+            ending.entry(node.ends_as()).or_default().add(chain.last == at);
         }
     }
     let mut cut = Vec::new();
     for (at, node) in nodes.list.iter().enumerate().filter(|(at, _)| levels[*at] >= most) {
         if let Some(Link::After(before)) = links[at]
-            && ending.get(&nodes.list[before as usize].symbol).is_some_and(Tally::is_often)
-            && opening.get(&(node.symbol, node.checks_out)).is_some_and(Tally::is_mostly)
+            && ending.get(&nodes.list[before as usize].ends_as()).is_some_and(Tally::is_often)
+            && opening.get(&node.opens_as()).is_some_and(Tally::is_mostly)
             && !node.is_bound
         {
             links[at] = None;

@@ -38,7 +38,6 @@ pub use kinds::{Kind, NamedBy};
 pub(crate) use kinds::{MAX_KINDS, choose_examples, sort_into_kinds};
 pub(crate) use node::{Link, Node};
 pub(crate) use nodes::Nodes;
-pub(crate) use punctual::LONG_RUN;
 pub(crate) use variants::originals;
 
 use crate::table::{Column, Store};
@@ -126,11 +125,9 @@ pub(crate) fn neighbours(client: &Client, nodes: &Column<Node>) -> Vec<Neighbour
 impl Learnt {
     fn from(mut sample: Sample) -> Self {
         beyond_chance::link(&mut sample);
-        let manners = Manners {
-            by_the_clock: punctual::statements(&sample),
-            abreast: abreast::statements(&sample),
-        };
-        if !manners.by_the_clock.is_empty() || !manners.abreast.is_empty() {
+        let manners =
+            Manners { punctual: punctual::find(&sample), abreast: abreast::statements(&sample) };
+        if !manners.punctual.statements.is_empty() || !manners.abreast.is_empty() {
             for traffic in &mut sample.stretches {
                 traffic.heed(&manners);
             }

@@ -17,6 +17,8 @@ pub(crate) struct Node {
     pub line: u32,
     /// Numbers [`Statement::symbol`] within the application, in order of first use. 0 is a login.
     pub symbol: u32,
+    /// For a chore, the symbol of the application's last statement in its checkout, or else 0.
+    pub(super) context: u32,
     /// The node that ended last on its connection before it began.
     pub own: Option<u32>,
     pub rows: u32,
@@ -103,6 +105,11 @@ impl Node {
     /// What it is known by as it starts: its statement, and whether that checks a connection out.
     pub fn opens_as(&self) -> u32 {
         self.symbol << 1 | u32::from(self.checks_out)
+    }
+
+    /// The same as it ends. A chore is known by the statement that it follows, too.
+    pub fn ends_as(&self) -> u32 {
+        self.symbol ^ self.context.rotate_left(16)
     }
 
     pub fn is_login(&self) -> bool {

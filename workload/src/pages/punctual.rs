@@ -7,25 +7,19 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::f64::consts::SQRT_2;
 
-use foldhash::HashSet;
+use sqlhop_capture::record::Nanos;
 
 use super::client::FINEST;
 use super::node::Link;
-use super::traffic::Sample;
+use super::traffic::{Punctual, Sample};
 use crate::chance::quantile;
+use crate::clock::{self, LONG_RUN, SHORT_RUN};
 
 /// A clock is followed only if it has most starts within this share of its period. Chance has them
 /// within a quarter.
 const PUNCTUAL: f64 = 0.125;
-/// A start is compared with one about so many ticks before it. A thread's delays add up over those,
-/// and a clock's do not. Only over the larger number do they add up to more than a trace's tick.
-const SHORT_RUN: usize = 8;
-pub(crate) const LONG_RUN: usize = 64;
-/// Where a gap of one period lies among a statement's gaps: at the short end if other pages take
-/// some of the ticks, and in the middle if a tick brings several pages.
-const ONE_TICK: [f64; 2] = [0.05, 0.5];
 
-/// The runs of one statement.
+/// The runs of one statement: all, or those after one event.
 #[derive(Default)]
 struct Runs {
     /// By stretch, when they started.
@@ -34,15 +28,21 @@ struct Runs {
     pauses: Vec<f64>,
 }
 
-/// By [`super::traffic::Turn::opens_as`]. The sample has its first links.
-pub(super) fn statements(sample: &Sample) -> HashSet<u32> {
+/// The sample has its first links.
+pub(super) fn find(sample: &Sample) -> Punctual {
     let mut all: BTreeMap<u32, Runs> = BTreeMap::new();
+    let mut linked: BTreeMap<(u64, u32), Runs> = BTreeMap::new();
     for (stretch, traffic) in sample.stretches.iter().enumerate() {
-        for (at, (turn, link)) in traffic.turns.iter().zip(&traffic.links).enumerate() {
-            let runs = all.entry(turn.opens_as).or_default();
-            runs.starts.entry(stretch).or_default().push(turn.start as f64);
-            if !matches!(link, Some(Link::Beside(_))) {
-                runs.pauses.push(link.map_or(f64::MAX, |link| traffic.pause(link, at) as f64));
+        for (at, (turn, &link)) in traffic.turns.iter().zip(&traffic.links).enumerate() {
+            let pause = match link {
+                Some(Link::Beside(_)) => None,
+                Some(link) => Some(traffic.pause(link, at) as f64),
+                None => Some(f64::MAX),
+            };
+            all.entry(turn.opens_as).or_default().add(stretch, turn.start, pause);
+            if let Some(link @ Link::After(_)) = link {
+                let pair = (traffic.event(link), turn.opens_as);
+                linked.entry(pair).or_default().add(stretch, turn.start, pause);
             }
         }
     }
@@ -50,41 +50,47 @@ pub(super) fn statements(sample: &Sample) -> HashSet<u32> {
     // A rare page is seldom on two ticks in a row, so all are held to the commonest one's clock.
     let mut commonest: Vec<&Runs> = all.values().collect();
     commonest.sort_by_key(|runs| Reverse(runs.pauses.len()));
-    let clock = |runs: &Runs| {
-        ONE_TICK.into_iter().filter_map(|it| runs.period(it)).find(|&it| runs.follow(it, blur))
-    };
-    let Some(period) = commonest.into_iter().find_map(clock) else { return HashSet::default() };
-    all.into_iter().filter(|(_, runs)| runs.follow(period, blur)).map(|it| it.0).collect()
+    let clock = |runs: &Runs| clock::periods(runs.gaps()).find(|&it| runs.follow(it, blur));
+    let Some(period) = commonest.into_iter().find_map(clock) else { return Punctual::default() };
+    all.retain(|_, runs| runs.follow(period, blur));
+    // A page may run its first statement again, as a driver does at each checkout.
+    linked.retain(|(_, statement), runs| {
+        let keep_to_their_links = |error: f64| error > runs.spread() + blur;
+        all.contains_key(statement)
+            && runs.error(period, SHORT_RUN).is_some_and(keep_to_their_links)
+    });
+    Punctual { statements: all.into_keys().collect(), except_after: linked.into_keys().collect() }
 }
 
 impl Runs {
-    fn gaps(&self) -> impl Iterator<Item = f64> {
-        self.starts.values().flat_map(|starts| starts.windows(2).map(|pair| pair[1] - pair[0]))
+    fn add(&mut self, stretch: usize, start: Nanos, pause: Option<f64>) {
+        self.starts.entry(stretch).or_default().push(start as f64);
+        self.pauses.extend(pause);
     }
 
-    /// The gap that `share` of them are below is taken for one period. That guess counts the ticks
-    /// in longer gaps, and those give the period more closely.
-    fn period(&self, share: f64) -> Option<f64> {
-        let mut period = quantile(&mut self.gaps().collect::<Vec<_>>(), share);
-        for longest in [1.5, SHORT_RUN as f64, f64::INFINITY] {
-            let gaps = || self.gaps().filter(|gap| gap / period < longest);
-            period = gaps().sum::<f64>() / gaps().map(|gap| (gap / period).round()).sum::<f64>();
-        }
-        period.is_normal().then_some(period)
+    fn gaps(&self) -> Vec<f64> {
+        self.starts.values().flat_map(|starts| clock::gaps(starts)).collect()
     }
 
     /// Whether they keep better time with a clock of that period than with their links.
     fn follow(&self, period: f64, blur: f64) -> bool {
-        let lateness: Vec<Vec<f64>> = self.starts.values().map(|it| lateness(it, period)).collect();
-        let usual_gap = quantile(&mut self.gaps().collect::<Vec<_>>(), 0.5);
         let allowed = (PUNCTUAL * period).min(self.spread());
-        [(SHORT_RUN, blur), (LONG_RUN, FINEST as f64)].into_iter().any(|(run, doubt)| {
-            let back = (run as f64 * period / usual_gap).ceil().clamp(1.0, run as f64) as usize;
-            let runs = lateness.iter().flat_map(|late| late.windows(back + 1));
-            let mut errors: Vec<f64> =
-                runs.map(|run| (run[back] - run[0]).abs() / SQRT_2).collect();
-            errors.len() >= 2 * run && quantile(&mut errors, 0.5) + doubt < allowed
-        })
+        [(SHORT_RUN, blur), (LONG_RUN, FINEST as f64)]
+            .into_iter()
+            .any(|(run, doubt)| self.error(period, run).is_some_and(|it| it + doubt < allowed))
+    }
+
+    /// How far they usually are from their ticks, judged over a `run` of those. `None` if they are too
+    /// few to tell.
+    fn error(&self, period: f64, run: usize) -> Option<f64> {
+        let usual_gap = quantile(&mut self.gaps(), 0.5);
+        let back = (run as f64 * period / usual_gap).ceil().clamp(1.0, run as f64) as usize;
+        let mut errors = Vec::new();
+        for starts in self.starts.values() {
+            let late = clock::lateness(starts, period, |gap| (gap / period).round());
+            errors.extend(late.windows(back + 1).map(|run| (run[back] - run[0]).abs() / SQRT_2));
+        }
+        (errors.len() >= 2 * run).then(|| quantile(&mut errors, 0.5))
     }
 
     /// How far their pauses usually are from the median one.
@@ -93,14 +99,4 @@ impl Runs {
         let off = |&pause: &f64| if pause == f64::MAX { pause } else { (pause - usual).abs() };
         quantile(&mut self.pauses.iter().map(off).collect::<Vec<_>>(), 0.5)
     }
-}
-
-/// How much later after its tick each start is than the first.
-fn lateness(starts: &[f64], period: f64) -> Vec<f64> {
-    let mut late = vec![0.0];
-    for (at, pair) in starts.windows(2).enumerate() {
-        let gap = pair[1] - pair[0];
-        late.push(late[at] + gap - (gap / period).round() * period);
-    }
-    late
 }

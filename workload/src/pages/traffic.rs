@@ -26,9 +26,8 @@ pub(super) struct Turn {
     pub start: Nanos,
     pub end: Nanos,
     pub patience: Nanos,
-    /// See [`Node::opens_as`].
+    /// See [`Node::opens_as`] and [`Node::ends_as`].
     pub opens_as: u32,
-    /// The same as it ends. A chore is known by the statement that it follows, too.
     pub ends_as: u32,
     /// The turn before it on its connection.
     pub own: Option<u32>,
@@ -48,8 +47,16 @@ pub(super) struct Turn {
 /// How some statements are sent, by [`Turn::opens_as`].
 #[derive(Default)]
 pub(super) struct Manners {
-    pub by_the_clock: HashSet<u32>,
+    pub punctual: Punctual,
     pub abreast: HashSet<u32>,
+}
+
+/// The statements that a clock starts.
+#[derive(Default)]
+pub(super) struct Punctual {
+    pub statements: HashSet<u32>,
+    /// The events after which one of them comes inside a page, and waits for no clock.
+    pub except_after: HashSet<(u64, u32)>,
 }
 
 /// Turns in order of start, and their links to one another.
@@ -140,13 +147,9 @@ impl Traffic {
         let share = members.len() as f64 / f64::from(members[members.len() - 1] - members[0] + 1);
         let idle = idle_before_resets(nodes, members);
         let mut turns: Vec<Turn> = Vec::with_capacity(members.len());
-        // By turn, the application's last statement on its connection.
-        let mut contexts: Vec<u32> = Vec::with_capacity(members.len());
         for &at in members {
             let node = &nodes.list[at as usize];
             let own = node.own().map(|own| places[own]);
-            let context = own.filter(|_| !node.is_own && !node.checks_out).map(|own| contexts[own]);
-            contexts.push(if node.is_own { node.symbol } else { context.unwrap_or(0) });
             turns.push(Turn {
                 node: at,
                 start: node.start,
@@ -154,7 +157,7 @@ impl Traffic {
                 patience: node.patience(),
                 line: node.line,
                 opens_as: node.opens_as(),
-                ends_as: node.symbol ^ context.unwrap_or(0).rotate_left(16),
+                ends_as: node.ends_as(),
                 own: own.map(|own| own as u32),
                 ended: 0,
                 by_the_clock: false,
@@ -191,10 +194,16 @@ impl Traffic {
     }
 
     pub fn heed(&mut self, manners: &Manners) {
-        for turn in &mut self.turns {
-            turn.by_the_clock =
-                manners.by_the_clock.contains(&turn.opens_as) && !turn.bound && !turn.held;
-            turn.abreast = manners.abreast.contains(&turn.opens_as);
+        let Punctual { statements, except_after } = &manners.punctual;
+        for at in 0..self.turns.len() {
+            let Turn { opens_as, own, ended, bound, held, .. } = self.turns[at];
+            let last_ended = self.by_end[..ended as usize].last().copied();
+            let mut events =
+                own.into_iter().chain(last_ended).map(|it| self.event(Link::After(it)));
+            let mut goes_on =
+                || bound || held || events.any(|it| except_after.contains(&(it, opens_as)));
+            self.turns[at].by_the_clock = statements.contains(&opens_as) && !goes_on();
+            self.turns[at].abreast = manners.abreast.contains(&opens_as);
         }
     }
 

@@ -111,7 +111,7 @@ fn candidates(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool, hint: Hint)
     if starts.chains.len() >= SEVERAL {
         all.push(schedule::fit(starts));
     }
-    let own = own_lines::fit(work, starts, has_pages);
+    let own = own_lines::fit(work, starts);
     match hint {
         Hint::Arrivals(_) => return all,
         Hint::PerConnection => {

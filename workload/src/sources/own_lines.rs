@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 
-use super::rests::{Rest, median, usual_mean};
+use super::rests::{Rest, usual_mean};
 use super::starts::{Starts, in_words};
 use super::threads::{self, Before};
 use super::work::{Chains, Work};
@@ -14,13 +14,19 @@ use super::{Candidate, Wiring};
 use crate::chance::{SEVERAL, choosing};
 use crate::model::Source;
 
-/// Rests come in bursts if their mean is this many times their median. Chance gives 1.44.
-const BURSTS: f64 = 2.0;
-/// Rests that come in bursts make a job only on more than this many nats for each.
-const CUT: f64 = 0.5;
+/// A pool's liking for each sort of connection settles within this many turns.
+const TURNS: usize = 8;
 
-/// With `has_pages`, the chains may be a site's.
-pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool) -> Candidate {
+/// One choice among a pool's idle connections.
+struct Pick {
+    /// Its sort: 0 if it came back first, 1 if last, or else 2.
+    sort: usize,
+    /// How much that connection is used, and how much all the idle ones of each sort are.
+    uses: f64,
+    offered: [f64; 3],
+}
+
+pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>) -> Candidate {
     let ends: HashMap<u32, Nanos> =
         starts.chains.iter().map(|chain| (chain.last, chain.end)).collect();
     let (mut rested, mut rests) = (Vec::new(), Vec::new());
@@ -41,12 +47,7 @@ pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool) -> Cand
         score = starts.score(&rests) - rested.iter().map(|&at| picks[at].ln()).sum::<f64>();
         score += choosing(strays, strays + rests.len() as f64);
     }
-    // A site's page that was cut in two goes on over its connection too. But between its pages a
-    // connection rests for far longer.
     let rest = usual_mean(&rests);
-    if has_pages && rest > BURSTS * median(&rests) {
-        score -= CUT * rests.len() as f64;
-    }
     let evidence = match score > 0.0 {
         true => format!("each starts about {} after the last on its connection", in_words(rest)),
         false => "each request follows the one before it, in chains that last".into(),
@@ -82,13 +83,16 @@ fn on_the_same_line(work: &Work<'_>, members: impl Chains) -> Before {
 }
 
 /// By chain, the chance that arrivals would have given it the connection that it had. They go to a
-/// process that has one idle, whose pool may prefer the one that came back first, or last, or neither.
+/// process that has one idle. Its pool may prefer the one that came back first, or last, or some of
+/// its connections to others.
 fn chances_of_picks(work: &Work<'_>, starts: &Starts<'_>) -> Vec<f64> {
     let client = starts.client;
     let process = |line: u32| client.lines[line as usize].process as usize;
     let mut shares = vec![0.0; client.processes];
-    for chain in &starts.chains {
-        shares[process(work.node(chain.first).line)] += 1.0;
+    let mut uses: HashMap<u32, f64> = HashMap::default();
+    for line in starts.chains.iter().map(|chain| work.node(chain.first).line) {
+        shares[process(line)] += 1.0;
+        *uses.entry(line).or_insert(1.0) += 1.0;
     }
     // By connection, when its last step so far ends, and when the chain of that does.
     let mut lasts: HashMap<u32, [Nanos; 2]> = HashMap::default();
@@ -113,22 +117,45 @@ fn chances_of_picks(work: &Work<'_>, starts: &Starts<'_>) -> Vec<f64> {
         }
         idle.sort_unstable();
         let rivals: f64 = shares.iter().zip(has_room).filter(|it| it.1).map(|it| it.0).sum();
-        let pick = idle.iter().position(|it| it.1 == own).filter(|_| idle.len() > 1);
-        // The first, the last or another, and how many there were of that sort.
-        let pick = pick.map(|place| match place {
-            0 => (0, 1),
-            _ if place == idle.len() - 1 => (1, 1),
-            _ => (2, idle.len() - 2),
-        });
+        // A pick is left out of its own evidence.
+        let uses = |line: u32| uses.get(&line).copied().unwrap_or(1.0) - f64::from(line == own);
+        let sort =
+            |place: usize| if place == 0 { 0 } else { 1 + usize::from(place + 1 < idle.len()) };
+        let mut offered = [0.0; 3];
+        for (place, &(_, line)) in idle.iter().enumerate() {
+            offered[sort(place)] += uses(line);
+        }
+        let place = idle.iter().position(|it| it.1 == own).filter(|_| idle.len() > 1);
+        let pick = place.map(|place| Pick { sort: sort(place), uses: uses(own), offered });
         picks.push((shares[process(own)] / rivals, pick));
     }
-    let mut counts = [1.0; 3];
-    for (sort, _) in picks.iter().filter_map(|pick| pick.1) {
-        counts[sort] += 1.0;
-    }
-    let all: f64 = counts.iter().sum();
-    let chance = |(sort, among): (usize, usize)| counts[sort] / all / among as f64;
+    let liking = liking(picks.iter().filter_map(|pick| pick.1.as_ref()));
+    let chance =
+        |pick: Pick| liking[pick.sort] * pick.uses / pick.appeal(liking).iter().sum::<f64>();
     picks.into_iter().map(|(process, pick)| process * pick.map_or(1.0, chance)).collect()
+}
+
+/// By sort, the weight that has it picked as often as it was.
+fn liking<'a>(picks: impl Iterator<Item = &'a Pick> + Clone) -> [f64; 3] {
+    let mut liking = [1.0; 3];
+    for _ in 0..TURNS {
+        let (mut picked, mut expected) = ([1.0; 3], [1.0; 3]);
+        for pick in picks.clone() {
+            picked[pick.sort] += 1.0;
+            let appeal = pick.appeal(liking);
+            for (expected, own) in expected.iter_mut().zip(appeal) {
+                *expected += own / appeal.iter().sum::<f64>();
+            }
+        }
+        liking = std::array::from_fn(|sort| liking[sort] * picked[sort] / expected[sort]);
+    }
+    liking
+}
+
+impl Pick {
+    fn appeal(&self, liking: [f64; 3]) -> [f64; 3] {
+        std::array::from_fn(|sort| liking[sort] * self.offered[sort])
+    }
 }
 
 /// A chain on a new connection is the thread's that has just left its own for good.

@@ -96,6 +96,8 @@ impl<'a> Shares<'a> {
             ..self.wiring.clone()
         };
         let mut idle: BinaryHeap<Reverse<Nanos>> = BinaryHeap::new();
+        // The last rounds of the workers that seem to have finished.
+        let mut finished: Vec<Group> = Vec::new();
         let mut hired = 0;
         for (_, round) in rounds.list.iter() {
             let Some(worker) = self.thread(round.first).map(|it| &self.workers[&it]) else {
@@ -108,6 +110,12 @@ impl<'a> Shares<'a> {
                 wiring.waits.set(round.first, own);
             } else {
                 let own = own.filter(|_| !is_first);
+                // Where workers share connections, one that seems to have finished may be needed again.
+                let is_short = idle.peek().is_none_or(|first| first.0 > round.start);
+                if let Some(last) = finished.pop_if(|last| is_short && last.end <= round.start) {
+                    wiring.frees.set(last.last, true);
+                    idle.push(Reverse(last.end));
+                }
                 // The pause counts from the worker that was free first, which is who would take it.
                 let free = idle.pop().map_or(round.start, |first| first.0);
                 let pause = match (limit, work.nodes.link(round.first)) {
@@ -121,6 +129,8 @@ impl<'a> Shares<'a> {
             if worker.last.first != round.first || limit.is_some() {
                 wiring.frees.set(round.last, true);
                 idle.push(Reverse(round.end));
+            } else {
+                finished.push(round);
             }
         }
         wiring

@@ -7,25 +7,59 @@ use super::arrivals::by_the_clock;
 use super::rests::Rest;
 use super::starts::{Starts, in_words};
 use super::work::Work;
-use crate::chance::{CONVINCING, SEVERAL, quantile};
+use crate::chance::{CONVINCING, SEVERAL, choosing, quantile, spread};
+use crate::clock::{self, LONG_RUN};
 use crate::model::Source;
-use crate::pages::{FINEST, Group, Groups, LONG_RUN};
+use crate::pages::{FINEST, Group, Groups};
 
 /// A start is due where the median of this many before it would put it. A timer that is late does
 /// not put off its next tick, and that is what tells it from a sleep.
 const REMEMBERED: usize = 9;
 
+/// Some ticks may bring no page, since not all of a load test's pages use the database.
 pub(super) fn fit(starts: &Starts<'_>) -> Candidate {
-    let first = starts.chains.first().map_or(0, |chain| chain.start);
-    let times: Vec<f64> = starts.chains.iter().map(|it| (it.start - first) as f64).collect();
+    let mut lengths: Vec<f64> = starts.chains.iter().map(|it| (it.end - it.start) as f64).collect();
+    // Pages that all take just as long are in step on one thread too, and a trace may lose some.
+    if spread(&mut lengths) <= starts.client.blur() as f64 {
+        return on_every_tick(starts);
+    }
+    let times = times(starts);
+    // A finer clock is only that of a trace, or of the machine's sleeps.
+    let is_coarse = |period: &f64| period * starts.rate * SEVERAL as f64 >= 1.0;
+    let on_some_ticks =
+        clock::periods(clock::gaps(&times).collect()).filter(is_coarse).map(|period| {
+            let ticks_in = |gap: f64| (gap / period).round();
+            let fitted = keeping(starts, period, &clock::lateness(&times, period, ticks_in));
+            // It must also say which ticks bring a page, and which pages come between ticks.
+            let ticks = starts.gaps.iter().map(|&(_, gap)| ticks_in(gap));
+            let used = ticks.clone().filter(|&ticks| ticks > 0.0).count() as f64;
+            let which = choosing(used, ticks.sum()) + choosing(used, starts.gaps.len() as f64);
+            Candidate { score: fitted.score + which - starts.parameter(), ..fitted }
+        });
+    on_some_ticks
+        .fold(on_every_tick(starts), |best, it| if it.score > best.score { it } else { best })
+}
+
+/// Each tick brings one page, however late.
+pub(super) fn on_every_tick(starts: &Starts<'_>) -> Candidate {
+    let times = times(starts);
     let stride = (times.len() / 2).clamp(1, 4 * REMEMBERED);
     let periods = times.windows(stride + 1).map(|run| (run[stride] - run[0]) / stride as f64);
     let period = quantile(&mut periods.collect::<Vec<_>>(), 0.5);
+    keeping(starts, period, &clock::lateness(&times, period, |_| 1.0))
+}
+
+/// Since the first start.
+fn times(starts: &Starts<'_>) -> Vec<f64> {
+    let first = starts.chains.first().map_or(0, |chain| chain.start);
+    starts.chains.iter().map(|chain| (chain.start - first) as f64).collect()
+}
+
+/// A clock of that `period`, by which the chains are so `late`.
+fn keeping(starts: &Starts<'_>, period: f64, late: &[f64]) -> Candidate {
     let since_due = |&(at, gap): &(usize, f64)| {
-        let earlier = at.saturating_sub(REMEMBERED)..at;
-        let due = earlier.map(|other| times[other] + (at - other) as f64 * period);
-        let late = times[at] - quantile(&mut due.collect::<Vec<_>>(), 0.5);
-        Rest { from: f64::MIN, to: late, gap }
+        let usual = quantile(&mut late[at.saturating_sub(REMEMBERED)..at].to_vec(), 0.5);
+        Rest { from: f64::MIN, to: late[at] - usual, gap }
     };
     let rests: Vec<Rest> = starts.gaps.iter().map(since_due).collect();
     let scatter = quantile(&mut rests.iter().map(|it| it.to.abs()).collect::<Vec<_>>(), 0.5);
@@ -55,8 +89,7 @@ pub(super) fn hidden_by_a_tick(work: &Work<'_>) -> Option<Groups> {
 pub(super) fn does_not_drift(starts: &Starts<'_>, threads: usize) -> bool {
     let back = LONG_RUN.next_multiple_of(threads);
     let spread = |figure: &dyn Fn(&[Group]) -> f64| {
-        let mut all: Vec<f64> = starts.chains.windows(back + 1).map(figure).collect();
-        quantile(&mut all, 0.75) - quantile(&mut all, 0.25)
+        spread(&mut starts.chains.windows(back + 1).map(figure).collect::<Vec<_>>())
     };
     let lasted = spread(&|run| (run[back].start - run[0].start) as f64);
     let sum =

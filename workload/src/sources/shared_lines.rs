@@ -38,8 +38,11 @@ pub(super) fn fit(starts: &Starts<'_>) -> Vec<Candidate> {
         let fitted = of(starts, count);
         Candidate { score: fitted.score - 2.0 * ((count - least + 1) as f64).ln(), ..fitted }
     });
+    // On a busy machine more pages are cut wrongly, and so seem to overlap. The score pays for each.
+    let fewer = (starts.level(1.0 / SEVERAL as f64)..least).map(|count| of(starts, count));
+    let fewer = fewer.filter(|it| it.score >= CONVINCING);
     let mut all: Vec<Candidate> =
-        [of(starts, least)].into_iter().chain(more.filter(is_likely)).collect();
+        fewer.chain([of(starts, least)]).chain(more.filter(is_likely)).collect();
     let best = (0..all.len()).rev().max_by(|&a, &b| all[a].score.total_cmp(&all[b].score));
     let mut larger = all.split_off(best.unwrap_or(0));
     let best = larger.remove(0);

@@ -107,10 +107,14 @@ impl<'a> Starts<'a> {
     /// The most chains that were in progress, but for a few strays: a page that the linking has cut
     /// in two may overlap itself.
     pub fn most_at_once(&self) -> usize {
+        self.level((2.0 / self.chains.len() as f64).clamp(0.02, 0.2))
+    }
+
+    /// The most that were in progress as each started, but for that share of `strays`.
+    pub fn level(&self, strays: f64) -> usize {
         let mut overlap = Overlap::default();
         let level = |chain: &Group| f64::from(overlap.add(chain.start, chain.end));
         let mut levels: Vec<f64> = self.chains.iter().map(level).collect();
-        let strays = (2.0 / levels.len() as f64).clamp(0.02, 0.2);
         (quantile(&mut levels, 1.0 - strays) as usize).max(1)
     }
 }

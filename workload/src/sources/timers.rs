@@ -1,5 +1,6 @@
 //! Pollers and health checks, which run beside an application's work and which nobody waits for.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use super::starts::Starts;
@@ -8,7 +9,7 @@ use super::{schedule, shared_lines};
 use crate::chance::{CONVINCING, SEVERAL};
 use crate::executor::{Lead, Wait};
 use crate::model::{Finding, Source};
-use crate::pages::{Group, Node};
+use crate::pages::{Group, Node, Nodes};
 use crate::table::{Column, Tables};
 
 /// One look at a queue or a status has no more statements than this.
@@ -58,16 +59,21 @@ pub(super) fn take_out(work: &mut Work<'_>, tables: &Tables) -> Timers {
     let mut found = Timers { waits: nodes.column(), finding: None };
     let mut timers = BTreeMap::new();
     let mut left = all;
-    for (name, series) in every.into_iter().filter(|(_, series)| series.ticks.len() >= SEVERAL) {
+    let load = LazyCell::new(|| Starts::of(nodes, work.real()).chains);
+    for (own, series) in every.into_iter().filter(|(_, series)| series.ticks.len() >= SEVERAL) {
         let starts = Starts::of(nodes, series.ticks.iter().copied());
-        let (ticks, sleeps) = (schedule::fit(&starts), shared_lines::of(&starts, 1));
+        let (ticks, sleeps) = (schedule::on_every_tick(&starts), shared_lines::of(&starts, 1));
         let by_the_clock = ticks.score > sleeps.score;
         let best = if by_the_clock { ticks } else { sleeps };
         let is_steady = best.score >= CONVINCING.max(STEADY * starts.gaps.len() as f64);
         // A job's rows come steadily too, but a poll asks the same each time.
-        if is_steady && (!series.varies || by_the_clock && 2 * series.statements < all) {
+        let is_a_poll = !series.varies || by_the_clock && 2 * series.statements < all;
+        let is_own = |chain: &Group| {
+            chain.statements <= POLL && chain.head.is_some_and(|it| name(&nodes.get(it)) == own)
+        };
+        if is_steady && is_a_poll && !take_turns(nodes, &load, is_own) {
             found.finding.get_or_insert_with(|| Finding::new(Source::Timer, best.evidence));
-            timers.insert(name, Timer { by_the_clock, previous: None });
+            timers.insert(own, Timer { by_the_clock, previous: None });
             left -= series.statements;
         }
     }
@@ -81,6 +87,16 @@ pub(super) fn take_out(work: &mut Work<'_>, tables: &Tables) -> Timers {
         }
     }
     found
+}
+
+/// Whether some of `chains` take turns with the others on one clock, as a load test's pages do.
+/// Then all keep better time together than either part does alone.
+fn take_turns(nodes: &Nodes<'_>, chains: &[Group], is_one: impl Fn(&Group) -> bool) -> bool {
+    let score = |chains: &[Group]| {
+        schedule::fit(&Starts::of(nodes, (0..).zip(chains.iter().copied()))).score.max(0.0)
+    };
+    let (some, others): (Vec<Group>, Vec<Group>) = chains.iter().partition(|it| is_one(it));
+    score(chains) > score(&some).max(score(&others)) + CONVINCING
 }
 
 impl Series {
