@@ -15,7 +15,16 @@ pub const SEVERAL: usize = 5;
 
 /// The evidence that `seen` events are more than a Poisson count with a mean of `expected`.
 pub fn excess(seen: f64, expected: f64) -> f64 {
-    if seen > expected { seen * (seen / expected).ln() - seen + expected } else { 0.0 }
+    if seen > expected { surprise(seen, expected) } else { 0.0 }
+}
+
+/// The evidence that they are fewer.
+pub fn shortfall(seen: f64, expected: f64) -> f64 {
+    if seen < expected { surprise(seen, expected) } else { 0.0 }
+}
+
+fn surprise(seen: f64, expected: f64) -> f64 {
+    (if seen > 0.0 { seen * (seen / expected).ln() } else { 0.0 }) - seen + expected
 }
 
 /// The log-likelihood that just these `some` of `all` were chosen.

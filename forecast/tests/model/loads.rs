@@ -136,6 +136,20 @@ fn workers_are_counted_though_a_few_pages_seem_to_overlap() {
 }
 
 #[test]
+fn workers_who_rest_at_random_are_no_arrivals_at_a_full_pool() {
+    for seed in 0..4 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut turn = |_| {
+            let rest = -(1.0 - random.f64()).ln() * (15 * MS) as f64;
+            [slow_visit("trial", random.usize(1..10)), vec![Sleep(rest as Nanos)]].concat()
+        };
+        let world = World::of([fill_pool(4), workers(4, |_| repeat(40, &mut turn))].concat());
+        let job = &answer(&world.record(rtt(0)).records, &ask(rtt(MS))).applications[0];
+        assert_eq!(job.model.source().map(Source::count), Some(4), "{seed}");
+    }
+}
+
+#[test]
 fn arrivals_that_rise_and_fall_are_arrivals() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut at = 0;

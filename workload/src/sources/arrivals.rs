@@ -6,7 +6,7 @@ use super::rests::{Rest, at_one_rate, median};
 use super::starts::Starts;
 use super::work::{Work, after};
 use super::{Candidate, Wiring};
-use crate::chance::{SEVERAL, quantile};
+use crate::chance::{SEVERAL, quantile, shortfall};
 use crate::executor::Lead;
 use crate::model::Source;
 
@@ -53,21 +53,28 @@ fn in_bursts(starts: &Starts<'_>) -> f64 {
 }
 
 /// None starts while the most that were ever in progress are, and those that waited start as soon
-/// as there is room.
+/// as there is room. If too few do, nobody came while it was full, and those are no arrivals.
 fn up_to_a_limit(starts: &Starts<'_>) -> f64 {
     let (rests, _) = starts.since_room(starts.most_at_once());
     let waited =
         |until: f64| rests.iter().map(|it| (it.to.min(until) - it.from).max(0.0)).sum::<f64>();
     let (count, in_all) = (rests.len() as f64, waited(f64::MAX));
+    let time_full = rests.iter().map(|it| it.gap).sum::<f64>() - in_all;
+    let handed_over = starts.chains.len().saturating_sub(1 + starts.gaps.len()) as f64;
+    // Of the starts that did not wait, given that `prompt` others came in the `early` time.
+    let unhurried = |prompt: f64, early: f64| {
+        let (others, later) = (count - prompt, in_all - early);
+        let came_while_full = time_full * others / later.max(1.0);
+        at_one_rate(others, later) - shortfall(prompt + handed_over, came_while_full)
+    };
     let with_a_queue = |share: f64| {
         let soon = quantile(&mut rests.iter().map(|it| it.to).collect::<Vec<_>>(), share);
         let (prompt, early) =
             (rests.iter().filter(|it| it.to <= soon).count() as f64, waited(soon));
-        let both = at_one_rate(prompt, early) + at_one_rate(count - prompt, in_all - early);
+        let both = at_one_rate(prompt, early) + unhurried(prompt, early);
         (soon * starts.rate < share).then_some(both - 2.0 * starts.parameter())
     };
-    let best =
-        WAITED.into_iter().filter_map(with_a_queue).fold(at_one_rate(count, in_all), f64::max);
+    let best = WAITED.into_iter().filter_map(with_a_queue).fold(unhurried(0.0, 0.0), f64::max);
     best - starts.at_random(&rests) - starts.parameter()
 }
 
