@@ -110,7 +110,7 @@ fn visit_of(statement: &str) -> Vec<Op> {
 
 #[test]
 fn a_pools_favourite_connections_are_no_users() {
-    for apart in [70 * MS, 140 * MS] {
+    for apart in [35 * MS, 70 * MS, 140 * MS] {
         let main = [fill_pool(10), arrivals(0, 400, apart, &slow_visit("order", 5))].concat();
         let world = World { has_favourites: true, ..World::of(main) };
         let site = &answer(&world.record(rtt(0)).records, &ask(rtt(MS))).applications[0];
