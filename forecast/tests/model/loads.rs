@@ -80,6 +80,22 @@ fn a_steady_loads_brief_page_is_no_timer() {
 }
 
 #[test]
+fn two_timers_that_keep_time_with_each_other_are_no_steady_load() {
+    let timer = |name, first: Nanos, period: Nanos| {
+        let poll =
+            |tick| [vec![Until(first + tick as Nanos * period)], slow_visit(name, 1)].concat();
+        vec![Spawn(repeat((30_000 * MS / period) as usize, poll))]
+    };
+    for (first, period) in [(0, 1_000 * MS), (170 * MS, 500 * MS), (250 * MS, 500 * MS)] {
+        let timers = [timer("jobs", 0, 500 * MS), timer("health", first, period)].concat();
+        let pages = arrivals(0, 12, 2_500 * MS, &slow_visit("order", 7));
+        let world = site([fill_pool(4), timers, pages].concat());
+        let site = &answer(&world.record(rtt(0)).records, &ask(rtt(MS))).applications[0];
+        assert_eq!(site.actions, 12, "{first}: {:?}", site.model.sources);
+    }
+}
+
+#[test]
 fn a_steady_load_may_have_pages_that_use_no_database() {
     for share in [0.3, 0.6, 0.9] {
         let (mut random, mut pages) = (fastrand::Rng::with_seed(2), 0);

@@ -1,11 +1,10 @@
 //! Pollers and health checks, which run beside an application's work and which nobody waits for.
 
-use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use super::starts::Starts;
 use super::work::{Work, after};
-use super::{schedule, shared_lines};
+use super::{Candidate, schedule, shared_lines};
 use crate::chance::{CONVINCING, SEVERAL};
 use crate::executor::{Lead, Wait};
 use crate::model::{Finding, Source};
@@ -20,6 +19,9 @@ const STEADY: f64 = 0.5;
 
 /// The ticks that a timer is judged on.
 const TICKS: usize = 256;
+
+/// A process, and the statement that some of its chains begin with.
+type Name = (u32, u32);
 
 /// What timers start.
 pub(super) struct Timers {
@@ -42,45 +44,37 @@ struct Series {
 /// One that is found to be a timer's.
 struct Timer {
     by_the_clock: bool,
+    evidence: String,
+    statements: usize,
     previous: Option<Group>,
 }
 
 /// Takes the timers out of `work`, unless they are all that it does.
 pub(super) fn take_out(work: &mut Work<'_>, tables: &Tables) -> Timers {
     let (nodes, all) = (work.nodes, work.nodes.client.statements);
-    let name = |head: &Node| (nodes.client.line(head).process, head.symbol);
-    let brief = work.chains.list.iter().filter(|(_, chain)| chain.statements <= POLL);
-    let brief = brief.filter_map(|(number, it)| Some((number, it, nodes.get(it.head?))));
-    let mut every: BTreeMap<(u32, u32), Series> = BTreeMap::new();
-    for (number, chain, head) in brief.clone() {
-        every.entry(name(&head)).or_default().add(number, chain, &head, tables);
+    let brief =
+        work.chains.list.iter().filter_map(|(number, it)| Some((number, it, head(nodes, &it)?)));
+    let mut every: BTreeMap<Name, Series> = BTreeMap::new();
+    for (number, chain, (name, head)) in brief.clone() {
+        every.entry(name).or_default().add(number, chain, &head, tables);
     }
-
-    let mut found = Timers { waits: nodes.column(), finding: None };
-    let mut timers = BTreeMap::new();
-    let mut left = all;
-    let load = LazyCell::new(|| Starts::of(nodes, work.real()).chains);
-    for (own, series) in every.into_iter().filter(|(_, series)| series.ticks.len() >= SEVERAL) {
-        let starts = Starts::of(nodes, series.ticks.iter().copied());
-        let (ticks, sleeps) = (schedule::on_every_tick(&starts), shared_lines::of(&starts, 1));
-        let by_the_clock = ticks.score > sleeps.score;
-        let best = if by_the_clock { ticks } else { sleeps };
-        let is_steady = best.score >= CONVINCING.max(STEADY * starts.gaps.len() as f64);
-        // A job's rows come steadily too, but a poll asks the same each time.
-        let is_a_poll = !series.varies || by_the_clock && 2 * series.statements < all;
-        let is_own = |chain: &Group| {
-            chain.statements <= POLL && chain.head.is_some_and(|it| name(&nodes.get(it)) == own)
-        };
-        if is_steady && is_a_poll && !take_turns(nodes, &load, is_own) {
-            found.finding.get_or_insert_with(|| Finding::new(Source::Timer, best.evidence));
-            timers.insert(own, Timer { by_the_clock, previous: None });
-            left -= series.statements;
+    let timer = |(name, series): (Name, Series)| Some((name, series.timer(nodes)?));
+    let mut timers: BTreeMap<Name, Timer> = every.into_iter().filter_map(timer).collect();
+    if !timers.is_empty() {
+        // Timers may keep time with each other, but not with the rest of the work.
+        let load = Starts::of(nodes, work.real()).chains;
+        if take_turns(nodes, &load, |name| timers.contains_key(&name)) {
+            timers.retain(|&own, _| !take_turns(nodes, &load, |name| name == own));
         }
     }
-    found.finding.take_if(|_| left < 2 * SEVERAL);
+
+    let left = all - timers.values().map(|timer| timer.statements).sum::<usize>();
+    let first = timers.values().next().filter(|_| left >= 2 * SEVERAL);
+    let finding = first.map(|timer| Finding::new(Source::Timer, timer.evidence.clone()));
+    let mut found = Timers { waits: nodes.column(), finding };
     let Some(finding) = &mut found.finding else { return found };
-    for (number, chain, head) in brief {
-        if let Some(timer) = timers.get_mut(&name(&head)) {
+    for (number, chain, (name, _)) in brief {
+        if let Some(timer) = timers.get_mut(&name) {
             found.waits.set(chain.first, Some(timer.tick(work, chain)));
             finding.steps += u64::from(chain.steps);
             work.polls.set(number, true);
@@ -89,17 +83,45 @@ pub(super) fn take_out(work: &mut Work<'_>, tables: &Tables) -> Timers {
     found
 }
 
+/// How a chain begins, if it is brief enough for a poll.
+fn head(nodes: &Nodes<'_>, chain: &Group) -> Option<(Name, Node)> {
+    let head = nodes.get(chain.head.filter(|_| chain.statements <= POLL)?);
+    Some(((nodes.client.line(&head).process, head.symbol), head))
+}
+
 /// Whether some of `chains` take turns with the others on one clock, as a load test's pages do.
 /// Then all keep better time together than either part does alone.
-fn take_turns(nodes: &Nodes<'_>, chains: &[Group], is_one: impl Fn(&Group) -> bool) -> bool {
+fn take_turns(nodes: &Nodes<'_>, chains: &[Group], is_chosen: impl Fn(Name) -> bool) -> bool {
     let score = |chains: &[Group]| {
         schedule::fit(&Starts::of(nodes, (0..).zip(chains.iter().copied()))).score.max(0.0)
     };
-    let (some, others): (Vec<Group>, Vec<Group>) = chains.iter().partition(|it| is_one(it));
+    let is_one = |chain: &&Group| head(nodes, chain).is_some_and(|(name, _)| is_chosen(name));
+    let (some, others): (Vec<Group>, Vec<Group>) = chains.iter().partition(is_one);
     score(chains) > score(&some).max(score(&others)) + CONVINCING
 }
 
 impl Series {
+    /// `None` unless it comes steadily, and is a poll.
+    fn timer(&self, nodes: &Nodes<'_>) -> Option<Timer> {
+        if self.ticks.len() < SEVERAL {
+            return None;
+        }
+        let starts = Starts::of(nodes, self.ticks.iter().copied());
+        let (ticks, sleeps) = (schedule::on_every_tick(&starts), shared_lines::of(&starts, 1));
+        let by_the_clock = ticks.score > sleeps.score;
+        let Candidate { score, evidence, .. } = if by_the_clock { ticks } else { sleeps };
+        let is_steady = score >= CONVINCING.max(STEADY * starts.gaps.len() as f64);
+        // A job's rows come steadily too, but a poll asks the same each time.
+        let statements = self.statements;
+        let is_a_poll = !self.varies || by_the_clock && 2 * statements < nodes.client.statements;
+        (is_steady && is_a_poll).then_some(Timer {
+            by_the_clock,
+            evidence,
+            statements,
+            previous: None,
+        })
+    }
+
     fn add(&mut self, number: u32, chain: Group, head: &Node, tables: &Tables) {
         if self.ticks.is_empty() {
             self.values = head.values;
