@@ -15,6 +15,11 @@ pub fn visit(kind: usize) -> Vec<Op> {
     [vec![Borrow], repeat(4 + kind, query), vec![Release]].concat()
 }
 
+/// One statement, in a checkout of its own.
+fn visit_of(statement: &str) -> Vec<Op> {
+    vec![Borrow, run(statement), Release]
+}
+
 pub fn site(main: Vec<Op>) -> World {
     World { resets: true, lifo: true, ..World::of(main) }
 }
@@ -120,10 +125,6 @@ fn a_steady_loads_page_may_run_its_first_statement_again() {
     assert_eq!(check_steady(main), (300, vec![Source::Schedule]));
 }
 
-fn visit_of(statement: &str) -> Vec<Op> {
-    vec![Borrow, run(statement), Release]
-}
-
 #[test]
 fn a_pools_favourite_connections_are_no_users() {
     for apart in [35 * MS, 70 * MS, 140 * MS] {
@@ -194,10 +195,9 @@ fn arrivals_that_wait_for_a_small_pool_are_arrivals_and_each_a_page() {
 
 #[test]
 fn a_busy_site_whose_pages_fan_out_has_arrivals() {
-    let query = |text: &str| vec![Borrow, run(text), Release];
-    let branch = |at| vec![Spawn(query(&format!("SELECT part_{at}")))];
+    let branch = |at| vec![Spawn(visit_of(&format!("SELECT part_{at}")))];
     let visit =
-        [query("SELECT user"), repeat(6, branch), vec![Join], query("SELECT menu")].concat();
+        [visit_of("SELECT user"), repeat(6, branch), vec![Join], visit_of("SELECT menu")].concat();
     let world = site([fill_pool(30), arrivals(0, 1000, 5 * MS, &visit)].concat());
     let site = &answer(&world.record(rtt(0)).records, &ask(rtt(MS))).applications[0];
     assert_eq!(site.model.source(), Some(Source::Arrivals));
@@ -320,9 +320,8 @@ fn a_login_long_after_the_work_leaves_the_workers_rate() {
 
 #[test]
 fn a_page_that_opens_connections_for_its_branches_is_one_page() {
-    let step = |name: &str| vec![Borrow, run(name), Release];
-    let branches = workers(6, |at| step(&format!("SELECT branch{at}")));
-    let page = [step("SELECT first"), branches, step("SELECT last")].concat();
+    let branches = workers(6, |at| visit_of(&format!("SELECT branch{at}")));
+    let page = [visit_of("SELECT first"), branches, visit_of("SELECT last")].concat();
     let world = site(arrivals(0, 14, 2_000 * MS, &page));
     assert_eq!(answer(&world.record(rtt(0)).records, &ask(rtt(MS))).actions, 14);
 }

@@ -275,7 +275,7 @@ impl Running<'_> {
             Op::Borrow => {
                 if self.world.has_favourites {
                     self.pool.make_contiguous().sort_unstable();
-                    while self.pool.len() > 1 && thread.noise.bool() {
+                    while self.pool.len() > 1 && thread.noise.f64() < 0.5 {
                         self.pool.rotate_left(1);
                     }
                 }

@@ -8,6 +8,7 @@ mod arrivals;
 mod choice;
 mod own_lines;
 mod paging;
+mod picks;
 mod queue;
 mod rests;
 mod rounds;

@@ -16,28 +16,30 @@ use crate::pages::{FINEST, Group, Groups};
 /// not put off its next tick, and that is what tells it from a sleep.
 const REMEMBERED: usize = 9;
 
-/// Some ticks may bring no page, since not all of a load test's pages use the database.
 pub(super) fn fit(starts: &Starts<'_>) -> Candidate {
     let mut lengths: Vec<f64> = starts.chains.iter().map(|it| (it.end - it.start) as f64).collect();
+    let best = on_every_tick(starts);
     // Pages that all take just as long are in step on one thread too, and a trace may lose some.
     if spread(&mut lengths) <= starts.client.blur() as f64 {
-        return on_every_tick(starts);
+        return best;
     }
     let times = times(starts);
     // A finer clock is only that of a trace, or of the machine's sleeps.
     let is_coarse = |period: &f64| period * starts.rate * SEVERAL as f64 >= 1.0;
-    let on_some_ticks =
-        clock::periods(clock::gaps(&times).collect()).filter(is_coarse).map(|period| {
-            let ticks_in = |gap: f64| (gap / period).round();
-            let fitted = keeping(starts, period, &clock::lateness(&times, period, ticks_in));
-            // It must also say which ticks bring a page, and which pages come between ticks.
-            let ticks = starts.gaps.iter().map(|&(_, gap)| ticks_in(gap));
-            let used = ticks.clone().filter(|&ticks| ticks > 0.0).count() as f64;
-            let which = choosing(used, ticks.sum()) + choosing(used, starts.gaps.len() as f64);
-            Candidate { score: fitted.score + which - starts.parameter(), ..fitted }
-        });
-    on_some_ticks
-        .fold(on_every_tick(starts), |best, it| if it.score > best.score { it } else { best })
+    let periods = clock::periods(clock::gaps(&times).collect()).filter(is_coarse);
+    let others = periods.map(|period| on_some_ticks(starts, &times, period));
+    others.fold(best, |best, it| if it.score > best.score { it } else { best })
+}
+
+/// Some ticks bring no page, since not all of a load test's pages use the database.
+fn on_some_ticks(starts: &Starts<'_>, times: &[f64], period: f64) -> Candidate {
+    let ticks_in = |gap: f64| (gap / period).round();
+    let fitted = keeping(starts, period, &clock::lateness(times, period, ticks_in));
+    // It must also say which ticks bring a page, and which pages come between ticks.
+    let ticks = starts.gaps.iter().map(|&(_, gap)| ticks_in(gap));
+    let used = ticks.clone().filter(|&ticks| ticks > 0.0).count() as f64;
+    let which = choosing(used, ticks.sum()) + choosing(used, starts.gaps.len() as f64);
+    Candidate { score: fitted.score + which - starts.parameter(), ..fitted }
 }
 
 /// Each tick brings one page, however late.

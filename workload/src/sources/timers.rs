@@ -61,11 +61,7 @@ pub(super) fn take_out(work: &mut Work<'_>, tables: &Tables) -> Timers {
     let timer = |(name, series): (Name, Series)| Some((name, series.timer(nodes)?));
     let mut timers: BTreeMap<Name, Timer> = every.into_iter().filter_map(timer).collect();
     if !timers.is_empty() {
-        // Timers may keep time with each other, but not with the rest of the work.
-        let load = Starts::of(nodes, work.real()).chains;
-        if take_turns(nodes, &load, |name| timers.contains_key(&name)) {
-            timers.retain(|&own, _| !take_turns(nodes, &load, |name| name == own));
-        }
+        keep_those_apart_from_the_load(&mut timers, work);
     }
 
     let left = all - timers.values().map(|timer| timer.statements).sum::<usize>();
@@ -89,15 +85,23 @@ fn head(nodes: &Nodes<'_>, chain: &Group) -> Option<(Name, Node)> {
     Some(((nodes.client.line(&head).process, head.symbol), head))
 }
 
-/// Whether some of `chains` take turns with the others on one clock, as a load test's pages do.
-/// Then all keep better time together than either part does alone.
-fn take_turns(nodes: &Nodes<'_>, chains: &[Group], is_chosen: impl Fn(Name) -> bool) -> bool {
+/// A steady load's pages take turns on one clock, so all keep better time together than any part
+/// does alone. Timers may keep time with each other, but not with the rest of the work.
+fn keep_those_apart_from_the_load(timers: &mut BTreeMap<Name, Timer>, work: &Work<'_>) {
+    let nodes = work.nodes;
     let score = |chains: &[Group]| {
         schedule::fit(&Starts::of(nodes, (0..).zip(chains.iter().copied()))).score.max(0.0)
     };
-    let is_one = |chain: &&Group| head(nodes, chain).is_some_and(|(name, _)| is_chosen(name));
-    let (some, others): (Vec<Group>, Vec<Group>) = chains.iter().partition(is_one);
-    score(chains) > score(&some).max(score(&others)) + CONVINCING
+    let load = Starts::of(nodes, work.real()).chains;
+    let together = score(&load);
+    let take_turns = |is_chosen: &dyn Fn(Name) -> bool| {
+        let is_one = |chain: &&Group| head(nodes, chain).is_some_and(|(name, _)| is_chosen(name));
+        let (some, others): (Vec<Group>, Vec<Group>) = load.iter().partition(is_one);
+        together > score(&some).max(score(&others)) + CONVINCING
+    };
+    if take_turns(&|name| timers.contains_key(&name)) {
+        timers.retain(|&own, _| !take_turns(&|name| name == own));
+    }
 }
 
 impl Series {
