@@ -67,7 +67,9 @@ impl Replay {
                 let _ = waker.wake();
             });
             let mut network = Network::new(server.clone(), link, registry);
-            network.records.push(Record::Link(LinkChange { link, ..LinkChange::default() }));
+            network
+                .records
+                .push(Record::Link(Box::new(LinkChange { link, ..LinkChange::default() })));
             let engine = Engine {
                 replay: self,
                 recorder,
@@ -312,7 +314,7 @@ impl Engine<'_> {
             let (at, late_p99) = (self.cx.network.now(), link.p99());
             let kept =
                 Timekeeping { at, deliveries, asked, late, late_max, late_p99, stalls: None };
-            self.cx.network.records.push(Record::Timekeeping(kept));
+            self.cx.network.records.push(Record::Timekeeping(Box::new(kept)));
         }
         self.hand_over_records();
 

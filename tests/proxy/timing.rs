@@ -20,7 +20,7 @@ fn a_sweep_goes_round_its_times_and_the_capture_has_each_step() {
         client.exchange(&mut server, "SELECT 1", &result(1));
         let records = Reader::open(&[place.path("a.hop")]).unwrap();
         steps =
-            records.filter_map(|r| if let Record::Link(l) = r { Some(l) } else { None }).collect();
+            records.filter_map(|r| if let Record::Link(l) = r { Some(*l) } else { None }).collect();
         steps.len() >= 5
     });
     let rtts: Vec<_> = steps.iter().map(|step| step.link.rtt / 1_000_000).collect();

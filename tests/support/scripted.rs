@@ -127,7 +127,12 @@ impl Script {
     /// Begins the next step of a sweep.
     pub fn sweep_to(&mut self, rtt: Nanos) -> &mut Self {
         let link = LinkSettings { rtt, ..LinkSettings::default() };
-        self.records.push(Record::Link(LinkChange { source: 0, at: self.now, link, swept: true }));
+        self.records.push(Record::Link(Box::new(LinkChange {
+            source: 0,
+            at: self.now,
+            link,
+            swept: true,
+        })));
         self.swept = rtt;
         self
     }

@@ -44,7 +44,7 @@ impl Connection {
 impl Standing {
     pub fn note(&mut self, record: &Record) {
         match record {
-            Record::Link(link) => self.link = Some(link.clone()),
+            Record::Link(link) => self.link = Some((**link).clone()),
             Record::Opened(opened) => {
                 let opened = Opened { midway: true, restated: true, ..(**opened).clone() };
                 let settings = Settings::parse(&opened.settings);
@@ -128,7 +128,9 @@ impl Standing {
 
     pub fn restate(&self, at: Nanos) -> Vec<Record> {
         let mut records = Vec::new();
-        records.extend(self.link.clone().map(|link| Record::Link(LinkChange { at, ..link })));
+        records.extend(
+            self.link.clone().map(|link| Record::Link(Box::new(LinkChange { at, ..link }))),
+        );
         for (&conn, connection) in &self.connections {
             let Connection { opened, login, handles, settings, .. } = &**connection;
             let settings = settings.to_string().into();

@@ -174,8 +174,8 @@ pub enum Record {
     /// The end of an exchange, with all that is known of it but the request's bytes.
     End(Box<Exchange>),
     Closed(Closed),
-    Link(LinkChange),
-    Timekeeping(Timekeeping),
+    Link(Box<LinkChange>),
+    Timekeeping(Box<Timekeeping>),
     Mark(Mark),
     Gap(Gap),
     OpenHandle(OpenHandle),

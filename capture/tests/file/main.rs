@@ -43,7 +43,7 @@ fn opening() -> Vec<Record> {
         ..Default::default()
     };
     vec![
-        Record::Link(LinkChange { source: 0, at: 0, link, swept: true }),
+        Record::Link(Box::new(LinkChange { source: 0, at: 0, link, swept: true })),
         Record::Opened(Box::new(Opened {
             conn: CONN,
             at: 1,
@@ -143,7 +143,7 @@ fn records_come_back_as_written_and_in_time_order() {
     let mut records = all(3000);
     records.extend([
         Record::Mark(Mark { at: 400_000, name: "m".into() }),
-        Record::Timekeeping(Timekeeping {
+        Record::Timekeeping(Box::new(Timekeeping {
             at: 400_001,
             deliveries: 1,
             asked: 2,
@@ -151,7 +151,7 @@ fn records_come_back_as_written_and_in_time_order() {
             late_p99: 4,
             late_max: 5,
             stalls: Some(Stalls { count: 6, time: 7, longest: 8, longest_from: 9 }),
-        }),
+        })),
         Record::Closed(Closed {
             conn: CONN,
             at: 400_002,

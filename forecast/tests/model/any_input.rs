@@ -44,12 +44,12 @@ fn record(random: &mut fastrand::Rng, now: Nanos, wild: bool) -> Record {
         }
         4 => Record::Closed(Closed { conn, at: time(), ..Closed::default() }),
         5 => Record::Gap(Gap { from: time(), to: time(), exchanges: figure(9), ..Gap::default() }),
-        6 => Record::Link(LinkChange {
+        6 => Record::Link(Box::new(LinkChange {
             swept: false,
             at: now,
             link: LinkSettings { commit_latency: figure(MS), ..rtt(figure(9 * MS)) },
             source: 0,
-        }),
+        })),
         _ => {
             let mut edge = || Edge {
                 request_start: time(),

@@ -161,7 +161,9 @@ impl World {
             woken: Vec::new(),
         };
         if link != LinkSettings::default() {
-            running.records.push(Record::Link(LinkChange { link, ..LinkChange::default() }));
+            running
+                .records
+                .push(Record::Link(Box::new(LinkChange { link, ..LinkChange::default() })));
         }
         let noise = fastrand::Rng::with_seed(self.seed);
         let mut threads =

@@ -57,7 +57,7 @@ impl Handle {
         link.set(settings);
         self.0.link_version.fetch_add(1, Ordering::Release);
         let change = LinkChange { source: 0, at: self.now(), link: settings, swept };
-        self.0.recorder.submit(&mut vec![Record::Link(change)]);
+        self.0.recorder.submit(&mut vec![Record::Link(Box::new(change))]);
         for worker in self.0.workers.get().into_iter().flatten() {
             worker.post(Job::Relink);
         }

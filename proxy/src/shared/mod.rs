@@ -161,7 +161,7 @@ impl Shared {
         if let Some(late) = too_late(&kept).or_else(|| too_late(&total.at(kept.at))) {
             self.warn(Warning::Late { late_us: late / 1000 });
         }
-        self.recorder.submit(&mut vec![Record::Timekeeping(kept)]);
+        self.recorder.submit(&mut vec![Record::Timekeeping(Box::new(kept))]);
     }
 
     /// By application, the one that has waited longest first.

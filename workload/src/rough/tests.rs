@@ -24,7 +24,7 @@ fn reset(conn: u64, at: u64) -> Record {
 fn link(at: u64, outage: Option<(u64, u64)>) -> Record {
     let outage = outage.map(|(from, to)| Outage { from: from * S, to: to * S });
     let link = LinkSettings { outage, ..LinkSettings::default() };
-    Record::Link(LinkChange { at: at * S, link, ..LinkChange::default() })
+    Record::Link(Box::new(LinkChange { at: at * S, link, ..LinkChange::default() }))
 }
 
 /// Connections below 10 are the shop's, and the rest a job's.
