@@ -372,9 +372,9 @@ impl<'a> Assembly<'a> {
             unsure_steps: applications.iter().map(|it| it.unsure_steps).sum(),
             chain_requests: chain.requests,
             chain_logins: chain.logins,
-            chain_handovers: chain.handovers,
-            chain_connections: chain.connections().iter().map(|conn| conn.0).collect(),
-            chain_has_more_connections: chain.more,
+            chain_handovers: chain.route.handovers,
+            chain_connections: chain.route.connections().to_vec(),
+            chain_has_more_connections: chain.route.more,
         }
     }
 

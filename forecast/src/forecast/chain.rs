@@ -1,49 +1,23 @@
 //! The chain of steps that leads to a step: each waited for the one before.
 
-use sqlhop_capture::record::ConnId;
 use sqlhop_workload::executor::{Cause, StepId};
 
-use crate::simulate::Leg;
-
-/// A chain names this many of its connections.
-const NAMED: usize = 4;
+use crate::simulate::{Leg, Route};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Chain {
     pub requests: u64,
     pub logins: u64,
     pub trips: f64,
-    /// How often it went from one connection to another.
-    pub handovers: u64,
-    connections: [ConnId; NAMED],
-    named: u8,
-    /// It used more connections than it names.
-    pub more: bool,
-    last: Option<ConnId>,
+    pub route: Route,
 }
 
 impl Chain {
-    /// In order of first use.
-    pub fn connections(&self) -> &[ConnId] {
-        &self.connections[..self.named.into()]
-    }
-
     fn extend(&mut self, leg: &Leg) {
-        let conn = ConnId(leg.connection);
         self.requests += u64::from(leg.requests);
         self.logins += u64::from(leg.logins);
         self.trips += leg.trips();
-        match self.last.replace(conn) {
-            Some(last) if last == conn => return,
-            last => self.handovers += u64::from(last.is_some()),
-        }
-        if self.connections().contains(&conn) {
-            return;
-        }
-        match self.connections.get_mut(usize::from(self.named)) {
-            Some(slot) => (*slot, self.named) = (conn, self.named + 1),
-            None => self.more = true,
-        }
+        self.route.extend(&leg.route());
     }
 }
 

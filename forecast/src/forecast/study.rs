@@ -93,7 +93,7 @@ impl Study {
             Today { flush: flush.unwrap_or(0.0), dispatch: capture.flushes.dispatch() as f64 };
         let on_shares = question.live || question.changes.groups();
         let tunings = self.tunings(on_shares);
-        let fused = self.course((question.changes, today, true));
+        let fused = self.course((question.changes, today, !question.live));
         let recorded_links = || {
             fused
                 .tracks
@@ -110,7 +110,8 @@ impl Study {
         let layout = Layout::new(question, setting);
         let is_shaped =
             |it: &Scenario| !it.recorded && recorded_links().any(|link| it.is_shaped(link));
-        let key = (question.changes, today, !layout.scenarios.iter().any(is_shaped));
+        let fuses = !question.live && !layout.scenarios.iter().any(is_shaped);
+        let key = (question.changes, today, fuses);
         let course = self.course(key);
         let workload = &self.workload;
         let cast: Vec<usize> = (0..workload.applications.len()).collect();

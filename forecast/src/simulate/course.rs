@@ -54,7 +54,7 @@ struct Builder<'a> {
     fuses: bool,
     /// The legs that are not yet stored, each with whether it may grow.
     open: VecDeque<(Leg, bool)>,
-    /// By connection, its latest leg.
+    /// By connection whose close may matter, its latest leg.
     latest: HashMap<u64, StepId>,
     /// The latest legs that asked for a worker, as many as there may be workers.
     askers: VecDeque<StepId>,
@@ -62,7 +62,8 @@ struct Builder<'a> {
 }
 
 impl Course {
-    /// Without `fuses` each step is a leg, as a link needs on which even a small message's size matters.
+    /// Without `fuses` each step is a leg, as live replay needs, and a link on which even a small
+    /// message's size matters.
     pub fn new(workload: &Workload, changes: Changed, today: Today, fuses: bool) -> Self {
         let store = workload.capture.store.fresh();
         let track = |&application: &usize| {
@@ -147,8 +148,11 @@ impl Builder<'_> {
         {
             *may_grow = false;
             let is_work = leg.waits[0].lead == Lead::Work;
+            // A close frees its session's locks once the last leg on its connection has ended.
+            let may_move = !self.track.locks;
             if is_plain
                 && is_work
+                && (may_move || growing.connection == leg.connection)
                 && growing.can_take(&leg)
                 && are_timed_as_one(self.application, growing, &leg)
             {
@@ -162,7 +166,9 @@ impl Builder<'_> {
             self.push(leg, may_grow);
         }
         self.leg_of.push(id as u32);
-        self.latest.insert(step.connection, id);
+        if step.windowed || self.track.locks {
+            self.latest.insert(step.connection, id);
+        }
         while let Some((leg, _)) = self.open.pop_front_if(|(_, may_grow)| !*may_grow) {
             self.track.legs.push(leg);
         }

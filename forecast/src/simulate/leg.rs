@@ -8,18 +8,21 @@ use sqlhop_workload::server::Locking;
 use sqlhop_workload::table::{Checkout, Cost, Fate, Few, Step, StepKind, Tables};
 
 use super::relief::Target;
+use super::route::Route;
 use super::traced::Hidden;
 
-/// One step or more, in series on one connection.
+/// One step or more, in series.
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Leg {
-    /// These four are its first step's. The waits name other legs.
+    /// These five are its first step's. The waits name other legs.
     pub waits: Few<Wait>,
     pub number: u64,
     pub opens: bool,
-    pub moved: bool,
     pub connection: u64,
     pub stream: u16,
+
+    /// `None` if it stays on that connection.
+    pub(super) route: Option<Box<Route>>,
     /// Indexes [`Tables::links`].
     pub link: u32,
     /// As recorded.
@@ -76,7 +79,7 @@ impl Leg {
             waits: step.place.waits.clone(),
             number: step.number,
             opens: step.place.opens,
-            moved: step.place.moved,
+            route: None,
             connection: step.connection,
             stream: step.stream,
             link: step.link,
@@ -115,9 +118,7 @@ impl Leg {
             (Some(own), Some(other)) => !own.returns && !other.takes,
             (own, other) => own == other,
         };
-        keeps_its_connection
-            && (self.connection, self.stream, self.link, self.selected)
-                == (next.connection, next.stream, next.link, next.selected)
+        keeps_its_connection && (self.link, self.selected) == (next.link, next.selected)
     }
 
     /// Adds `next`, which is one step.
@@ -136,6 +137,10 @@ impl Leg {
         for (candidate, wait) in self.waits.iter_mut().enumerate() {
             wait.frees = Wait::under(&next.waits, candidate).frees;
         }
+        if self.route.is_some() || self.connection != next.connection {
+            let first = || Box::new(Route::over(self.connection));
+            self.route.get_or_insert_with(first).extend(&next.route());
+        }
         self.steps += 1;
         self.requests += next.requests;
         self.logins += next.logins;
@@ -145,6 +150,10 @@ impl Leg {
         if let Some((own, other)) = self.checkout.as_mut().zip(next.checkout) {
             own.returns = other.returns;
         }
+    }
+
+    pub fn route(&self) -> Route {
+        self.route.as_deref().copied().unwrap_or(Route::over(self.connection))
     }
 
     pub fn trips(&self) -> f64 {
