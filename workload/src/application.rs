@@ -196,7 +196,8 @@ fn write_steps(
         list.iter().map(|(at, node)| (places.of(at), node.symbol, client.line(&node).warmed_by()));
     sqlhop_base::pipe(placed, size_of_val, |mut placed| {
         members.each(|step| {
-            let last_end = last_ends.insert(step.connection, step.end());
+            let last_end = last_ends.entry(step.connection).or_insert(step.start);
+            let last_end = std::mem::replace(last_end, step.end());
             if step.kind.is_work() {
                 let Some((place, symbol, warmed_by)) = placed.lend() else { return };
                 std::mem::swap(&mut step.place, place);
@@ -205,7 +206,7 @@ fn write_steps(
                 step.cost.fit_into(step.wait().pause.saturating_add(client.tick));
                 sums.scatter.add(step, *symbol);
             } else {
-                let pause = last_end.map_or(0, |end| step.start.saturating_sub(end));
+                let pause = step.start.saturating_sub(last_end);
                 step.place.waits.push(Wait::new(Cue::Own, pause.min(IDLE), Lead::Idle));
             }
             match step.kind {

@@ -40,15 +40,12 @@ impl Repeats {
         // By thread, the place of its last request so far.
         let mut under_way: HashMap<u32, InLoop> = HashMap::default();
         let mut requests = Vec::new();
+        let mut each =
+            nodes.list.iter().zip(if is_site { &sources.pages.of } else { &chains.of }.iter());
         for start in (0..nodes.list.len()).step_by(AT_A_TIME as usize) {
-            for at in (start..nodes.list.len()).take(AT_A_TIME as usize) {
-                let thread = if is_site {
-                    sources.pages.of.get(at)
-                } else {
-                    wiring.thread(chains.of.get(at))
-                };
+            for ((at, node), (_, group)) in each.by_ref().take(AT_A_TIME as usize) {
+                let thread = if is_site { group } else { wiring.thread(group) };
                 threads.push(thread);
-                let node = nodes.get(at);
                 let runners = &mut runners[node.symbol as usize];
                 if runners.len() < most {
                     runners.insert(thread);

@@ -170,11 +170,28 @@ impl Workload {
         })
     }
 
-    /// Lends the same steps, one by one.
-    pub fn each_step(&self, application: usize, changes: Changed, mut visit: impl FnMut(&Step)) {
-        for block in self.blocks(application, changes) {
-            block.iter().for_each(&mut visit);
+    /// Lends the same steps, one by one. If they are most of the workload's, other cores have little
+    /// to do, so one of those visits them while this one reads.
+    pub fn each_step(
+        &self,
+        application: usize,
+        changes: Changed,
+        mut visit: impl FnMut(&Step) + Send,
+    ) {
+        let all: usize = self.applications.iter().map(Application::step_count).sum();
+        let blocks = self.blocks(application, changes);
+        if 2 * self.applications[application].step_count() <= all {
+            return blocks.for_each(|block| block.iter().for_each(&mut visit));
         }
+        sqlhop_base::pipe(
+            blocks,
+            |block| size_of_val(&block[..]),
+            |mut blocks| {
+                while let Some(block) = blocks.lend() {
+                    block.iter().for_each(&mut visit);
+                }
+            },
+        );
     }
 
     /// Its summary, for comparing with `other`'s. A site that is slowed until its pages come back to

@@ -39,7 +39,7 @@ impl<'a> Details<'a> {
         let capture = &focus.workload.capture;
         let application = &focus.workload.applications[focus.application];
         let mut batching = Batching::new(focus.today);
-        let leg_of = focus.track.leg_of.open();
+        let mut leg_of = focus.track.leg_of.items();
         let mut legs = focus.timings.blocks().flatten().zip(0..);
         // By leg that has more steps to come: when its last one ended, and how many are left.
         let mut open: HashMap<u32, (f64, u32)> = HashMap::default();
@@ -55,18 +55,21 @@ impl<'a> Details<'a> {
             if !step.kind.is_work() {
                 return;
             }
-            let id = leg_of.get(step.place.id as u32);
+            let Some(id) = leg_of.next() else { return };
             let alone = Leg::of(step, batching.cost(step), &capture.tables);
-            let (timing, left) = match open.remove(&id) {
-                Some((since, left)) => (focus.within(&alone, since), left),
-                None => {
-                    let Some(((whole, steps), _)) = legs.find(|leg| leg.1 == id) else { return };
-                    (if steps == 1 { whole } else { focus.first_of(&alone, whole) }, steps)
+            let timing = if let Some((since, left)) = open.get_mut(&id) {
+                let timing = focus.within(&alone, *since);
+                (*since, *left) = (timing.end, *left - 1);
+                if *left == 0 {
+                    open.remove(&id);
                 }
+                timing
+            } else {
+                let Some(((whole, steps), _)) = legs.find(|leg| leg.1 == id) else { return };
+                let timing = if steps == 1 { whole } else { focus.first_of(&alone, whole) };
+                open.extend((steps > 1).then_some((id, (timing.end, steps - 1))));
+                timing
             };
-            if left > 1 {
-                open.insert(id, (timing.end, left - 1));
-            }
             if !step.selected {
                 return;
             }

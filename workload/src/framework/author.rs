@@ -39,9 +39,10 @@ impl Evidence {
     }
 
     pub fn note(&mut self, call: &Call) {
-        if self.seen.len() >= EXAMINED || !self.seen.insert(call.pattern.id()) {
+        if self.seen.len() >= EXAMINED || self.seen.contains(&call.pattern.id()) {
             return;
         }
+        self.seen.insert(call.pattern.id());
         let prepared = matches!(call.kind, CallKind::PrepareExecute | CallKind::Execute);
         self.guess = match self.guess {
             _ if call.pattern.contains("@P0") => Jdbc,

@@ -89,6 +89,9 @@ impl<'a> Scan<'a> {
 /// Takes out of every loop the steps that are mostly batched already. One large save among small
 /// ones is still a turn of their loop.
 fn pass_over_batches(shapes: &mut [Shape]) {
+    if !shapes.iter().any(|shape| shape.batched) {
+        return;
+    }
     let mut majority: HashMap<u64, i64> = HashMap::default();
     for shape in shapes.iter() {
         *majority.entry(shape.symbol).or_default() += if shape.batched { 1 } else { -1 };
@@ -162,16 +165,11 @@ impl Finder {
 
     fn scan_piece(&mut self, mut scan: Scan<'_>, before: Option<InLoop>) {
         let mut at = before.map_or(0, |place| self.resume(&mut scan, place.id));
-        let mut to_come: HashMap<u64, usize> = HashMap::default();
-        scan.symbols[at..].iter().for_each(|&symbol| *to_come.entry(symbol).or_default() += 1);
-        while let Some(symbol) = scan.symbols.get(at) {
-            let run =
-                (to_come[symbol] >= MIN_RUN).then(|| run::find(&scan.symbols[at..])).flatten();
+        let recurs = run::recurring(&scan.symbols);
+        while at < scan.symbols.len() {
+            let run = recurs[at].then(|| run::find(&scan.symbols[at..])).flatten();
             let len = run.as_ref().map_or(1, |run| run.len);
             run.into_iter().for_each(|run| self.start(&mut scan, at, &run));
-            for symbol in &scan.symbols[at..at + len] {
-                to_come.entry(*symbol).and_modify(|count| *count -= 1);
-            }
             at += len;
         }
         self.note_repeats(&mut scan);

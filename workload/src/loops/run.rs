@@ -4,6 +4,8 @@
 //! cached row is not read again. What marks them is that one statement keeps coming back, with
 //! the same few others between.
 
+use foldhash::HashMap;
+
 /// The most distinct statements in one loop.
 const MAX_STATEMENTS: usize = 32;
 /// The fewest iterations in a row that make a run.
@@ -34,6 +36,35 @@ struct Seen {
 /// Whether what comes this often in `turns` iterations is no part of the loop.
 pub(super) fn is_rare(times: usize, turns: usize) -> bool {
     times < 2 || times * RAREST < turns
+}
+
+/// By place, whether its statement comes [`MIN_RUN`] times from there on, among no more others than
+/// a loop can have. No run begins anywhere else.
+pub(super) fn recurring(symbols: &[u64]) -> Vec<bool> {
+    // By place, where the same statement came last and comes next.
+    let mut before = vec![None; symbols.len()];
+    let mut next = vec![None; symbols.len()];
+    let mut latest = HashMap::default();
+    for (at, symbol) in symbols.iter().enumerate() {
+        before[at] = latest.entry(*symbol).or_insert(None).replace(at);
+        before[at].inspect(|&before| next[before] = Some(at));
+    }
+    // From the place that is judged up to `end`, there are so many `distinct` statements.
+    let (mut end, mut distinct) = (0, 0);
+    let recurs = |at: usize| {
+        while let Some(before) = before.get(end) {
+            let is_new = before.is_none_or(|before| before < at);
+            if is_new && distinct == MAX_STATEMENTS {
+                break;
+            }
+            distinct += usize::from(is_new);
+            end += 1;
+        }
+        distinct -= usize::from(next[at].is_none_or(|next| next >= end));
+        let mut turns = std::iter::successors(Some(at), |&turn| next[turn]);
+        turns.nth(MIN_RUN - 1).is_some_and(|last| last < end)
+    };
+    (0..symbols.len()).map(recurs).collect()
 }
 
 /// The run that `symbols` begin with, if they do.

@@ -21,6 +21,8 @@ pub(super) struct Habits {
     statements: HashMap<u32, [f64; 2]>,
     /// All links after an end.
     all: Pair,
+    /// One over their number. Weighing a link is the hottest loop, and divisions are slow.
+    per_link: f64,
     /// The share of pages that open on the connection that fell free last.
     reusing: f64,
     /// The share of ends that nothing waits for.
@@ -98,6 +100,7 @@ impl Habits {
             pairs,
             events,
             statements,
+            per_link: 1.0 / all.count,
             all,
             reusing: (reuses + 1.0) / (openers + 1.0),
             ending,
@@ -143,17 +146,18 @@ impl Scales<'_> {
         // Pages that chance brings just after an end would be linked, and so vouch for each other.
         let beyond_chance = (as_long - BEYOND_CHANCE * ends * opening * habits.rate).max(0.0);
         // Any pair may also be as all are.
-        let usual = habits.all.pauses.density(pause, 0.0) / habits.all.count;
-        let unseen = usual * (seen + frequency / 2.0) / (seen + 1.0);
-        let following = (beyond_chance + unseen) / (ends + habits.ending / 2.0);
+        let usual = habits.all.pauses.density(pause, 0.0) * habits.per_link;
+        let per_case = 1.0 / (seen + 1.0);
+        let unseen = usual * (seen + frequency / 2.0) * per_case;
 
         let stays = pair.map_or(0.0, |pair| pair.stays) - is_its_own * f64::from(same);
-        let staying = (stays + habits.all.stays / habits.all.count) / (seen + 1.0);
-        let connection = match same {
-            _ if is_fan_out => 1.0,
-            true => staying,
-            false => (1.0 - staying) / (traffic.lines.max(2) - 1) as f64,
+        let staying = (stays + habits.all.stays * habits.per_link) * per_case;
+        let (connection, among) = match same {
+            _ if is_fan_out => (1.0, 1.0),
+            true => (staying, 1.0),
+            false => (1.0 - staying, (traffic.lines.max(2) - 1) as f64),
         };
-        following * connection / (opening * traffic.rate)
+        let otherwise = (ends + habits.ending / 2.0) * opening * traffic.rate;
+        (beyond_chance + unseen) * connection / (among * otherwise)
     }
 }

@@ -49,6 +49,14 @@ pub enum NamedBy {
 /// The distinct symbols of a page, rising.
 type Symbols = Vec<u32>;
 
+/// By kind, the statements of its commonest page.
+#[derive(Default)]
+struct Founders {
+    all: Vec<Symbols>,
+    /// By symbol, the kinds that have it.
+    having: HashMap<u32, Vec<u16>>,
+}
+
 /// `pages` gives the number, the kind and the steps of each that may be an example.
 pub(crate) fn choose_examples(
     kinds: &mut [Kind],
@@ -98,19 +106,10 @@ pub(crate) fn sort_into_kinds(
         let (symbols, pages) = sets.get(set);
         Reverse((pages, symbols.len()))
     });
-    let mut founders: Vec<Symbols> = Vec::new();
+    let mut founders = Founders::default();
     let mut kind_of_set = nodes.column::<u16>();
     for set in order.into_iter().chain(MAX_SETS as u32..sets.len()) {
-        let (own, _) = sets.get(set);
-        let likenesses = founders.iter().map(|founder| likeness(&own, founder)).enumerate().rev();
-        let kind = match likenesses.max_by(|a, b| a.1.total_cmp(&b.1)) {
-            Some((kind, likeness)) if likeness > ALIKE || founders.len() == MAX_KINDS => kind,
-            _ => {
-                founders.push(own);
-                founders.len() - 1
-            }
-        };
-        kind_of_set.set(set, kind as u16);
+        kind_of_set.set(set, founders.kind_of(sets.get(set).0));
     }
     for (page, set) in set_of.present() {
         pages.get_mut(page).kind = Some(kind_of_set.get(set));
@@ -120,7 +119,7 @@ pub(crate) fn sort_into_kinds(
         let statements = founder.iter().map(|&it| nodes.client.symbols[it as usize]).collect();
         Kind { statements, ..Kind::default() }
     };
-    let mut kinds: Vec<Kind> = founders.into_iter().map(kind).collect();
+    let mut kinds: Vec<Kind> = founders.all.into_iter().map(kind).collect();
     let chosen = groups.list.iter().filter(|(_, group)| group.selected);
     choose_examples(
         &mut kinds,
@@ -138,14 +137,19 @@ fn distinct_sets(
     let (mut sets, mut set_of) = (nodes.column::<(Symbols, u32)>(), nodes.column());
     let mut index: HashMap<Symbols, u32> = HashMap::default();
     let mut open: HashMap<u32, SmallVec<[u32; 8]>> = HashMap::default();
-    for (at, page) in pages.of.iter().filter(|&(_, page)| counted.get(page)) {
-        let node = nodes.get(at);
-        let own = open.entry(page).or_default();
+    for ((at, node), (_, page)) in nodes.list.iter().zip(pages.of.iter()) {
+        if !counted.get(page) {
+            continue;
+        }
+        let (first, latest) = pages.list.with(page, |page| (page.first, page.latest));
+        let mut own =
+            if at == first { SmallVec::new() } else { open.remove(&page).unwrap_or_default() };
         if let (true, Err(place)) = (node.is_own, own.binary_search(&node.symbol)) {
             own.insert(place, node.symbol);
         }
-        if pages.list.get(page).latest == at {
-            let own = open.remove(&page).unwrap_or_default();
+        if at != latest {
+            open.insert(page, own);
+        } else {
             let set = index.get(own.as_slice()).copied().unwrap_or_else(|| {
                 index.extend((index.len() < MAX_SETS).then(|| (own.to_vec(), sets.len())));
                 sets.push((own.to_vec(), 0));
@@ -158,8 +162,27 @@ fn distinct_sets(
     (sets, set_of)
 }
 
-/// Jaccard's index of two sorted sets.
-fn likeness(a: &[u32], b: &[u32]) -> f64 {
-    let shared = a.iter().filter(|symbol| b.binary_search(symbol).is_ok()).count();
-    shared as f64 / (a.len() + b.len() - shared).max(1) as f64
+impl Founders {
+    /// The kind that a page is most like, by Jaccard's index, or else one that it founds.
+    fn kind_of(&mut self, own: Symbols) -> u16 {
+        let mut shared = vec![0; self.all.len()];
+        for &kind in own.iter().filter_map(|symbol| self.having.get(symbol)).flatten() {
+            shared[usize::from(kind)] += 1;
+        }
+        let likeness = |(founder, shared): (&Symbols, usize)| {
+            shared as f64 / (own.len() + founder.len() - shared).max(1) as f64
+        };
+        let likenesses = self.all.iter().zip(shared).map(likeness).enumerate().rev();
+        match likenesses.max_by(|a, b| a.1.total_cmp(&b.1)) {
+            Some((kind, likeness)) if likeness > ALIKE || self.all.len() == MAX_KINDS => {
+                kind as u16
+            }
+            _ => {
+                let kind = self.all.len() as u16;
+                own.iter().for_each(|&symbol| self.having.entry(symbol).or_default().push(kind));
+                self.all.push(own);
+                kind
+            }
+        }
+    }
 }

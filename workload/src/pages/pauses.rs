@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use sqlhop_capture::record::Nanos;
 
 /// The shortest pause that is told apart, in nanoseconds, and how many bands each doubling has.
-const SHORTEST: f32 = 16e3;
-const PER_DOUBLING: f32 = 4.0;
+const SHORTEST: f64 = 16e3;
+const PER_DOUBLING: i32 = 4;
 /// The last has all pauses of some seconds and more.
 const BANDS: usize = 72;
 
@@ -15,7 +15,7 @@ const BANDS: usize = 72;
 static SPREAD: LazyLock<[f32; BANDS]> = LazyLock::new(|| {
     let logistic = |off: f32, scale: f32| 0.25 / (off / scale / 2.0).cosh().powi(2) / scale;
     std::array::from_fn(|bands| {
-        let off = bands as f32 / PER_DOUBLING * std::f32::consts::LN_2;
+        let off = bands as f32 / PER_DOUBLING as f32 * std::f32::consts::LN_2;
         0.95 * logistic(off, 0.15) + 0.05 * logistic(off, 1.15)
     })
 });
@@ -27,14 +27,17 @@ pub(super) struct Pauses([f32; BANDS]);
 /// A pause, and its band.
 #[derive(Clone, Copy)]
 pub(super) struct Pause {
-    length: f64,
+    /// One over its length.
+    narrowness: f64,
     band: usize,
 }
 
 impl Pause {
     pub fn new(length: Nanos) -> Self {
-        let band = ((length as f32 / SHORTEST).log2() * PER_DOUBLING) as usize;
-        Self { length: length as f64, band: band.min(BANDS - 1) }
+        // The exponent of the fourth power is four times the logarithm, and much quicker to have.
+        let power = (length as f64 * SHORTEST.recip()).max(1.0).powi(PER_DOUBLING);
+        let band = ((power.to_bits() - 1f64.to_bits()) >> (f64::MANTISSA_DIGITS - 1)) as usize;
+        Self { narrowness: 1.0 / length as f64, band: band.min(BANDS - 1) }
     }
 }
 
@@ -57,7 +60,7 @@ impl Pauses {
 
     /// How many are that long, for each nanosecond, with `own` that are `pause` itself left out.
     pub fn density(&self, pause: Pause, own: f64) -> f64 {
-        (f64::from(self.0[pause.band]) - own * f64::from(SPREAD[0])).max(0.0) / pause.length
+        (f64::from(self.0[pause.band]) - own * f64::from(SPREAD[0])).max(0.0) * pause.narrowness
     }
 }
 

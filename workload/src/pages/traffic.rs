@@ -273,9 +273,6 @@ impl Traffic {
         {
             each(Link::After(own));
         }
-        let earlier = self.by_end[..turn.ended as usize].iter().rev().take(REACH).copied();
-        let earlier = earlier.filter(|&other| (other as usize) < at && Some(other) != turn.own);
-        let recent = earlier.take_while(|&other| is_recent(&self.turns[other as usize]));
         let is_abreast = |other: &Turn| {
             turn.abreast && other.abreast && turn.start < other.end.saturating_add(self.tick)
         };
@@ -284,11 +281,20 @@ impl Traffic {
             true => turn.start < other.end.saturating_add(2 * self.tick),
             false => is_abreast(other),
         };
-        let recent = recent.filter(|&other| !is_passed_over(&self.turns[other as usize]));
-        let ends = recent.map(Link::After).enumerate();
-        for (_, link) in ends.filter(|&(rank, link)| rank < nearest || free(link)).take(2 * nearest)
-        {
-            each(link);
+        let mut given = 0;
+        for &other in self.by_end[..turn.ended as usize].iter().rev().take(REACH) {
+            let is_wanted = given < nearest || free(Link::After(other));
+            if !is_wanted || other as usize >= at || Some(other) == turn.own {
+                continue;
+            }
+            let before = &self.turns[other as usize];
+            if given == 2 * nearest || !is_recent(before) {
+                break;
+            }
+            if !is_passed_over(before) {
+                each(Link::After(other));
+                given += 1;
+            }
         }
         for other in (0..at).rev().take(2) {
             if self.turns[other].end > turn.start || is_abreast(&self.turns[other]) {

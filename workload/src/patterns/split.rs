@@ -243,6 +243,9 @@ impl Brakes<'_> {
     /// How long the network may have kept a sender from sending `message`. Under MARS, its receiver
     /// lets `mars` packets through in a round trip.
     fn held_back(&self, message: Flow, mars: Option<u32>) -> Nanos {
+        if message.bytes < SEGMENT && mars.is_none() {
+            return 0;
+        }
         let Self { link, path, .. } = *self;
         let beyond_window = message.packets.saturating_sub(smp::INITIAL_WINDOW.into());
         let mars_rounds = mars.map_or(0, |each| beyond_window.div_ceil(each.into()));

@@ -10,6 +10,7 @@ use sqlhop_capture::record::Nanos;
 
 use super::findings::Notes;
 use super::journal::Journal;
+use crate::chance::is_sampled;
 
 /// The sizes of server that are tried.
 const SIZES: [u32; 12] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
@@ -36,6 +37,7 @@ struct Run<const N: usize> {
 struct Event {
     at: Nanos,
     ends: bool,
+    is_followed: bool,
     step: u64,
     peer: u32,
     pattern: u32,
@@ -54,21 +56,17 @@ struct Gain {
 pub(super) fn find(journal: &Journal, given: Option<u32>, notes: &mut Notes<'_>) {
     notes.findings.cores = given.or_else(|| fit(journal, notes));
     let Some(cores) = notes.findings.cores else { return };
-    sweep(journal, notes, [cores], |run, notes| {
+    sweep(journal, notes, [cores], 1.0, |run, notes| {
         notes.note_cpu_wait(run.step, run.peer, (run.waits[0] as Nanos).min(run.duration));
     });
 }
 
 fn fit(journal: &Journal, notes: &mut Notes<'_>) -> Option<u32> {
-    let stride = journal.len().div_ceil(SAMPLE).max(1);
-    let mut seen = 0usize;
+    let share = SAMPLE as f64 / journal.len().max(SAMPLE) as f64;
     let mut statements: BTreeMap<(u32, u32), Vec<Tried>> = BTreeMap::new();
-    sweep(journal, notes, SIZES, |run, notes| {
-        if seen.is_multiple_of(stride) {
-            let statement = (notes.application_of(run.peer), run.pattern);
-            statements.entry(statement).or_default().push(run);
-        }
-        seen += 1;
+    sweep(journal, notes, SIZES, share, |run, notes| {
+        let statement = (notes.application_of(run.peer), run.pattern);
+        statements.entry(statement).or_default().push(run);
     });
     let mut unexplained = 0.0;
     let mut gains = [Gain::default(); SIZES.len()];
@@ -100,42 +98,48 @@ fn scatter(runs: &[Tried], wait: impl Fn(&Tried) -> f64) -> Vec<f64> {
     logs.iter().map(|log| (log - median).abs()).collect()
 }
 
-/// Shares servers of some `sizes` among the recorded requests. It goes backwards in time, because
-/// the journal is in the order of their ends.
+/// Shares servers of some `sizes` among the recorded requests, and follows that `share` of them. It
+/// goes backwards in time, because the journal is in the order of their ends.
 fn sweep<const N: usize>(
     journal: &Journal,
     notes: &mut Notes<'_>,
     sizes: [u32; N],
+    share: f64,
     mut each: impl FnMut(Run<N>, &mut Notes<'_>),
 ) {
-    let mut events: Vec<Event> = Vec::new();
-    let mut running: HashMap<u64, Run<N>> = HashMap::default();
+    let (mut events, mut answers) = (Vec::new(), Vec::new());
+    let mut followed: HashMap<u64, Run<N>> = HashMap::default();
+    let mut running = 0.0;
     // What a request that ran throughout would have waited by now.
     let mut waited = [0.0; N];
     let mut clock: Nanos = 0;
     for (requests, earlier_end) in journal.backwards() {
         for request in requests {
-            let start = request.asked + notes.lock_wait(request.step);
-            if let Some(pattern) = request.pattern.filter(|_| start < request.answered()) {
+            let at = request.asked + notes.lock_wait(request.step);
+            if let Some(pattern) = request.pattern.filter(|_| at < request.answered()) {
                 let (step, peer) = (request.step, request.peer);
-                let start = Event { at: start, ends: false, step, peer, pattern };
-                events.extend([start, Event { at: request.answered(), ends: true, ..start }]);
+                let is_followed = is_sampled((step / 2) as u32, share);
+                let start = Event { at, ends: false, is_followed, step, peer, pattern };
+                events.push(start);
+                answers.push(Event { at: request.answered(), ends: true, ..start });
             }
         }
+        // Each sort is nearly in order already, so they need little more than merging.
+        events.append(&mut answers);
         events.sort_by_key(|event| event.at);
         let settled = events.partition_point(|event| event.at < earlier_end);
-        for Event { at, ends, step, peer, pattern } in events.drain(settled..).rev() {
-            let count = running.len() as f64;
-            for (sum, size) in waited.iter_mut().zip(sizes) {
-                if count <= f64::from(size) {
-                    break;
+        for Event { at, ends, is_followed, step, peer, pattern } in events.drain(settled..).rev() {
+            if running > 1.0 {
+                let (passed, each_gets) = (clock.saturating_sub(at) as f64, 1.0 / running);
+                for (sum, size) in waited.iter_mut().zip(sizes) {
+                    *sum += passed * (running - f64::from(size)).max(0.0) * each_gets;
                 }
-                *sum += clock.saturating_sub(at) as f64 * (1.0 - f64::from(size) / count);
             }
             clock = at;
-            if ends {
-                running.insert(step, Run { step, peer, pattern, duration: at, waits: waited });
-            } else if let Some(run) = running.remove(&step) {
+            running += if ends { 1.0 } else { -1.0 };
+            if is_followed && ends {
+                followed.insert(step, Run { step, peer, pattern, duration: at, waits: waited });
+            } else if is_followed && let Some(run) = followed.remove(&step) {
                 let waits = std::array::from_fn(|size| waited[size] - run.waits[size]);
                 each(Run { duration: run.duration - at, waits, ..run }, notes);
             }

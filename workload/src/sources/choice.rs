@@ -46,20 +46,17 @@ pub(crate) fn choose(work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
     let starts = Starts::of(work.nodes, work.real());
     let has_pages = paging::has_pages(&work, &starts);
     let ranked = rank(candidates(&work, &starts, has_pages, hint), &starts, has_pages, hint);
-    let mut wirings: Vec<Wiring> = Vec::new();
-    for candidate in &ranked {
-        let wiring = (candidate.wire)(&work, candidate.source);
-        if wirings.iter().all(|known| !known.waits.present().eq(wiring.waits.present())) {
-            wirings.push(wiring);
-        }
-    }
-
     let best = &ranked[0];
     let is_site = best.source.serves_pages();
-    let pages = match is_site && has_pages {
-        true => work.chains.clone(),
-        false => Groups::rounds(work.nodes),
-    };
+    let mut rounds = None;
+    let mut wirings = rayon::in_place_scope(|others| {
+        if !(is_site && has_pages) {
+            let (nodes, rounds) = (work.nodes.clone(), &mut rounds);
+            others.spawn(move |_| *rounds = Some(Groups::rounds(&nodes)));
+        }
+        wire(&work, &ranked)
+    });
+    let pages = rounds.unwrap_or_else(|| work.chains.clone());
     let mut evidence = best.evidence.as_str();
     if !is_site {
         let at_once =
@@ -103,6 +100,18 @@ pub(crate) fn choose(work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
     let findings = [finding].into_iter().chain(timers.finding).collect();
     let randomness = (-best.score / starts.gaps.len().max(1) as f64).exp().min(1.0);
     Sources { wirings, findings, randomness, pages, polls, counted }
+}
+
+/// Leaves out any that comes to the same as a likelier one.
+fn wire(work: &Work<'_>, ranked: &[Candidate]) -> Vec<Wiring> {
+    let mut wirings: Vec<Wiring> = Vec::new();
+    for candidate in ranked {
+        let wiring = (candidate.wire)(work, candidate.source);
+        if wirings.iter().all(|known| !known.waits.present().eq(wiring.waits.present())) {
+            wirings.push(wiring);
+        }
+    }
+    wirings
 }
 
 /// Those that `hint` allows, in the order that breaks a tie. There is at least one.

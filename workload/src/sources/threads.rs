@@ -9,7 +9,7 @@ use crate::chance::SEVERAL;
 use crate::executor::{Lead, Wait};
 use crate::model::Source;
 use crate::overlap::most_at_once;
-use crate::pages::{Link, Node};
+use crate::pages::Link;
 use crate::table::Column;
 
 /// A link is a turn of events if it is taken in no more than this share of its statement's runs.
@@ -185,31 +185,35 @@ impl Machine {
 /// By node, whether its thread comes to it in a way that the application seldom takes, and whether
 /// it ends a phase: it is a login, or its thread goes on from it in such a way.
 fn turns_of_events(work: &Work<'_>, before: &Before) -> Column<[bool; 2]> {
-    let way = |at: u32, node: &Node| {
-        let in_thread = || before.get(work.chains.of.get(at)).map(|other| work.chain(other).last);
-        let from = work.nodes.link(at).map(Link::node).or_else(in_thread)?;
-        Some((from, (work.node(from).symbol, node.symbol, node.own == Some(from))))
-    };
-    let mut taken: HashMap<(u32, u32, bool), f64> = HashMap::default();
+    // By two statements, and whether on one connection: the way's number, and how often it is taken.
+    let mut ways: HashMap<(u32, u32, bool), (u32, f64)> = HashMap::default();
+    // By node, the one before it on its thread, and the way between them.
+    let mut came = work.nodes.column::<Option<(u32, u32)>>();
     let mut runs = vec![0.0; work.nodes.client.symbols.len()];
     let mut turns = work.nodes.column::<[bool; 2]>();
-    for (at, node) in work.nodes.list.iter() {
+    for ((node, link), at) in work.nodes.linked().zip(0..) {
         runs[node.symbol as usize] += 1.0;
-        if let Some((_, way)) = way(at, &node) {
-            *taken.entry(way).or_default() += 1.0;
+        let in_thread = || before.get(work.chains.of.get(at)).map(|other| work.chain(other).last);
+        if let Some(from) = link.map(Link::node).or_else(in_thread) {
+            let way =
+                (work.nodes.list.with(from, |it| it.symbol), node.symbol, node.own == Some(from));
+            let next = ways.len() as u32;
+            let (way, times) = ways.entry(way).or_insert((next, 0.0));
+            *times += 1.0;
+            came.set(at, Some((from, *way)));
         }
         if node.is_login() {
             turns.set(at, [false, true]);
         }
     }
-    taken.retain(|&(a, b, _), &mut times| {
-        times <= (RARE * f64::max(runs[a as usize], runs[b as usize])).max(1.0)
-    });
-    for (at, node) in work.nodes.list.iter().take_while(|_| !taken.is_empty()) {
-        if let Some((from, _)) = way(at, &node).filter(|(_, way)| taken.contains_key(way)) {
-            turns.get_mut(at)[0] = true;
-            turns.get_mut(from)[1] = true;
-        }
+    let mut is_rare = vec![false; ways.len()];
+    for ((a, b, _), (way, times)) in ways {
+        is_rare[way as usize] =
+            times <= (RARE * f64::max(runs[a as usize], runs[b as usize])).max(1.0);
+    }
+    for (at, (from, _)) in came.present().filter(|&(_, (_, way))| is_rare[way as usize]) {
+        turns.get_mut(at)[0] = true;
+        turns.get_mut(from)[1] = true;
     }
     turns
 }

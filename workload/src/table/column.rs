@@ -10,10 +10,13 @@ use bitcode::{DecodeOwned, Encode};
 
 use super::store::{Extent, Store};
 
-/// The items that are stored and fetched together.
-const BLOCK: usize = 512;
-/// The items that a column has in memory.
-const AT_HAND: usize = 1 << 15;
+/// The blocks that a column has in memory.
+const AT_HAND: usize = 64;
+
+/// The items that are stored and fetched together: as many as take some tens of kilobytes.
+const fn block_len<T>() -> usize {
+    (64 << 10) / (size_of::<T>() + 8).next_power_of_two()
+}
 
 /// What a column can hold. An item that was never set has the default.
 pub trait Cell: Clone + Default + Encode + DecodeOwned {}
@@ -72,7 +75,7 @@ impl<T: Cell> Column<T> {
     /// Lends an item to `look`, which must not use this column.
     #[inline]
     pub fn with<R>(&self, at: u32, look: impl FnOnce(&T) -> R) -> R {
-        let (block, at) = (at as usize / BLOCK, at as usize % BLOCK);
+        let (block, at) = (at as usize / block_len::<T>(), at as usize % block_len::<T>());
         match self.blocks.borrow().all.get(block) {
             Some(Block { items, .. }) if !items.is_empty() => return look(&items[at]),
             Some(Block { stored: Some(_), .. }) => {}
@@ -84,13 +87,9 @@ impl<T: Cell> Column<T> {
     #[inline]
     pub fn get_mut(&mut self, at: u32) -> &mut T {
         self.len = self.len.max(at + 1);
-        let (blocks, index) = (self.blocks.get_mut(), at as usize / BLOCK);
-        let block = match blocks.all.get(index) {
-            Some(block) if !block.items.is_empty() => &mut blocks.all[index],
-            _ => blocks.fetch(index, &self.store),
-        };
+        let block = self.blocks.get_mut().at_hand(at as usize / block_len::<T>(), &self.store);
         block.stored = None;
-        &mut block.items[at as usize % BLOCK]
+        &mut block.items[at as usize % block_len::<T>()]
     }
 
     #[inline]
@@ -105,7 +104,19 @@ impl<T: Cell> Column<T> {
 
     /// Each item with its index.
     pub fn iter(&self) -> impl Iterator<Item = (u32, T)> + Clone {
-        (0..self.len).map(|at| (at, self.get(at)))
+        self.in_blocks(0..self.len.div_ceil(block_len::<T>() as u32) as usize)
+    }
+
+    /// The items of some blocks. Each block is copied whole, which is quicker than to ask for its items.
+    fn in_blocks(
+        &self,
+        blocks: impl Iterator<Item = usize> + Clone,
+    ) -> impl Iterator<Item = (u32, T)> + Clone {
+        blocks.flat_map(|index| {
+            let mut blocks = self.blocks.borrow_mut();
+            ((index * block_len::<T>()) as u32..self.len)
+                .zip(blocks.at_hand(index, &self.store).items.clone())
+        })
     }
 
     pub fn shelve(self) -> Shelved<T> {
@@ -121,7 +132,9 @@ where
 {
     /// Each item that is there, with its index.
     pub fn present(&self) -> impl Iterator<Item = (u32, T)> {
-        self.iter().filter_map(|(at, item)| Some((at, item?)))
+        let was_set = |&index: &usize| self.blocks.borrow().all[index].was_set();
+        let blocks = (0..self.blocks.borrow().all.len()).filter(was_set);
+        self.in_blocks(blocks).filter_map(|(at, item)| Some((at, item?)))
     }
 }
 
@@ -134,21 +147,48 @@ impl<T: Cell> Shelved<T> {
         self.len == 0
     }
 
+    /// In order, with one block in memory at a time.
+    pub fn items(&self) -> impl Iterator<Item = T> {
+        let blocks = self.blocks.all.iter().map(|block| block.read(&self.store));
+        blocks.flatten().take(self.len as usize)
+    }
+
     pub fn open(&self) -> Column<T> {
         Column { store: self.store.clone(), len: self.len, blocks: self.blocks.clone().into() }
     }
 }
 
+impl<T: Cell> Block<T> {
+    /// Its items, wherever they are.
+    fn read(&self, store: &Store) -> Vec<T> {
+        let mut items =
+            self.stored.and_then(|it| store.read(it)).unwrap_or_else(|| self.items.clone());
+        items.resize_with(block_len::<T>(), T::default);
+        items
+    }
+
+    fn was_set(&self) -> bool {
+        !self.items.is_empty() || self.stored.is_some()
+    }
+}
+
 impl<T: Cell> Blocks<T> {
+    #[inline]
+    fn at_hand(&mut self, index: usize, store: &Store) -> &mut Block<T> {
+        match self.all.get(index) {
+            Some(block) if !block.items.is_empty() => &mut self.all[index],
+            _ => self.fetch(index, store),
+        }
+    }
+
     /// Brings into memory a block that is not there.
     #[cold]
     fn fetch(&mut self, index: usize, store: &Store) -> &mut Block<T> {
-        self.keep(AT_HAND / BLOCK - 1, store);
+        self.keep(AT_HAND - 1, store);
         self.at_hand.push_back(index);
         self.all.resize_with(self.all.len().max(index + 1), Block::default);
         let block = &mut self.all[index];
-        block.items = block.stored.and_then(|it| store.read(it)).unwrap_or_default();
-        block.items.resize_with(BLOCK, T::default);
+        block.items = block.read(store);
         block
     }
 
@@ -173,7 +213,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let store = Store::default();
         let mut column = Column::<u64>::new(&store);
-        let mut plain = vec![0; 4 * AT_HAND];
+        let mut plain = vec![0; 4 * AT_HAND * block_len::<u64>()];
         for _ in 0..2_000 {
             let [set, read] = [(); 2].map(|()| random.usize(..plain.len()));
             plain[set] = random.u64(..);
@@ -181,7 +221,7 @@ mod tests {
             assert_eq!(column.get(read as u32), plain[read]);
         }
         let held = |blocks: &Blocks<u64>| blocks.all.iter().map(|it| it.items.len()).sum::<usize>();
-        assert_eq!(held(&column.blocks.borrow()), AT_HAND);
+        assert_eq!(held(&column.blocks.borrow()), AT_HAND * block_len::<u64>());
 
         let shelved = column.shelve();
         assert_eq!(held(&shelved.blocks), 0);
