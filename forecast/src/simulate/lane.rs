@@ -257,6 +257,7 @@ impl<W: Watcher> Lane<'_, W> {
             at: start.at,
             work: work as Nanos,
             idle: idle as Nanos,
+            gives_up: client.application.candidates[client.candidate].is_open(),
         };
         self.server.arrive(visit, leg.locking.as_deref(), client.path.changes);
     }

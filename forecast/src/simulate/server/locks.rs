@@ -154,6 +154,27 @@ impl<'a> Locks<'a> {
         self.cleared.pop_front()
     }
 
+    pub fn keeps_waiting(&self, ticket: u64) -> bool {
+        self.pending.contains_key(&ticket)
+    }
+
+    /// Lets a request that is still waiting go on without its claims. Its transaction is rolled back.
+    pub fn give_up(&mut self, ticket: u64, now: Nanos) {
+        let Some(Pending { asker, wait: Some(wait), .. }) = self.pending.remove(&ticket) else {
+            return;
+        };
+        self.waiting.remove(&asker.owner);
+        self.count(wait, now);
+        let Entry { claim, turn, .. } = wait.entry;
+        if let Some(queue) = self.queues.get_mut(&claim.key) {
+            queue.waiting.remove(&turn);
+        }
+        self.free(asker.owner, claim.key, now);
+        self.free_all(asker.owner, now);
+        self.cleared.push_back(ticket);
+        self.wake(now);
+    }
+
     /// Takes its locks from the transaction that the oldest waiter waits for.
     pub fn unblock(&mut self, now: Nanos) -> bool {
         let waits = self.pending.values().filter_map(|pending| pending.wait);
@@ -248,25 +269,28 @@ impl<'a> Locks<'a> {
 
     fn grant(&mut self, entry: Entry, wait: Option<Wait>, now: Nanos) {
         let Entry { asker, claim, .. } = entry;
-        if let Some(Wait { blamed, .. }) = wait {
-            let wait = now - entry.since;
-            self.tally.waited(Blocking {
-                waiter: asker.application,
-                holder: blamed.application,
-                name: self.names[claim.name].clone(),
-                application_lock: claim.application_lock,
-                hold: 0,
-                count: 1,
-                wait,
-                versioned_wait: if claim.versioned { wait } else { 0 },
-            });
-        }
+        wait.inspect(|&wait| self.count(wait, now));
         if !claim.reads {
             let queue = self.queues.entry(claim.key).or_default();
             queue.waiting.remove(&entry.turn);
             queue.granted.push(Entry { since: now, ..entry });
             self.held.entry(asker.owner).or_default().push(claim.key);
         }
+    }
+
+    /// Notes a wait that ends `now`.
+    fn count(&mut self, Wait { entry, blamed, .. }: Wait, now: Nanos) {
+        let (claim, wait) = (entry.claim, now - entry.since);
+        self.tally.waited(Blocking {
+            waiter: entry.asker.application,
+            holder: blamed.application,
+            name: self.names[claim.name].clone(),
+            application_lock: claim.application_lock,
+            hold: 0,
+            count: 1,
+            wait,
+            versioned_wait: if claim.versioned { wait } else { 0 },
+        });
     }
 
     fn free_all(&mut self, owner: u64, now: Nanos) {

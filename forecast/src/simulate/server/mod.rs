@@ -10,7 +10,7 @@ mod locks;
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 
 use foldhash::HashMap;
 use sqlhop_capture::record::{Nanos, Text};
@@ -22,6 +22,10 @@ pub use self::contention::Contention;
 use self::cores::Cores;
 use self::locks::{Asker, Locks};
 use super::relief::Changes;
+
+/// A page that arrived regardless gives up on a lock after this long, which is ten times what drivers
+/// wait by default. Otherwise a queue that never clears would grow with the recording.
+const PATIENCE: Nanos = 300_000_000_000;
 
 /// A request that reaches the server.
 #[derive(Clone, Copy)]
@@ -35,6 +39,8 @@ pub struct Visit {
     pub work: Nanos,
     /// The time after that in which it needs none, but has its locks: a log flush, or a `WAITFOR`.
     pub idle: Nanos,
+    /// It waits no longer than [`PATIENCE`] for its locks.
+    pub gives_up: bool,
 }
 
 /// One that is there.
@@ -67,6 +73,8 @@ pub struct Server<'a> {
     answers: BinaryHeap<Reverse<(Nanos, u64)>>,
     /// By step, the claims of earlier writes that a fix has moved there.
     moved: HashMap<u64, Vec<Claim>>,
+    /// When the requests that have had to wait would give up, each with its ticket.
+    deadlines: VecDeque<(Nanos, u64)>,
 }
 
 impl<'a> Server<'a> {
@@ -80,6 +88,7 @@ impl<'a> Server<'a> {
             visits: HashMap::default(),
             answers: BinaryHeap::new(),
             moved: HashMap::default(),
+            deadlines: VecDeque::new(),
         }
     }
 
@@ -104,6 +113,12 @@ impl<'a> Server<'a> {
             }
         }
         self.locks.ask(Asker { ticket, application, owner }, claims, self.clock);
+        if visit.gives_up && self.locks.keeps_waiting(ticket) {
+            self.deadlines.push_back((self.clock.saturating_add(PATIENCE), ticket));
+        }
+        while let Some((_, late)) = self.deadlines.pop_front_if(|it| it.0 <= self.clock) {
+            self.locks.give_up(late, self.clock);
+        }
         self.start_cleared();
     }
 

@@ -2,6 +2,9 @@ use sqlhop_workload::server::Mode::{self, *};
 
 use super::*;
 
+/// The owners from this one up are pages that arrived regardless.
+const PAGES: u32 = 100;
+
 fn claim(key: u64, mode: Mode) -> Claim {
     Claim {
         key,
@@ -45,7 +48,15 @@ fn serve(
     for ((at, locking), step) in steps.iter().zip(0..) {
         run(&mut server, *at);
         let application = locking.owner.unwrap() as u32;
-        let visit = Visit { ticket: step, step, application, at: *at, work: 1, idle: 0 };
+        let visit = Visit {
+            ticket: step,
+            step,
+            application,
+            at: *at,
+            work: 1,
+            idle: 0,
+            gives_up: application >= PAGES,
+        };
         server.arrive(visit, Some(locking), changes);
     }
     run(&mut server, Nanos::MAX);
@@ -53,6 +64,25 @@ fn serve(
         run(&mut server, Nanos::MAX);
     }
     (answers, server.finish())
+}
+
+#[test]
+fn a_page_gives_up_on_a_lock_in_the_end_and_a_worker_waits_on() {
+    let page = u64::from(PAGES);
+    let steps = [
+        (0, takes(1, claim(7, Exclusive))),
+        (2, takes(page, claim(8, Exclusive))),
+        (4, takes(page, claim(7, Exclusive))),
+        (5, takes(2, claim(7, Exclusive))),
+        (6, takes(3, claim(8, Exclusive))),
+        (PATIENCE + 10, takes(page + 1, claim(7, Exclusive))),
+        (PATIENCE + 20, frees(1, 7)),
+        (PATIENCE + 30, frees(2, 7)),
+    ];
+    let (answers, contention) = serve(&steps, None, None);
+    assert_eq!(answers[2..6], [11, 22, 11, 32].map(|time| PATIENCE + time));
+    let own = contention.blocking.iter().find(|it| it.waiter == PAGES).unwrap();
+    assert_eq!((own.holder, own.wait), (1, PATIENCE + 6));
 }
 
 #[test]
@@ -149,7 +179,8 @@ fn a_write_that_is_moved_last_takes_its_lock_there() {
 fn the_cores_are_shared_and_a_log_flush_needs_none() {
     let mut server = Server::new(Reading::Likely, Some(2), &[]);
     for (ticket, work, idle) in [(0, 100, 0), (1, 100, 0), (2, 100, 500), (3, 300, 0)] {
-        let visit = Visit { ticket, step: ticket, application: 0, at: 0, work, idle };
+        let visit =
+            Visit { ticket, step: ticket, application: 0, at: 0, work, idle, gives_up: false };
         server.arrive(visit, None, None);
     }
     let answers: Vec<_> = std::iter::from_fn(|| server.pop(Nanos::MAX)).map(|it| it.at).collect();
