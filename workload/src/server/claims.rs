@@ -10,7 +10,11 @@ use super::findings::{Notes, name_once};
 use super::holds::Holds;
 use super::journal::{Journal, Request, Touch};
 use super::locking::{Claim, Mode};
+use super::timeline::Timelines;
 use crate::reading::Reading;
+
+/// By owner and key, the most that has been claimed and the step that frees it.
+type Claimed = HashMap<(u64, u64), (Claim, u64)>;
 
 pub(super) struct Claims<'a> {
     holds: &'a Holds<'a>,
@@ -64,52 +68,55 @@ impl<'a> Claims<'a> {
         if self.holds.is_empty() {
             return;
         }
-        // By owner and key, the most that has been claimed and the step that frees it.
-        let mut claimed: HashMap<(u64, u64), (Claim, u64)> = HashMap::default();
-        let mut swept = 0;
-        for request in journal.requests() {
-            let waits = request.touches.iter().map(|touch| self.recorded_wait(&request, touch));
-            notes.note_lock_wait(request.step, request.peer, waits.max().unwrap_or(0));
-            let keeps = |touch| self.holds.tenure(touch, &request).is_some();
-            let holds_any = request.owner != request.step || request.touches.iter().any(keeps);
-            let (peer, owner) = (request.peer, holds_any.then_some(request.owner));
-            for touch in request.touches.iter() {
-                let release = self.holds.tenure(touch, &request).map(|tenure| tenure.end.step);
-                for claim in self.claims(&request, touch) {
-                    let earlier = claimed.get(&(request.owner, claim.key));
-                    let held = earlier.filter(|(_, until)| *until >= request.step);
-                    if held.is_some_and(|(held, _)| covers(held, &claim)) {
-                        continue;
-                    }
-                    if let Some(release) = release.filter(|_| !claim.reads) {
-                        if held.is_none() {
-                            notes.locking_mut(release, peer, owner).releases.push(claim.key);
-                        }
-                        notes.locking_mut(claim.last_statement, peer, owner);
-                        claimed.insert((request.owner, claim.key), (claim, release));
-                    }
-                    name(&claim, &request, notes);
-                    notes.locking_mut(request.step, peer, owner).claims.push(claim);
-                }
+        let mut claimed = Claimed::default();
+        for (requests, timelines) in self.holds.stretches(journal) {
+            for request in &requests {
+                let waits =
+                    request.touches.iter().map(|it| self.recorded_wait(request, it, &timelines));
+                notes.note_lock_wait(request.step, request.peer, waits.max().unwrap_or(0));
+                self.note_claims(request, &mut claimed, notes);
             }
-            if claimed.len() > 2 * swept {
-                claimed.retain(|_, (_, until)| *until > request.step);
-                swept = claimed.len();
+            let last = requests.last().map_or(0, |last| last.step);
+            claimed.retain(|_, (_, until)| *until > last);
+        }
+    }
+
+    fn note_claims(&self, request: &Request, claimed: &mut Claimed, notes: &mut Notes<'_>) {
+        let keeps = |touch| self.holds.tenure(touch, request).is_some();
+        let holds_any = request.owner != request.step || request.touches.iter().any(keeps);
+        let (peer, owner) = (request.peer, holds_any.then_some(request.owner));
+        for touch in request.touches.iter() {
+            let release = self.holds.tenure(touch, request).map(|tenure| tenure.end.step);
+            for claim in self.claims(request, touch) {
+                let earlier = claimed.get(&(request.owner, claim.key));
+                let held = earlier.filter(|(_, until)| *until >= request.step);
+                if held.is_some_and(|(held, _)| covers(held, &claim)) {
+                    continue;
+                }
+                if let Some(release) = release.filter(|_| !claim.reads) {
+                    if held.is_none() {
+                        notes.locking_mut(release, peer, owner).releases.push(claim.key);
+                    }
+                    notes.locking_mut(claim.last_statement, peer, owner);
+                    claimed.insert((request.owner, claim.key), (claim, release));
+                }
+                name(&claim, request, notes);
+                notes.locking_mut(request.step, peer, owner).claims.push(claim);
             }
         }
     }
 
     /// Until the last hold that it could have been waiting for was freed.
-    fn recorded_wait(&self, request: &Request, touch: &Touch) -> Nanos {
+    fn recorded_wait(&self, request: &Request, touch: &Touch, timelines: &Timelines) -> Nanos {
         let holds = self.holds;
         let rule = &self.rules[touch.usage as usize];
-        let row = holds.of_row(touch).filter(|_| rule.locked_row);
+        let row = holds.of_row(touch, timelines).filter(|_| rule.locked_row);
         let of_row = row.into_iter().flat_map(|row| row.freed_during(request, holds.blur));
         let mut of_row = of_row.filter(|hold| {
             holds.conflict(touch.usage, hold.usage) && self.rules[hold.usage as usize].locked_row
         });
-        let of_statements = (rule.waited_for.iter()).filter_map(|&holder| {
-            holds.of_statement(holder).freed_during(request, holds.blur).next()
+        let of_statements = (rule.waited_for.iter()).filter_map(|holder| {
+            timelines.statements.get(holder)?.freed_during(request, holds.blur).next()
         });
         let freed = of_row.next().into_iter().chain(of_statements).map(|hold| hold.freed).max();
         freed.map_or(0, |freed| freed.min(request.answered()) - request.asked)
@@ -133,7 +140,7 @@ impl<'a> Claims<'a> {
             last_statement: tenure.map_or(0, |tenure| tenure.last_statement.max(request.step)),
         };
         let own = touch.usage;
-        let row = holds.of_row(touch).and(holds.row_key(touch)).zip(rule.will_lock_row);
+        let row = holds.shared_row(touch).zip(rule.will_lock_row);
         let row =
             row.map(|(key, from)| claim(key, own, usage.intent.mode(), from, tenure.is_some()));
         let is_kept = touch.tenure.is_some();

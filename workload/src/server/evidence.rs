@@ -10,9 +10,10 @@ use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 
 use super::catalogue::{Intent, Rows, Use};
-use super::holds::{Hold, Holds};
+use super::holds::Holds;
 use super::journal::{Journal, Request, Touch};
 use super::rivals;
+use super::timeline::{Hold, Timelines};
 use crate::reading::Reading;
 
 /// Durations that are kept of one statement, and contacts that are counted of one pair.
@@ -113,13 +114,15 @@ impl<'a> Evidence<'a> {
             return evidence;
         }
         evidence.rivals = rivals::find(journal, holds);
-        for request in journal.requests() {
-            let mut waited_for_a_row = false;
-            for touch in request.touches.iter() {
-                waited_for_a_row |= evidence.count_same_row(&request, touch);
-            }
-            if !waited_for_a_row {
-                evidence.count_pairs(&request);
+        for (requests, timelines) in holds.stretches(journal) {
+            for request in &requests {
+                let mut waited_for_a_row = false;
+                for touch in request.touches.iter() {
+                    waited_for_a_row |= evidence.count_same_row(request, touch, &timelines);
+                }
+                if !waited_for_a_row {
+                    evidence.count_pairs(request, &timelines);
+                }
             }
         }
         for durations in &mut evidence.unhindered {
@@ -130,9 +133,9 @@ impl<'a> Evidence<'a> {
     }
 
     /// Says whether the request may have waited for its row.
-    fn count_same_row(&mut self, request: &Request, touch: &Touch) -> bool {
+    fn count_same_row(&mut self, request: &Request, touch: &Touch, timelines: &Timelines) -> bool {
         let holds = self.holds;
-        let Some(timeline) = holds.of_row(touch) else { return false };
+        let Some(timeline) = holds.of_row(touch, timelines) else { return false };
         let conflicts = |hold: &&Hold| holds.conflict(touch.usage, hold.usage);
         let met = timeline.met_by(request, holds.blur).filter(conflicts);
         for hold in met.filter(|hold| hold.was_granted_before(request, holds.blur)) {
@@ -144,7 +147,7 @@ impl<'a> Evidence<'a> {
         timeline.freed_during(request, holds.blur).any(|hold| conflicts(&hold))
     }
 
-    fn count_pairs(&mut self, request: &Request) {
+    fn count_pairs(&mut self, request: &Request, timelines: &Timelines) {
         let holds = self.holds;
         let mut count = |waiter: u32, hold: &Hold| {
             let contacts = self.pairs.entry((waiter, hold.usage)).or_default();
@@ -153,8 +156,8 @@ impl<'a> Evidence<'a> {
         let mut outlasted: Vec<(u32, &Hold)> = Vec::new();
         for waiter in request.touches.iter().map(|touch| touch.usage) {
             let rivals = &self.rivals[waiter as usize];
-            let timelines = rivals.iter().map(|&rival| holds.of_statement(rival));
-            let mut met = timelines.flat_map(|all| all.met_by(request, holds.blur)).peekable();
+            let theirs = rivals.iter().filter_map(|rival| timelines.statements.get(rival));
+            let mut met = theirs.flat_map(|all| all.met_by(request, holds.blur)).peekable();
             let durations = &mut self.unhindered[waiter as usize];
             if met.peek().is_none() && !rivals.is_empty() && durations.len() < SAMPLE {
                 durations.push(request.duration);

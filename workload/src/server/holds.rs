@@ -1,98 +1,46 @@
 //! Who held what in the recording, and when.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use sqlhop_capture::record::Nanos;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::catalogue::{Catalogue, Intent};
 use super::journal::{Journal, Request, Touch};
 use super::sessions::{Moment, Registers, Tenure};
+use super::timeline::{History, Hold, Timeline, Timelines};
+use crate::patterns::add;
+use crate::table::{Column, Store};
 
-/// Holds that are looked through for one request. More than this are open at once only where they
-/// do not conflict, and then these are sample enough.
-const NEARBY: usize = 32;
-
-/// A lock that one transaction had.
-#[derive(Clone, Copy)]
-pub(super) struct Hold {
-    pub usage: u32,
-    pub owner: u64,
-    /// It got the lock between these two.
-    pub asked: Nanos,
-    pub granted: Nanos,
-    /// It freed the lock between these two.
-    pub freeing: Nanos,
-    pub freed: Nanos,
-}
-
-/// The holds of one row or of one statement, in the order of their ends.
-#[derive(Default)]
-pub(super) struct Timeline(Vec<Hold>);
+/// The requests that are compared with the holds at a time.
+const STRETCH: usize = 1 << 14;
 
 pub(super) struct Holds<'a> {
     pub catalogue: &'a Catalogue,
-    tenures: &'a [Tenure],
+    tenures: &'a Column<Tenure>,
     /// How far apart two times may seem that were the same: each may be a tick of the clock out.
     pub blur: Nanos,
     /// The rows that a transaction kept between requests, and that another wanted.
-    rows: HashMap<u64, Timeline>,
-    /// By use: each transaction's first hold.
-    statements: Vec<Timeline>,
-}
-
-impl Hold {
-    /// Whether it was surely held, and not only asked for, when `request` came.
-    pub fn was_granted_before(&self, request: &Request, blur: Nanos) -> bool {
-        self.granted + blur < request.asked
-    }
-}
-
-impl Timeline {
-    /// The holds that others had or were waiting for when `request` came, and kept clearly after that.
-    pub fn met_by(&self, request: &Request, blur: Nanos) -> impl Iterator<Item = &Hold> {
-        let first = self.0.partition_point(|hold| hold.freeing <= request.asked + blur);
-        let nearby = self.0[first..].iter().take(NEARBY);
-        nearby.filter(move |hold| hold.owner != request.owner && hold.asked + blur < request.asked)
-    }
-
-    /// The holds that others gave up while `request` was at the server, the last first.
-    pub fn freed_during(&self, request: &Request, blur: Nanos) -> impl Iterator<Item = &Hold> {
-        let end = self.0.partition_point(|hold| hold.freeing <= request.answered() + blur);
-        let nearby = self.0[..end].iter().rev().take(NEARBY);
-        nearby.filter(|hold| {
-            hold.owner != request.owner
-                && hold.freed > request.asked
-                && hold.granted < request.answered()
-        })
-    }
-
-    pub fn merged(all: &[&Self]) -> Self {
-        let mut holds: Vec<Hold> = all.iter().flat_map(|one| &one.0).copied().collect();
-        holds.sort_by_key(|hold| hold.freeing);
-        Self(holds)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn time_held(&self) -> Nanos {
-        self.0
-            .iter()
-            .map(|hold| hold.freed.saturating_sub(hold.granted))
-            .fold(0, u64::saturating_add)
-    }
+    shared_rows: HashSet<u64>,
+    /// By use, how long its transactions kept their locks in all, if any did.
+    pub time_held: Vec<Option<Nanos>>,
+    history: History,
 }
 
 impl<'a> Holds<'a> {
-    pub fn gather(journal: &Journal, registers: &'a Registers, tick: Nanos) -> Self {
+    pub fn gather(
+        journal: &Journal,
+        registers: &'a Registers,
+        tick: Nanos,
+        scratch: &Store,
+    ) -> Self {
         let catalogue = &registers.catalogue;
         let mut holds = Self {
             catalogue,
             tenures: &registers.tenures,
             blur: tick.saturating_mul(2).min(u32::MAX.into()),
-            rows: HashMap::default(),
-            statements: catalogue.uses().iter().map(|_| Timeline::default()).collect(),
+            shared_rows: HashSet::default(),
+            time_held: vec![None; catalogue.uses().len()],
+            history: History::new(scratch),
         };
         if !holds.is_empty() {
             holds.find_shared_rows(journal);
@@ -101,24 +49,36 @@ impl<'a> Holds<'a> {
         holds
     }
 
+    /// The journal's requests that want a lock, a stretch at a time, with the holds that they may meet.
+    pub fn stretches(&self, journal: &Journal) -> impl Iterator<Item = (Vec<Request>, Timelines)> {
+        let mut unread = journal.requests().filter(|request| !request.touches.is_empty());
+        std::iter::from_fn(move || {
+            let requests: Vec<Request> = unread.by_ref().take(STRETCH).collect();
+            let from = requests.iter().map(|request| request.asked).min()?;
+            let to = requests.iter().map(Request::answered).max()?;
+            Some((requests, self.history.between(from, to.saturating_add(self.blur))))
+        })
+    }
+
     /// Whether no lock outlasted its request. Only those that do are made longer by a hop.
     pub fn is_empty(&self) -> bool {
         self.tenures.is_empty()
     }
 
     /// Names the touch's row among those of all tables, if it is known.
-    pub fn row_key(&self, touch: &Touch) -> Option<u64> {
+    fn row_key(&self, touch: &Touch) -> Option<u64> {
         let table = self.catalogue.usage(touch.usage).table;
         (touch.key != 0).then(|| xxh3_64_with_seed(&touch.key.to_le_bytes(), table.into()))
     }
 
-    /// The holds of the touch's row, if two transactions want it.
-    pub fn of_row(&self, touch: &Touch) -> Option<&Timeline> {
-        self.rows.get(&self.row_key(touch)?)
+    /// The same, if two transactions want it.
+    pub fn shared_row(&self, touch: &Touch) -> Option<u64> {
+        self.row_key(touch).filter(|key| self.shared_rows.contains(key))
     }
 
-    pub fn of_statement(&self, usage: u32) -> &Timeline {
-        &self.statements[usage as usize]
+    /// The holds of that row.
+    pub fn of_row<'t>(&self, touch: &Touch, timelines: &'t Timelines) -> Option<&'t Timeline> {
+        timelines.rows.get(&self.row_key(touch)?)
     }
 
     /// Whether the first use must wait for a row that the second holds, if both take their locks.
@@ -130,7 +90,7 @@ impl<'a> Holds<'a> {
     /// How long the touch's lock is kept. A read that is not kept has no tenure at all.
     pub fn tenure(&self, touch: &Touch, request: &Request) -> Option<Tenure> {
         if let Some(tenure) = touch.tenure {
-            return Some(self.tenures[tenure as usize]);
+            return Some(self.tenures.get(tenure));
         }
         // It may have got its lock at any time before its answer.
         let end =
@@ -159,13 +119,14 @@ impl<'a> Holds<'a> {
                     && owner != request.owner
                     && self.conflict(touch.usage, usage)
                 {
-                    self.rows.entry(key).or_default();
+                    self.shared_rows.insert(key);
                 }
             }
         }
     }
 
     fn fill(&mut self, journal: &Journal) {
+        let mut latest = vec![Timeline::default(); self.time_held.len()];
         for request in journal.requests() {
             for touch in request.touches.iter() {
                 let Some(Tenure { end, .. }) = self.tenure(touch, &request) else { continue };
@@ -177,22 +138,20 @@ impl<'a> Holds<'a> {
                     freeing: end.asked,
                     freed: end.answered,
                 };
-                let is_new = |timeline: &Timeline| {
-                    let same = |other: &Hold| {
-                        (other.usage, other.owner, other.freed)
-                            == (hold.usage, hold.owner, hold.freed)
-                    };
-                    !timeline.0.iter().rev().take(NEARBY).any(same)
-                };
-                let row = self.row_key(touch).and_then(|key| self.rows.get_mut(&key));
-                let statement = touch.tenure.map(|_| &mut self.statements[touch.usage as usize]);
-                for timeline in row.into_iter().chain(statement).filter(|all| is_new(all)) {
-                    timeline.0.push(hold);
+                let usage = touch.usage as usize;
+                let is_first = touch.tenure.is_some() && latest[usage].add(hold);
+                if is_first {
+                    latest[usage].forget_old();
+                    add(
+                        self.time_held[usage].get_or_insert(0),
+                        hold.freed.saturating_sub(hold.granted),
+                    );
+                }
+                let row = self.shared_row(touch);
+                if is_first || row.is_some() {
+                    self.history.push(hold, row, is_first);
                 }
             }
-        }
-        for timeline in self.rows.values_mut().chain(&mut self.statements) {
-            timeline.0.sort_by_key(|hold| hold.freeing);
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! An [`Observer`] follows each session while the capture is read (`sessions`), and notes every
 //! request in a `journal`. Once the reading ends, the journal is gone through a few times: for what
-//! was held (`holds`), for what requests did on meeting a hold (`evidence`), and for what each
+//! was held (`holds`, `timeline`), for what requests did on meeting a hold (`evidence`), and for what each
 //! would therefore wait for (`claims`). `cores` does the same for processors. "One server" in
 //! `docs/model.md` gives the rules.
 
@@ -19,6 +19,7 @@ mod rivals;
 mod sessions;
 #[cfg(test)]
 mod tests;
+mod timeline;
 
 pub use findings::{Findings, Met, Sharing};
 pub use locking::{Claim, Locking, Mode};

@@ -61,7 +61,7 @@ impl Observer {
     pub fn new(scratch: &Store) -> Self {
         Self {
             sessions: HashMap::default(),
-            registers: Registers::default(),
+            registers: Registers::new(scratch),
             journal: Journal::new(scratch),
             scratch: scratch.clone(),
             patterns: HashMap::default(),
@@ -145,7 +145,7 @@ impl Observer {
             session.interrupt(&mut self.registers);
         }
         self.registers.catalogue.resolve_unknown_databases();
-        let holds = Holds::gather(&self.journal, &self.registers, self.tick);
+        let holds = Holds::gather(&self.journal, &self.registers, self.tick, &self.scratch);
         let snapshots = self.snapshots == Some(true);
         let evidence = Evidence::weigh(&self.journal, &holds, given.reads_blocked, snapshots);
 

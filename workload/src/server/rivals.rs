@@ -9,8 +9,9 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use super::catalogue::Rows;
-use super::holds::{Holds, Timeline};
+use super::holds::Holds;
 use super::journal::Journal;
+use super::timeline::{Timeline, Timelines};
 
 /// Of one statement. Those that hold for longest are kept.
 const MAX_RIVALS: usize = 32;
@@ -24,9 +25,9 @@ pub(super) fn find(journal: &Journal, holds: &Holds<'_>) -> Vec<Vec<u32>> {
     let uses = holds.catalogue.uses();
     let mut holders: Vec<u32> = (0..uses.len() as u32).collect();
     holders.retain(|&usage| {
-        uses[usage as usize].rows != Rows::Application && !holds.of_statement(usage).is_empty()
+        uses[usage as usize].rows != Rows::Application && holds.time_held[usage as usize].is_some()
     });
-    holders.sort_by_cached_key(|&usage| Reverse(holds.of_statement(usage).time_held()));
+    holders.sort_by_key(|&usage| Reverse(holds.time_held[usage as usize]));
     let mut by_table: HashMap<u32, Vec<u32>> = HashMap::default();
     for &holder in &holders {
         by_table.entry(uses[holder as usize].table).or_default().push(holder);
@@ -48,19 +49,23 @@ pub(super) fn find(journal: &Journal, holds: &Holds<'_>) -> Vec<Vec<u32>> {
 /// Waiters, each with a holder in its database whose transactions ended as its slow requests did.
 fn suspects(journal: &Journal, holds: &Holds<'_>, holders: &[u32]) -> Vec<(u32, u32)> {
     let database = |usage| holds.catalogue.table(holds.catalogue.usage(usage)).database;
-    let mut in_database: HashMap<u32, Vec<&Timeline>> = HashMap::default();
-    for &holder in holders {
-        in_database.entry(database(holder)).or_default().push(holds.of_statement(holder));
-    }
-    let merge = |(database, all): (u32, Vec<_>)| (database, Timeline::merged(&all));
-    let in_database: HashMap<u32, Timeline> = in_database.into_iter().map(merge).collect();
+    let by_database = |timelines: &Timelines| {
+        let mut all: HashMap<u32, Vec<&Timeline>> = HashMap::default();
+        for holder in holders {
+            all.entry(database(*holder)).or_default().extend(timelines.statements.get(holder));
+        }
+        all.into_iter().map(|(database, all)| (database, Timeline::merged(&all))).collect()
+    };
 
     let usual = usual_durations(journal, holds.catalogue.uses().len());
     let mut slow_time = vec![0.0; usual.len()];
     let mut ended_with: HashMap<(u32, u32), f64> = HashMap::default();
-    for request in journal.requests() {
-        let duration = request.duration as f64;
-        for waiter in request.touches.iter().map(|touch| touch.usage) {
+    for (requests, timelines) in holds.stretches(journal) {
+        let in_database: HashMap<u32, Timeline> = by_database(&timelines);
+        for (request, touch) in
+            requests.iter().flat_map(|it| it.touches.iter().map(move |touch| (it, touch)))
+        {
+            let (duration, waiter) = (request.duration as f64, touch.usage);
             let allowed = SLOW * usual[waiter as usize];
             if duration <= allowed {
                 continue;
@@ -68,7 +73,7 @@ fn suspects(journal: &Journal, holds: &Holds<'_>, holders: &[u32]) -> Vec<(u32, 
             slow_time[waiter as usize] += duration;
             let since = request.answered().saturating_sub(allowed as u64 + holds.blur);
             let freed = in_database.get(&database(waiter)).into_iter();
-            let freed = freed.flat_map(|all| all.freed_during(&request, holds.blur));
+            let freed = freed.flat_map(|all| all.freed_during(request, holds.blur));
             for hold in freed.filter(|hold| hold.freed >= since && hold.asked < request.asked) {
                 *ended_with.entry((waiter, hold.usage)).or_default() += duration;
             }

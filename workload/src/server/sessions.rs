@@ -1,6 +1,7 @@
 //! Follows each session's database, isolation level and transaction, to say what its requests lock
 //! and until when.
 
+use bitcode::{Decode, Encode};
 use foldhash::HashMap;
 use sqlhop_capture::record::{
     Access, Call, CallKind, Exchange, Fidelity, Isolation, Lock, LockKind, Nanos, Outcome, Reset,
@@ -9,10 +10,10 @@ use sqlhop_capture::record::{
 use super::catalogue::{Catalogue, Intent, Rows, Use};
 use super::journal::{Request, Touch};
 use crate::loops::is_statement;
-use crate::table::Few;
+use crate::table::{Column, Few, Store};
 
 /// A step, with the times at which the server got it and answered it.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
 pub(super) struct Moment {
     pub step: u64,
     pub asked: Nanos,
@@ -20,7 +21,7 @@ pub(super) struct Moment {
 }
 
 /// A stretch over which a session keeps some locks: a transaction's rows, or one application lock.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Encode, Decode)]
 pub(super) struct Tenure {
     pub last_statement: u64,
     /// The step that ends it.
@@ -66,16 +67,19 @@ struct Ask<'a> {
 }
 
 /// What all sessions add to.
-#[derive(Default)]
 pub(super) struct Registers {
     pub catalogue: Catalogue,
-    pub tenures: Vec<Tenure>,
+    pub tenures: Column<Tenure>,
 }
 
 impl Registers {
+    pub fn new(scratch: &Store) -> Self {
+        Self { catalogue: Catalogue::default(), tenures: Column::new(scratch) }
+    }
+
     fn begin(&mut self) -> u32 {
         self.tenures.push(Tenure::default());
-        self.tenures.len() as u32 - 1
+        self.tenures.len() - 1
     }
 }
 
@@ -122,17 +126,17 @@ impl Session {
     pub fn interrupt(&mut self, all: &mut Registers) {
         self.end_transaction(all);
         for (_, lock) in self.application_locks.drain() {
-            all.tenures[lock.tenure as usize].end = self.last;
+            all.tenures.get_mut(lock.tenure).end = self.last;
         }
     }
 
     fn end_transaction(&mut self, all: &mut Registers) {
         if let Some(tenure) = self.transaction.take() {
-            all.tenures[tenure as usize] =
+            *all.tenures.get_mut(tenure) =
                 Tenure { last_statement: self.last_statement, end: self.last };
         }
         for (_, lock) in self.application_locks.extract_if(|_, lock| !lock.of_session) {
-            all.tenures[lock.tenure as usize].end = self.last;
+            all.tenures.get_mut(lock.tenure).end = self.last;
         }
     }
 
@@ -172,7 +176,7 @@ impl Session {
         let Ask { call, lock, rows, level, presumed } = ask;
         if lock.kind == LockKind::Release {
             let held = self.application_locks.remove(&lock.key)?;
-            all.tenures[held.tenure as usize].end = self.last;
+            all.tenures.get_mut(held.tenure).end = self.last;
             return None;
         }
         let intent = intent_of(lock.kind, level)?;
