@@ -1,24 +1,19 @@
 //! Fits one application: steps, then pages, kinds, sources, pools and loops.
 
-use foldhash::HashMap;
 use sqlhop_capture::record::{Gap, Nanos, Text};
 
 use crate::census::Coverage;
-use crate::executor::{Cue, Lead, Wait};
 use crate::loops::Cycle;
 use crate::model::{Model, Source};
 use crate::options::{Hint, Options};
 use crate::pages::{self, Client, Groups, Kind, Nodes, sort_into_kinds};
-use crate::patterns::IDLE;
-use crate::pauses::Idle;
 use crate::places::Places;
 use crate::pools::{Evidence, Pool};
 use crate::repeats::Repeats;
-use crate::scatter::{Gatherer, Scatter};
+use crate::scatter::Scatter;
 use crate::sources::{self, Sources, Work};
-use crate::table::{
-    Column, Members, Page, Recording, Shelved, Spool, Step, StepKind, Store, Tables,
-};
+use crate::sums::{Summing, Sums};
+use crate::table::{Column, Page, Place, Recording, Shelved, Spool, Steps, Store, Tables};
 use crate::waits::Waits;
 
 /// Percentiles are taken from about this many of an application's pages at most, spread evenly.
@@ -50,28 +45,18 @@ pub struct Application {
     pub follows: Option<(usize, Nanos)>,
     /// The machine that it runs on, if that is one.
     pub(crate) host: Option<u32>,
-    /// In order of start.
-    pub(crate) steps: Spool<Step>,
+    pub(crate) steps: Steps,
 }
 
 /// What all applications of a recording are fitted with.
 pub(crate) struct Setting<'a> {
     pub tables: &'a Tables,
     pub recording: &'a Recording,
-    /// By peer, the name of the recording's part that has its steps.
-    pub filed_under: &'a [Text],
     pub options: &'a Options,
     pub gaps: &'a [Gap],
     /// For what is kept, and for what is needed only while fitting.
     pub store: &'a Store,
     pub scratch: &'a Store,
-}
-
-/// What is summed over an application's steps as they are fitted.
-pub(crate) struct Sums {
-    pub requests: u64,
-    pub idle: Idle,
-    pub scatter: Gatherer,
 }
 
 impl Application {
@@ -82,8 +67,11 @@ impl Application {
         let name_in_login = busiest.map(|peer| peer.who.application.clone()).unwrap_or_default();
         let names = [name.as_str(), name_in_login.as_str()];
         let hint = options.hints.of(names).unwrap_or_default();
-        let members = Members::of(peers, &recording.parts, setting.filed_under);
-        let (client, list) = Client::read(&members, tables, setting.scratch);
+        let members = recording.parts.of(peers, tables);
+        let mut summing = Summing::new(members.work(), tables, setting.scratch);
+        let blocks =
+            members.blocks().inspect(|block| block.iter().for_each(|step| summing.read(step)));
+        let (client, list) = Client::read(blocks, tables, setting.scratch);
         let nodes = pages::link(&client, list, hint == Hint::PerConnection, setting.scratch);
         let chains = Groups::chains(&nodes);
         let origin = recording.first_start.unwrap_or(0);
@@ -116,7 +104,8 @@ impl Application {
             repeats: &repeats,
             checkouts: &pools.checkouts,
         };
-        let (steps, sums) = write_steps(&members, setting, &places);
+        let places = store_places(&places, &mut summing, setting.store);
+        let sums = summing.sums;
         let end = pages.iter().map(|(_, page)| page.end).max();
         let mut addresses = peers.iter().map(|&peer| tables.peers[peer as usize].address);
         let mut application = Self {
@@ -136,7 +125,7 @@ impl Application {
             scatter: Scatter::default(),
             follows: None,
             host: addresses.next().filter(|&first| addresses.all(|address| address == first)),
-            steps,
+            steps: Steps { members, places, tick: client.tick },
         };
         application.name_kinds(tables);
         for (connections, coverage) in peers.iter().filter_map(|it| recording.peers.get(it)) {
@@ -151,9 +140,9 @@ impl Application {
         f64::from(SAMPLE) / f64::from(self.pages.len().max(SAMPLE))
     }
 
-    /// With its connections' closes.
+    /// Its logins and requests, chosen or not.
     pub fn step_count(&self) -> usize {
-        self.steps.len()
+        self.steps.places.len()
     }
 
     /// Whether people wait for its pages one by one, and not for the end of it all.
@@ -182,43 +171,15 @@ fn sorted_pages(nodes: &Nodes<'_>, sources: &Sources, store: &Store) -> (Column<
     (pages, kinds)
 }
 
-/// Stores the steps in order of start, each with its place.
-fn write_steps(
-    members: &Members<'_>,
-    setting: &Setting<'_>,
-    places: &Places<'_>,
-) -> (Spool<Step>, Sums) {
-    let Nodes { client, list, .. } = places.nodes;
-    let mut steps = Spool::new(setting.store);
-    let mut sums = Sums { requests: 0, idle: Idle::default(), scatter: Gatherer::new(list.len()) };
-    let mut last_ends: HashMap<u64, Nanos> = HashMap::default();
-    let placed =
-        list.iter().map(|(at, node)| (places.of(at), node.symbol, client.line(&node).warmed_by()));
+/// Stores each node's place, and adds it to the sums.
+fn store_places(places: &Places<'_>, summing: &mut Summing<'_>, store: &Store) -> Spool<Place> {
+    let placed = places.nodes.list.iter().map(|(at, node)| (at, node, places.of(at, &node)));
     sqlhop_base::pipe(placed, size_of_val, |mut placed| {
-        members.each(|step| {
-            let last_end = last_ends.entry(step.connection).or_insert(step.start);
-            let last_end = std::mem::replace(last_end, step.end());
-            if step.kind.is_work() {
-                let Some((place, symbol, warmed_by)) = placed.lend() else { return };
-                std::mem::swap(&mut step.place, place);
-                step.warmed_by = *warmed_by;
-                step.windowed |= step.warmed_by > 0;
-                step.cost.fit_into(step.wait().pause.saturating_add(client.tick));
-                sums.scatter.add(step, *symbol);
-            } else {
-                let pause = step.start.saturating_sub(last_end);
-                step.place.waits.push(Wait::new(Cue::Own, pause.min(IDLE), Lead::Idle));
-            }
-            match step.kind {
-                StepKind::Close => drop(last_ends.remove(&step.connection)),
-                StepKind::Request | StepKind::Listen if step.selected => {
-                    sums.requests += u64::from(setting.tables.statement(step).kind.is_request());
-                }
-                _ => {}
-            }
-            sums.idle.add(step, setting.tables);
-            steps.push(std::mem::take(step));
-        })
-    });
-    (steps, sums)
+        let mut stored = Spool::new(store);
+        while let Some((at, node, place)) = placed.lend() {
+            summing.place(*at, node, place);
+            stored.push(std::mem::take(place));
+        }
+        stored
+    })
 }

@@ -40,6 +40,7 @@ pub mod server;
 pub mod server_side;
 mod sources;
 mod start_up;
+mod sums;
 pub mod table;
 mod waits;
 pub mod web_log;

@@ -7,9 +7,9 @@
 use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 
-use crate::executor::{Cue, Lead};
+use crate::executor::{Cue, Lead, Wait};
 use crate::patterns::{Summary, add};
-use crate::table::{Spool, Step, StepKind, Tables};
+use crate::table::{Statement, StepKind, Steps, Tables};
 
 /// One application's pauses that were no work.
 #[derive(Default)]
@@ -22,31 +22,27 @@ pub(crate) struct Idle {
 }
 
 impl Idle {
-    /// `step` has been fitted.
-    pub fn add(&mut self, step: &Step, tables: &Tables) {
-        self.count(step, tables, step.pause, work_before(step));
-    }
-
-    /// What [`Self::add`] leaves of the pauses between pages.
-    pub fn between_pages(steps: &Spool<Step>, tables: &Tables) -> Self {
+    /// The pauses between pages that still count as work once an application has been fitted.
+    pub fn between_pages(steps: &Steps, tables: &Tables) -> Self {
         let mut sum = Self::default();
-        for step in steps.blocks().flatten().filter(|step| step.place.opens) {
-            sum.count(&step, tables, work_before(&step), 0);
+        for step in steps.blocks().flatten().filter(|step| step.place.opens && step.selected) {
+            let statement = (step.kind != StepKind::Login).then(|| tables.statement(&step));
+            sum.count(statement, work_before(step.wait(), step.pause), 0);
         }
         sum
     }
 
-    /// Of the pause that `counted` as work before a step, only `work` still does.
-    fn count(&mut self, step: &Step, tables: &Tables, counted: Nanos, work: Nanos) {
+    /// Of the pause that `counted` as work before a step, only `work` still does. A login has no
+    /// `statement`.
+    pub fn count(&mut self, statement: Option<&Statement>, counted: Nanos, work: Nanos) {
         let idle = counted - work;
-        if idle == 0 || !step.selected {
+        if idle == 0 {
             return;
         }
         add(&mut self.time, idle);
         self.squares += (counted as f64).powi(2) - (work as f64).powi(2);
-        if step.kind != StepKind::Login {
-            let pattern = tables.statement(step).call.pattern.id();
-            add(self.by_pattern.entry(pattern).or_default(), idle);
+        if let Some(statement) = statement {
+            add(self.by_pattern.entry(statement.call.pattern.id()).or_default(), idle);
         }
     }
 
@@ -62,11 +58,10 @@ impl Idle {
     }
 }
 
-/// The client's work between a step and the one that it waited for.
-fn work_before(step: &Step) -> Nanos {
-    let wait = step.wait();
+/// The client's work between a step and the one that it waited for. `pause` counted as such at first.
+pub(crate) fn work_before(wait: &Wait, pause: Nanos) -> Nanos {
     match (wait.lead, wait.cue) {
-        (Lead::Work, Cue::End(_) | Cue::Worker | Cue::Own) => wait.pause.min(step.pause),
+        (Lead::Work, Cue::End(_) | Cue::Worker | Cue::Own) => wait.pause.min(pause),
         _ => 0,
     }
 }

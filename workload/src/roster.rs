@@ -21,11 +21,9 @@ struct Crossings {
 }
 
 /// The applications of `recordings`, each as its peers with the busiest first, in order of name.
-/// `filed_under` gives, by peer, the name of the part that has its steps.
 pub(crate) fn applications(
     recording: &Recording,
     tables: &Tables,
-    filed_under: &[Text],
     requests: &[u64],
     store: &Store,
 ) -> Vec<(Text, Vec<u32>)> {
@@ -50,7 +48,7 @@ pub(crate) fn applications(
     let mut leaders: Vec<usize> = (0..all.len()).collect();
     for family in families {
         let peers: Vec<u32> = family.iter().flat_map(|&at| all[at].iter().copied()).collect();
-        let members = Members::of(&peers, &recording.parts, filed_under);
+        let members = recording.parts.of(&peers, tables);
         for pair in entwined(&members, tables, &index_of, store) {
             let [kept, dropped] = pair.map(|at| leaders[at]);
             for leader in leaders.iter_mut().filter(|leader| **leader == dropped) {
@@ -71,12 +69,12 @@ pub(crate) fn applications(
 
 /// The pairs of applications among `members` whose steps follow each other beyond chance.
 fn entwined(
-    members: &Members<'_>,
+    members: &Members,
     tables: &Tables,
     index_of: &HashMap<u32, usize>,
     store: &Store,
 ) -> Vec<[usize; 2]> {
-    let (client, nodes) = Client::read(members, tables, store);
+    let (client, nodes) = Client::read(members.blocks(), tables, store);
     let application = |line: u32| index_of[&client.lines[line as usize].peer];
     let mut steps: HashMap<usize, f64> = HashMap::default();
     let mut pairs: BTreeMap<[usize; 2], Crossings> = BTreeMap::new();

@@ -5,11 +5,12 @@
 //! client and this server can be, and the range allows for that.
 
 use foldhash::HashMap;
+use sqlhop_capture::record::Nanos;
 
 use crate::chance::{SEVERAL, quantile};
-use crate::executor::Lead;
+use crate::executor::{Lead, Wait};
 use crate::server::Met;
-use crate::table::{Step, StepKind};
+use crate::table::{Cost, Statement, Step, StepKind};
 
 /// The requests that it is measured on, taken evenly.
 const SAMPLE: u32 = 4096;
@@ -26,47 +27,57 @@ pub struct Scatter {
 }
 
 pub(crate) struct Gatherer {
-    stride: u64,
+    stride: u32,
     runs: Vec<Run>,
+    /// How many of them have had their places.
+    placed: usize,
 }
 
 /// One request of the sample.
 struct Run {
-    symbol: u32,
+    node: u32,
+    symbol: u64,
     /// As [`Step::number`].
     number: u64,
-    /// Its time at the server, with any queueing there, and its other time.
-    server: f64,
-    other: f64,
+    cost: Cost,
+    wait: Wait,
 }
 
 impl Gatherer {
     pub fn new(steps: u32) -> Self {
         // An odd stride does not keep meeting one step of a short loop.
-        Self { stride: u64::from(steps / SAMPLE) | 1, runs: Vec::new() }
+        Self { stride: (steps / SAMPLE) | 1, runs: Vec::new(), placed: 0 }
     }
 
-    pub fn add(&mut self, step: &Step, symbol: u32) {
-        if step.kind == StepKind::Request && step.place.id.is_multiple_of(self.stride) {
-            let wait = step.wait();
-            let pause = if wait.lead == Lead::Work { wait.pause as f64 } else { 0.0 };
-            let other = pause + step.cost.client + step.cost.overhead;
-            self.runs.push(Run { symbol, number: step.number, server: step.cost.server, other });
+    pub fn read(&mut self, node: u32, step: &Step, statement: &Statement) {
+        if step.kind == StepKind::Request && node.is_multiple_of(self.stride) {
+            let (symbol, number) = (statement.symbol(), step.number);
+            self.runs.push(Run { node, symbol, number, cost: step.cost, wait: Wait::default() });
+        }
+    }
+
+    /// Is then told what each node waits for.
+    pub fn place(&mut self, node: u32, wait: &Wait) {
+        if let Some(run) = self.runs.get_mut(self.placed).filter(|run| run.node == node) {
+            run.wait = wait.clone();
+            self.placed += 1;
         }
     }
 
     /// `met` is what the application's steps met at the server, by number.
-    pub fn finish(mut self, met: impl Iterator<Item = (u64, Met)>) -> Scatter {
+    pub fn finish(mut self, met: impl Iterator<Item = (u64, Met)>, tick: Nanos) -> Scatter {
         self.runs.sort_unstable_by_key(|run| run.number);
         for (number, met) in met {
             if let Ok(at) = self.runs.binary_search_by_key(&number, |run| run.number) {
-                self.runs[at].server = met.unqueued(self.runs[at].server);
+                self.runs[at].cost.server = met.unqueued(self.runs[at].cost.server);
             }
         }
-        let mut by_symbol: HashMap<u32, Vec<f64>> = HashMap::default();
-        for run in self.runs {
-            let time = run.server + run.other;
-            by_symbol.entry(run.symbol).or_default().push(time.max(0.0));
+        let mut by_symbol: HashMap<u64, Vec<f64>> = HashMap::default();
+        for Run { symbol, mut cost, wait, .. } in self.runs {
+            cost.fit_into(wait.pause.saturating_add(tick));
+            let pause = if wait.lead == Lead::Work { wait.pause as f64 } else { 0.0 };
+            let time = cost.server + (pause + cost.client + cost.overhead);
+            by_symbol.entry(symbol).or_default().push(time.max(0.0));
         }
         let mut all: Vec<f64> = by_symbol.values().flatten().copied().collect();
         let mut offsets: Vec<f64> = Vec::new();

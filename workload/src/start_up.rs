@@ -13,7 +13,7 @@ pub(crate) fn leave_out_logins(recordings: &mut [Recording], store: &Store) {
     let mut used = recordings.iter_mut().filter(|recording| recording.profile.requests() > 0);
     let (Some(first), Some(_)) = (used.next(), used.next()) else { return };
     first.first_start = None;
-    for part in first.parts.values_mut() {
+    for part in first.parts.0.values_mut() {
         let closes = part.steps.blocks().flatten().filter(|step| step.kind == StepKind::Close);
         let closed: HashSet<u64> = closes.map(|step| step.connection).collect();
         let mut kept = Part::new(store);

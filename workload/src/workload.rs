@@ -3,9 +3,10 @@
 use std::io;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use sqlhop_capture::record::{Exchange, Nanos, Record, Text};
 
-use crate::application::{Application, Setting, Sums};
+use crate::application::{Application, Setting};
 use crate::batch;
 use crate::census::Census;
 use crate::flush::Flushes;
@@ -19,7 +20,8 @@ use crate::rough::Roughness;
 use crate::server::Findings;
 use crate::server_side::ServerSide;
 use crate::start_up;
-use crate::table::{Events, Intake, Members, Recording, Step, Store, Tables};
+use crate::sums::Sums;
+use crate::table::{Events, Intake, Recording, Step, Store, Tables};
 
 /// What the applications in a capture did. Any number of scenarios can be run on it.
 pub struct Workload {
@@ -66,18 +68,18 @@ impl Workload {
             }
         });
         let mut tables = intake.finish();
-        let filed_under: Vec<Text> = tables.peers.iter().map(|it| it.application.clone()).collect();
         let Intake { events, mut recordings, observer, flushes, rough, requests, slow, .. } =
             intake;
         let mut options = options.clone();
         if let Some(naming) = namesakes.finish().filter(|_| !options.naming.is_settled()) {
-            rename(&mut tables, &naming);
+            let old = rename(&mut tables, &naming);
+            let renamed = store.fresh();
+            recordings.iter_mut().for_each(|it| it.parts.rename(&old, &tables, &renamed));
             options.naming = naming;
         }
-        start_up::leave_out_logins(&mut recordings, &unfitted);
+        start_up::leave_out_logins(&mut recordings, &store);
         let recordings = in_order_of_delay(recordings);
-        let rosters =
-            roster::applications(&recordings[0], &tables, &filed_under, &requests, &unfitted);
+        let rosters = roster::applications(&recordings[0], &tables, &requests, &unfitted);
         let mut application_of = vec![0; tables.peers.len()];
         for ((_, peers), application) in rosters.iter().zip(0..) {
             for &peer in peers {
@@ -90,20 +92,9 @@ impl Workload {
             own.unwrap_or(&tables.peers[peer as usize].application).clone()
         });
         let fit = |recording| {
-            let (tables, options, gaps, filed_under) =
-                (&tables, &options, &events.gaps, &filed_under);
-            fit_all(
-                &rosters,
-                &Setting {
-                    tables,
-                    recording,
-                    filed_under,
-                    options,
-                    gaps,
-                    store: &store,
-                    scratch: &unfitted,
-                },
-            )
+            let (tables, options, gaps) = (&tables, &options, &events.gaps);
+            let (store, scratch) = (&store, &unfitted);
+            fit_all(&rosters, &Setting { tables, recording, options, gaps, store, scratch })
         };
         let (server, fitted) = rayon::join(
             || observer.finish(options.server, &application_of, &store),
@@ -212,7 +203,8 @@ impl Workload {
         let mut applications = Vec::new();
         for ((mut application, sums), index) in fitted.into_iter().zip(0..) {
             application.model.sharing = capture.server.of(index);
-            application.scatter = sums.scatter.finish(capture.server.met(index));
+            application.scatter =
+                sums.scatter.finish(capture.server.met(index), application.steps.tick);
             sums.idle.take_from(&mut summary);
             applications.push(application);
         }
@@ -231,18 +223,21 @@ impl Workload {
 /// `rosters` are the applications' names and peers.
 fn fit_all(rosters: &[(Text, Vec<u32>)], setting: &Setting<'_>) -> Vec<(Application, Sums)> {
     let size = |(_, peers): &(Text, Vec<u32>)| {
-        Members::of(peers, &setting.recording.parts, setting.filed_under).most()
+        setting.recording.parts.of(peers, setting.tables).work() as usize
     };
     largest_first(rosters, size, |(name, peers)| Application::fit(name, peers, setting))
 }
 
-fn rename(tables: &mut Tables, naming: &Naming) {
+/// Returns the names that are no longer those of all their peers.
+fn rename(tables: &mut Tables, naming: &Naming) -> HashSet<Text> {
+    let mut old = HashSet::default();
     for peer in &mut tables.peers {
         let name = naming.name(&peer.who);
         if naming.told_apart(&name).is_some() {
-            peer.application = name;
+            old.insert(std::mem::replace(&mut peer.application, name));
         }
     }
+    old
 }
 
 /// The recordings that have requests, or else the first. Of two with one delay, the longer is first.

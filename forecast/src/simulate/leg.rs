@@ -98,7 +98,7 @@ impl Leg {
             closes: step.place.closes,
             selected: step.selected,
             windowed: step.windowed || cost.is_large(),
-            warmed_by: step.warmed_by,
+            warmed_by: step.place.warmed_by,
             shuts: false,
             reading: step.place.reading,
             checkout: step.place.checkout,

@@ -7,7 +7,7 @@ use sqlhop_link::INITIAL_WINDOW;
 
 use super::node::Node;
 use crate::chance::SEVERAL;
-use crate::table::{Column, Members, Step, StepKind, Store, Tables};
+use crate::table::{Column, Step, StepKind, Store, Tables};
 
 /// Two events on a quiet machine are not timed more closely than this.
 pub(crate) const FINEST: Nanos = 20_000;
@@ -60,7 +60,7 @@ impl Line {
         }
     }
 
-    /// See [`Step::warmed_by`].
+    /// See [`crate::table::Place::warmed_by`].
     pub fn warmed_by(&self) -> u64 {
         let [count, bytes] = self.large;
         if self.logged_in || count < SEVERAL as u64 { 0 } else { bytes }
@@ -68,14 +68,18 @@ impl Line {
 }
 
 impl Client {
-    /// Also returns its nodes.
-    pub fn read(members: &Members<'_>, tables: &Tables, store: &Store) -> (Self, Column<Node>) {
+    /// `blocks` have its steps in order of start. Also returns its nodes.
+    pub fn read(
+        blocks: impl Iterator<Item = Vec<Step>>,
+        tables: &Tables,
+        store: &Store,
+    ) -> (Self, Column<Node>) {
         let mut client = Self { symbols: vec![0], ..Self::default() };
         let mut nodes = Column::new(store);
         let mut open: HashMap<u64, (u32, Recent)> = HashMap::default();
         let mut processes = HashMap::default();
         let mut symbols = HashMap::default();
-        members.each(|step| {
+        let mut read = |step: &Step| {
             let (line, recent) = open
                 .entry(step.connection)
                 .or_insert_with(|| (client.connect(step, tables, &mut processes), Recent::new()));
@@ -98,7 +102,8 @@ impl Client {
             } else if step.kind == StepKind::Close {
                 open.remove(&step.connection);
             }
-        });
+        };
+        blocks.for_each(|block| block.iter().for_each(&mut read));
         client.processes = processes.len();
         (client, nodes)
     }

@@ -7,7 +7,7 @@ use sqlhop_capture::record::{
 };
 
 use super::cost::Pricer;
-use super::part::Part;
+use super::part::Parts;
 use super::peer::Peers;
 use super::statement::Statements;
 use super::step::{Request, Step, StepKind};
@@ -47,7 +47,7 @@ pub(crate) struct Recording {
     pub swept_rtt: Nanos,
     /// When the first step that anybody waited for began.
     pub first_start: Option<Nanos>,
-    pub parts: HashMap<Text, Part>,
+    pub parts: Parts,
     pub profile: Profile,
     pub census: Census,
     /// By peer: its chosen connections, and what they show and hide.
@@ -122,7 +122,7 @@ impl<'a> Intake<'a> {
             requests: Vec::new(),
             slow: HashMap::default(),
             options,
-            store: store.clone(),
+            store: store.fresh(),
             numbers: Numbers::default(),
             splitter: Splitter::default(),
             peers: Peers::default(),
@@ -315,6 +315,9 @@ impl<'a> Intake<'a> {
         let recording = &mut self.recordings[current];
         let Some(connection) = self.connections.get_mut(&conn) else { return false };
         let Peer { application, .. } = &self.peers.all[connection.peer as usize];
+        if matches!(step.kind, StepKind::Listen | StepKind::Close) {
+            step.rest = step.start.saturating_sub(connection.last_end);
+        }
         connection.last_end = connection.last_end.max(step.end());
         step.connection = conn.0;
         step.peer = connection.peer;
@@ -333,14 +336,7 @@ impl<'a> Intake<'a> {
             recording.first_start = recording.first_start.into_iter().chain([step.start]).min();
         }
         let selected = step.selected;
-        match recording.parts.get_mut(application) {
-            Some(part) => part.push(step),
-            None => {
-                let mut part = Part::new(&self.store);
-                part.push(step);
-                recording.parts.insert(application.clone(), part);
-            }
-        }
+        recording.parts.push(application, step, &self.store);
         selected
     }
 }

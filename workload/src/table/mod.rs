@@ -10,6 +10,7 @@ mod peer;
 mod spool;
 mod statement;
 mod step;
+mod steps;
 mod store;
 
 pub use column::{Cell, Column, Shelved};
@@ -24,6 +25,7 @@ pub use spool::Spool;
 use sqlhop_capture::record::LinkSettings;
 pub use statement::Statement;
 pub use step::{Checkout, Cut, Fate, Page, Place, Request, Rewrite, Step, StepKind};
+pub(crate) use steps::Steps;
 pub use store::Store;
 
 /// What the numbers in a [`Step`] stand for.

@@ -1,40 +1,73 @@
-//! A recording's steps as they were read, and an application's among them in order of start.
+//! A recording's steps as they were read, and an application's in order of start.
 
 use std::cmp::Reverse;
-use std::collections::binary_heap::PeekMut;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeSet, BinaryHeap};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use sqlhop_capture::record::{Nanos, Text};
 
+use super::Tables;
 use super::spool::Spool;
 use super::step::Step;
 use super::store::Store;
 
-/// The steps of all connections that give one name, in the order that they ended.
+/// A recording's steps, by the name of their connections' application.
+#[derive(Default)]
+pub(crate) struct Parts(pub HashMap<Text, Part>);
+
+/// The steps of all connections that have one name, in the order that they ended.
+#[derive(Clone)]
 pub(crate) struct Part {
     pub steps: Spool<Step>,
+    /// How many of them are work.
+    work: u32,
     /// By block, its earliest start.
     starts: Vec<Nanos>,
 }
 
-/// The steps of some peers.
-pub(crate) struct Members<'a> {
-    parts: Vec<&'a Part>,
-    peers: HashSet<u32>,
+/// The steps of some names.
+pub(crate) struct Members(Vec<Part>);
+
+/// Goes through them in order of start. A block is read only when its first step is due, so no more
+/// are in memory than there are steps in progress.
+struct InOrder<'a> {
+    parts: &'a [Part],
+    /// Each block's next start, its part, its number there, and its place in `open`.
+    due: BinaryHeap<Reverse<(Nanos, usize, usize, Option<usize>)>>,
+    /// What is left of the blocks that have been read, and the places among them that are free.
+    open: Vec<std::vec::IntoIter<Step>>,
+    spare: Vec<usize>,
 }
 
-/// A block that is being gone through.
-#[derive(Default)]
-struct Open {
-    steps: Vec<Step>,
-    /// The starts and the places of those that are left, the earliest last.
-    left: Vec<(Nanos, usize)>,
+impl Parts {
+    #[inline]
+    pub fn push(&mut self, name: &Text, step: Step, store: &Store) {
+        match self.0.get_mut(name) {
+            Some(part) => part.push(step),
+            None => self.0.entry(name.clone()).or_insert(Part::new(store)).push(step),
+        }
+    }
+
+    /// Deals the parts with `old` names out again, by the names that their peers now have.
+    pub fn rename(&mut self, old: &HashSet<Text>, tables: &Tables, store: &Store) {
+        let mut parts: Vec<_> = self.0.extract_if(|name, _| old.contains(name)).collect();
+        parts.sort_by_key(|(name, _)| name.id());
+        for step in parts.iter().flat_map(|(_, part)| part.steps.blocks()).flatten() {
+            self.push(&tables.peer(&step).application, step, store);
+        }
+    }
+
+    /// Those that have the names of `peers`.
+    pub fn of(&self, peers: &[u32], tables: &Tables) -> Members {
+        let names = peers.iter().map(|&peer| tables.peers[peer as usize].application.as_str());
+        let names: BTreeSet<&str> = names.collect();
+        Members(names.into_iter().filter_map(|name| self.0.get(&name.into())).cloned().collect())
+    }
 }
 
 impl Part {
     pub fn new(store: &Store) -> Self {
-        Self { steps: Spool::new(store), starts: Vec::new() }
+        Self { steps: Spool::new(store), work: 0, starts: Vec::new() }
     }
 
     #[inline]
@@ -42,69 +75,66 @@ impl Part {
         let block = self.steps.block_count() - 1;
         self.starts.resize(block + 1, Nanos::MAX);
         self.starts[block] = self.starts[block].min(step.start);
+        self.work += u32::from(step.kind.is_work());
         self.steps.push(step);
     }
 }
 
-impl<'a> Members<'a> {
-    /// `filed_under` gives, by peer, the name of the one of `parts` that has its steps.
-    pub fn of(
-        peers: &[u32],
-        parts: &'a foldhash::HashMap<Text, Part>,
-        filed_under: &[Text],
-    ) -> Self {
-        let names = peers.iter().map(|&peer| &filed_under[peer as usize]);
-        let names: BTreeMap<&str, &Text> = names.map(|name| (name.as_str(), name)).collect();
-        let parts = names.values().filter_map(|name| parts.get(*name)).collect();
-        Self { parts, peers: peers.iter().copied().collect() }
+impl Members {
+    /// How many of their steps are work.
+    pub fn work(&self) -> u32 {
+        self.0.iter().map(|part| part.work).sum()
     }
 
-    /// No more steps than this are theirs.
-    pub fn most(&self) -> usize {
-        self.parts.iter().map(|part| part.steps.len()).sum()
-    }
-
-    /// In order of start. A block is read only when its first step is due, so no more are in memory
-    /// than there are steps in progress.
-    pub fn each(&self, mut visit: impl FnMut(&mut Step)) {
-        // Each block's next start, its part, its number there, and its place in `open`.
+    /// In order of start, some at a time.
+    pub fn blocks(&self) -> impl Iterator<Item = Vec<Step>> {
         let mut due = BinaryHeap::new();
-        for (number, part) in self.parts.iter().enumerate() {
+        for (number, part) in self.0.iter().enumerate() {
             let blocks = part.starts.iter().enumerate();
             due.extend(blocks.map(|(block, &start)| Reverse((start, number, block, None))));
         }
-        let mut open: Vec<Open> = Vec::new();
-        let mut spare: Vec<usize> = Vec::new();
-        while let Some(mut first) = due.peek_mut() {
-            let Reverse((start, part, block, place)) = &mut *first;
-            let at = match *place {
-                Some(at) => {
-                    let Open { steps, left }: &mut Open = &mut open[at];
-                    left.pop().into_iter().for_each(|(_, step)| visit(&mut steps[step]));
-                    at
-                }
-                None => {
-                    let at = spare.pop().unwrap_or(open.len());
-                    open.resize_with(open.len().max(at + 1), Open::default);
-                    open[at] = self.open(*part, *block);
-                    *place.insert(at)
-                }
-            };
-            match open[at].left.last() {
-                Some(next) => *start = next.0,
-                None => {
-                    spare.push(at);
-                    PeekMut::pop(first);
-                }
+        InOrder { parts: &self.0, due, open: Vec::new(), spare: Vec::new() }
+    }
+}
+
+impl InOrder<'_> {
+    /// Reads a block, and returns its place in `open`.
+    fn read(&mut self, part: usize, block: usize) -> usize {
+        let mut steps = self.parts[part].steps.block(block);
+        if !steps.is_sorted_by_key(|step| step.start) {
+            steps.sort_by_cached_key(|step| step.start);
+        }
+        let at = self.spare.pop().unwrap_or(self.open.len());
+        self.open.resize_with(self.open.len().max(at + 1), Default::default);
+        self.open[at] = steps.into_iter();
+        at
+    }
+}
+
+impl Iterator for InOrder<'_> {
+    type Item = Vec<Step>;
+
+    fn next(&mut self) -> Option<Vec<Step>> {
+        let mut steps = Vec::new();
+        while steps.len() < Spool::<Step>::BLOCK
+            && let Some(Reverse((_, part, block, place))) = self.due.pop()
+        {
+            let at = place.unwrap_or_else(|| self.read(part, block));
+            let turn = |step: &Step| Reverse((step.start, part, block, Some(at)));
+            let (own, rival) = (&mut self.open[at], self.due.peek());
+            let ahead = own.as_slice().partition_point(|step| Some(&turn(step)) > rival);
+            if steps.is_empty() && ahead == own.len() {
+                // Most blocks come whole, and then no step has to be moved.
+                self.spare.push(at);
+                return Some(std::mem::take(own).collect());
+            }
+            steps.reserve(Spool::<Step>::BLOCK.saturating_sub(steps.len()));
+            steps.extend(own.take(ahead));
+            match own.as_slice().first() {
+                Some(next) => self.due.push(turn(next)),
+                None => self.spare.push(at),
             }
         }
-    }
-
-    fn open(&self, part: usize, block: usize) -> Open {
-        let steps = self.parts[part].steps.block(block);
-        let own = steps.iter().enumerate().filter(|(_, step)| self.peers.contains(&step.peer));
-        let mut left: Vec<_> = own.map(|(at, step)| (step.start, at)).collect();
-        left.sort_unstable_by_key(|&it| Reverse(it));
-        Open { steps, left }
+        (!steps.is_empty()).then_some(steps)
     }
 }

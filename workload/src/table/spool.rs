@@ -8,6 +8,7 @@ use super::store::{Extent, Store};
 const BLOCK_BYTES: usize = 96 << 10;
 
 /// A list in a [`Store`].
+#[derive(Clone)]
 pub struct Spool<T> {
     store: Store,
     /// The full blocks.
@@ -17,7 +18,7 @@ pub struct Spool<T> {
 }
 
 impl<T: Clone + Encode + DecodeOwned> Spool<T> {
-    const BLOCK: usize = BLOCK_BYTES / size_of::<T>();
+    pub(super) const BLOCK: usize = BLOCK_BYTES / size_of::<T>();
 
     pub fn new(store: &Store) -> Self {
         Self { store: store.clone(), blocks: Vec::new(), tail: Vec::new() }

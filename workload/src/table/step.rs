@@ -7,7 +7,7 @@ use sqlhop_capture::record::{ConnId, Nanos};
 
 use super::cost::Cost;
 use super::few::Few;
-use crate::executor::{StepId, Wait};
+use crate::executor::Wait;
 use crate::loops::InLoop;
 use crate::server::Locking;
 
@@ -30,8 +30,10 @@ pub struct Step {
     pub cost: Cost,
     /// The pause before it that [`crate::patterns::Splitter`] took for the client's work.
     pub pause: Nanos,
+    /// For a listener or a close, the time since its connection's last step ended.
+    pub rest: Nanos,
     /// The part of its recorded time in which it waited for a lock. `cost` is without it. This,
-    /// `locking`, `page` and `rewrite` are filled in as the table is read.
+    /// `locking`, `place`, `page` and `rewrite` are filled in as the table is read.
     #[bitcode(skip)]
     pub lock_wait: Nanos,
     #[bitcode(skip)]
@@ -41,9 +43,7 @@ pub struct Step {
     pub selected: bool,
     /// Its connection has carried a large message, so the state of its TCP window matters.
     pub windowed: bool,
-    /// Where its connection was open before the recording and often carries large responses: the
-    /// size of the largest. It is taken to have carried such before.
-    pub warmed_by: u64,
+    #[bitcode(skip)]
     pub place: Place,
     #[bitcode(skip)]
     pub page: Page,
@@ -91,8 +91,6 @@ pub struct Request {
 /// What fitting its application found out about a step.
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Place {
-    /// Counts its application's steps of [`StepKind::is_work`], in order of start.
-    pub id: StepId,
     /// One for each of its application's candidates, the likeliest first; or one for them all.
     pub waits: Few<Wait>,
     /// Indexes [`crate::Application::pages`].
@@ -112,6 +110,9 @@ pub struct Place {
     pub reading: Nanos,
     pub checkout: Option<Checkout>,
     pub looped: Option<InLoop>,
+    /// Where its connection was open before the recording and often carries large responses: the
+    /// size of the largest. It is taken to have carried such before.
+    pub warmed_by: u64,
 }
 
 /// A site's page, or a job's round or transaction.
