@@ -10,21 +10,24 @@ use xxhash_rust::xxh3::xxh3_64;
 /// A string that is cheap to clone, compare and hash. It came from a peer or a file, so it must
 /// be escaped for wherever it is shown.
 #[derive(Clone, Default)]
-pub struct Text {
+pub struct Text(Option<Arc<Shared>>);
+
+/// Behind one pointer, since a request has nine texts and most of them are empty.
+struct Shared {
     hash: u64,
-    text: Option<Arc<str>>,
+    text: Box<str>,
 }
 
 impl Text {
     /// A hash of the contents: the same in every run, and 0 for the empty text.
     #[inline]
     pub fn id(&self) -> u64 {
-        self.hash
+        self.0.as_ref().map_or(0, |it| it.hash)
     }
 
     #[inline]
     pub fn as_str(&self) -> &str {
-        self.text.as_deref().unwrap_or_default()
+        self.0.as_ref().map_or("", |it| &it.text)
     }
 }
 
@@ -33,7 +36,7 @@ impl From<&str> for Text {
         if text.is_empty() {
             return Self::default();
         }
-        Self { hash: xxh3_64(text.as_bytes()), text: Some(text.into()) }
+        Self(Some(Arc::new(Shared { hash: xxh3_64(text.as_bytes()), text: text.into() })))
     }
 }
 
@@ -56,8 +59,8 @@ impl PartialEq for Text {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
         // Most equal texts are clones of one, and `Arc<str>` would still compare their bytes.
-        self.hash == other.hash
-            && (std::ptr::eq(self.as_str(), other.as_str()) || self.text == other.text)
+        self.id() == other.id()
+            && (std::ptr::eq(self.as_str(), other.as_str()) || self.as_str() == other.as_str())
     }
 }
 
@@ -65,7 +68,7 @@ impl Eq for Text {}
 
 impl Hash for Text {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.hash);
+        state.write_u64(self.id());
     }
 }
 

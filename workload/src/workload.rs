@@ -21,7 +21,7 @@ use crate::server::Findings;
 use crate::server_side::ServerSide;
 use crate::start_up;
 use crate::sums::Sums;
-use crate::table::{Events, Intake, Recording, Step, Store, Tables};
+use crate::table::{Events, Intake, Recording, Step, Store, Tables, visit_piped};
 
 /// What the applications in a capture did. Any number of scenarios can be run on it.
 pub struct Workload {
@@ -171,18 +171,10 @@ impl Workload {
     ) {
         let all: usize = self.applications.iter().map(Application::step_count).sum();
         let blocks = self.blocks(application, changes);
-        if 2 * self.applications[application].step_count() <= all {
-            return blocks.for_each(|block| block.iter().for_each(&mut visit));
+        match 2 * self.applications[application].step_count() > all {
+            true => visit_piped(blocks, visit),
+            false => blocks.for_each(|block| block.iter().for_each(&mut visit)),
         }
-        sqlhop_base::pipe(
-            blocks,
-            |block| size_of_val(&block[..]),
-            |mut blocks| {
-                while let Some(block) = blocks.lend() {
-                    block.iter().for_each(&mut visit);
-                }
-            },
-        );
     }
 
     /// Its summary, for comparing with `other`'s. A site that is slowed until its pages come back to

@@ -1,8 +1,10 @@
 //! The container: a preamble, then checksummed zstd chunks behind sync markers.
 
+use std::cell::RefCell;
 use std::io;
 
 use bytes::Bytes;
+use zstd::bulk::Decompressor;
 
 use super::VERSION;
 use super::schema::{self, Trailer, kind};
@@ -93,7 +95,12 @@ impl Stored {
     }
 
     pub fn unpack(&self) -> Option<Bytes> {
-        zstd::bulk::decompress(&self.bytes, self.plain_len).ok().map(Bytes::from)
+        thread_local! {
+            /// Setting one up takes a tenth as long as a chunk does.
+            static UNPACKER: RefCell<Decompressor<'static>> = RefCell::default();
+        }
+        let plain = UNPACKER.with_borrow_mut(|it| it.decompress(&self.bytes, self.plain_len));
+        plain.ok().map(Bytes::from)
     }
 
     /// `None` if it is malformed, or lists more than `max_items`.

@@ -7,7 +7,7 @@ use sqlhop_link::INITIAL_WINDOW;
 
 use super::node::Node;
 use crate::chance::SEVERAL;
-use crate::table::{Column, Step, StepKind, Store, Tables};
+use crate::table::{Column, Step, StepKind, Store, Tables, visit_piped};
 
 /// Two events on a quiet machine are not timed more closely than this.
 pub(crate) const FINEST: Nanos = 20_000;
@@ -103,7 +103,7 @@ impl Client {
                 open.remove(&step.connection);
             }
         };
-        blocks.for_each(|block| block.iter().for_each(&mut read));
+        visit_piped(blocks, &mut read);
         client.processes = processes.len();
         (client, nodes)
     }

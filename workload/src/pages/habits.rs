@@ -37,7 +37,8 @@ pub(super) struct Habits {
 struct Pair {
     count: f64,
     stays: f64,
-    pauses: Pauses,
+    /// Boxed, so that the table of pairs stays in a core's cache.
+    pauses: Box<Pauses>,
 }
 
 /// Weighs the links that one turn may have.

@@ -25,7 +25,7 @@ pub use spool::Spool;
 use sqlhop_capture::record::LinkSettings;
 pub use statement::Statement;
 pub use step::{Checkout, Cut, Fate, Page, Place, Request, Rewrite, Step, StepKind};
-pub(crate) use steps::Steps;
+pub(crate) use steps::{Steps, visit_piped};
 pub use store::Store;
 
 /// What the numbers in a [`Step`] stand for.

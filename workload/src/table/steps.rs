@@ -34,3 +34,16 @@ impl Steps {
         })
     }
 }
+
+/// Has another thread visit the steps of `blocks`, while this one reads the next.
+pub(crate) fn visit_piped(
+    blocks: impl Iterator<Item = Vec<Step>>,
+    mut visit: impl FnMut(&Step) + Send,
+) {
+    let weight = |block: &Vec<Step>| size_of_val(block.as_slice());
+    sqlhop_base::pipe(blocks, weight, |mut blocks| {
+        while let Some(block) = blocks.lend() {
+            block.iter().for_each(&mut visit);
+        }
+    });
+}
