@@ -5,21 +5,21 @@ use sqlhop_capture::record::{GapCause, LinkSettings, Nanos, Text, seconds};
 use sqlhop_link::Timeout;
 use sqlhop_link::{AskedLink, Baseline};
 use sqlhop_workload::patterns::shortened;
-use sqlhop_workload::{Pool, PoolSize, Reading, Source, Workload, largest_first, matches};
+use sqlhop_workload::{Reading, Source, Workload, matches};
 
 use super::answer::{Application, Concurrency, Forecast, Rate, Run};
 use super::budget::Allowance;
 use super::capacity::{BreakingPoint, Capacity, Load, Resource, Subject};
-use super::details::{Details, Focus};
+use super::details::Details;
 use super::estimate::{Doubt, Estimate, Estimates, Share};
 use super::extent::{ratio, slowdown};
-use super::gauge::{Demands, Gauge};
-use super::kinds::{ActionKind, Examples};
-use super::knock_on::{KnockOn, Watch};
+use super::gauge::Demands;
+use super::kinds::ActionKind;
+use super::knock_on::KnockOn;
 use super::question::{Depth, FOCUS, Layout, Point, Question, RECORDED};
 use super::times::Outcome;
 use crate::advice::{Diagnosis, Holders, Ledger, LockWaits, Stakes};
-use crate::simulate::{Course, Latency, Path, Today, Tuning};
+use crate::simulate::{Course, Latency, Today, Tuning};
 
 /// A question, and the outcomes of its layout's scenarios.
 pub(super) struct Assembly<'a> {
@@ -33,14 +33,9 @@ pub(super) struct Assembly<'a> {
 }
 
 impl<'a> Assembly<'a> {
-    /// `flush` is today's log flush, if that is known.
-    pub fn forecast(&self, flush: Option<f64>) -> Forecast {
+    /// `details` are each with its application's number. `flush` is today's log flush, if that is known.
+    pub fn forecast(&self, details: Vec<(usize, Details<'_>)>, flush: Option<f64>) -> Forecast {
         let Self { workload, course, layout, outcomes, .. } = *self;
-        let all = &workload.applications;
-        let listed: Vec<usize> = (0..all.len()).filter(|&at| all[at].connections > 0).collect();
-        let details = |&at: &usize| Some((at, self.details(at)?));
-        let details = largest_first(&listed, |&at| all[at].step_count(), details);
-        let details: Vec<_> = details.into_iter().flatten().collect();
         let demands: Vec<_> = details.iter().map(|(at, it)| (*at, it.gauge.demands())).collect();
         let borne = self.capacities(&demands);
         let each = details.into_iter().zip(borne);
@@ -137,43 +132,6 @@ impl<'a> Assembly<'a> {
     fn source(&self, at: usize) -> Source {
         let (candidate, _) = self.tunings[at].under(&self.layout.scenarios[FOCUS]);
         self.workload.applications[at].candidates[candidate]
-    }
-
-    fn details(&self, at: usize) -> Option<Details<'a>> {
-        let Self { workload, question, today, .. } = *self;
-        let application = &workload.applications[at];
-        let scenario = &self.layout.scenarios[FOCUS];
-        let changes = scenario.relief.of(&application.name);
-        let links = &workload.capture.tables.links;
-        let focus = Focus {
-            workload,
-            application: at,
-            changes: question.changes,
-            today,
-            track: &self.course.tracks[at],
-            path: Path { scenario, links, changes, tuning: &self.tunings[at] },
-            timings: &self.outcomes[FOCUS].trail.as_ref()?.timings[at],
-        };
-        let details = Details {
-            gauge: Gauge::new(changes, &workload.capture.server.names),
-            watch: Watch::default(),
-            examples: Examples::new(application),
-            ledger: (question.depth > Depth::Runs).then(|| Ledger::new(question.framework)),
-        };
-        let is_needed = question.depth > Depth::Times || self.may_overload(at);
-        Some(if is_needed { details.gather(&focus) } else { details })
-    }
-
-    /// Whether it has arrivals, and they ask for something that can run out.
-    fn may_overload(&self, at: usize) -> bool {
-        let scenario = &self.layout.scenarios[FOCUS];
-        let application = &self.workload.applications[at];
-        let is_limit = |pool: &Pool| matches!(pool.size, PoolSize::Given(_) | PoolSize::Plateau(_));
-        let changes = scenario.relief.of(&application.name);
-        let has_limit =
-            application.pools.iter().any(is_limit) || changes.is_some_and(|it| it.pool.is_some());
-        let needs_cores = self.workload.capture.server.cores().is_some() || scenario.load > 1.0;
-        self.source(at).is_open() && (has_limit || needs_cores || self.course.tracks[at].locks)
     }
 
     /// What the pools, the locks and the cores can carry, for each application that is numbered.

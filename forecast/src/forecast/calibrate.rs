@@ -187,7 +187,12 @@ fn run_all(
     runs: Vec<Run<'_>>,
 ) -> Vec<Outcome> {
     let cast: Vec<usize> = (0..workload.applications.len()).collect();
-    complete(Stage { workload, course, tunings, cast: &cast }, runs, rayon::current_num_threads())
+    complete(
+        Stage { workload, course, tunings, cast: &cast },
+        runs,
+        rayon::current_num_threads(),
+        |_| (),
+    )
 }
 
 impl<'a> Recording<'a> {

@@ -4,13 +4,15 @@
 use foldhash::HashMap;
 use sqlhop_workload::executor::{Cue, Lead, Wait};
 use sqlhop_workload::table::{Spool, Step, StepKind};
-use sqlhop_workload::{Changed, Workload};
+use sqlhop_workload::{Changed, Pool, PoolSize, Workload, largest_first};
 
 use super::gauge::Gauge;
 use super::kinds::Examples;
 use super::knock_on::Watch;
+use super::question::{Depth, Question};
+use super::times::Trail;
 use crate::advice::Ledger;
-use crate::simulate::{Batching, Leg, Path, Seen, Timing, Today, Track};
+use crate::simulate::{Batching, Leg, Path, Scenario, Seen, Stage, Timing, Today, Track};
 
 /// What is gathered of one application.
 pub(super) struct Details<'a> {
@@ -22,25 +24,59 @@ pub(super) struct Details<'a> {
 }
 
 /// One application in the scenario that is diagnosed.
-pub(super) struct Focus<'a> {
-    pub workload: &'a Workload,
-    pub application: usize,
-    pub changes: Changed,
-    pub today: Today,
-    pub track: &'a Track,
-    pub path: Path<'a>,
-    /// By leg, with its number of steps.
-    pub timings: &'a Spool<(Timing, u32)>,
+struct Focus<'a> {
+    workload: &'a Workload,
+    application: usize,
+    changes: Changed,
+    today: Today,
+    track: &'a Track,
+    path: Path<'a>,
 }
 
 impl<'a> Details<'a> {
-    /// Gives every step to each of its parts.
-    pub fn gather(mut self, focus: &Focus<'a>) -> Self {
+    /// Those of each application that has connections, with its number. `scenario` left `trail`.
+    pub fn of_all(
+        stage: Stage<'a>,
+        scenario: &'a Scenario,
+        trail: &Trail,
+        question: &Question,
+        today: Today,
+    ) -> Vec<(usize, Self)> {
+        let Stage { workload, course, tunings, .. } = stage;
+        let all = &workload.applications;
+        let of = |&at: &usize| {
+            let changes = scenario.relief.of(&all[at].name);
+            let links = &workload.capture.tables.links;
+            let focus = Focus {
+                workload,
+                application: at,
+                changes: question.changes,
+                today,
+                track: &course.tracks[at],
+                path: Path { scenario, links, changes, tuning: &tunings[at] },
+            };
+            let mut details = Self {
+                gauge: Gauge::new(changes, &workload.capture.server.names),
+                watch: Watch::default(),
+                examples: Examples::new(&all[at]),
+                ledger: (question.depth > Depth::Runs).then(|| Ledger::new(question.framework)),
+            };
+            if question.depth > Depth::Times || focus.may_overload() {
+                details.gather(&focus, &trail.timings[at]);
+            }
+            (at, details)
+        };
+        let listed: Vec<usize> = (0..all.len()).filter(|&at| all[at].connections > 0).collect();
+        largest_first(&listed, |&at| all[at].step_count(), of)
+    }
+
+    /// Gives every step to each of its parts. `timings` are by leg, each with its number of steps.
+    fn gather(&mut self, focus: &Focus<'a>, timings: &Spool<(Timing, u32)>) {
         let capture = &focus.workload.capture;
         let application = &focus.workload.applications[focus.application];
         let mut batching = Batching::new(focus.today);
         let mut leg_of = focus.track.leg_of.items();
-        let mut legs = focus.timings.blocks().flatten().zip(0..);
+        let mut legs = timings.blocks().flatten().zip(0..);
         // By leg that has more steps to come: when its last one ended, and how many are left.
         let mut open: HashMap<u32, (f64, u32)> = HashMap::default();
         focus.workload.each_step(focus.application, focus.changes, |step| {
@@ -97,11 +133,23 @@ impl<'a> Details<'a> {
             }
         });
         self.gauge.finish();
-        self
     }
 }
 
 impl Focus<'_> {
+    /// Whether it has arrivals, and they ask for something that can run out.
+    fn may_overload(&self) -> bool {
+        let Path { scenario, changes, tuning, .. } = self.path;
+        let application = &self.workload.applications[self.application];
+        let is_limit = |pool: &Pool| matches!(pool.size, PoolSize::Given(_) | PoolSize::Plateau(_));
+        let has_limit =
+            application.pools.iter().any(is_limit) || changes.is_some_and(|it| it.pool.is_some());
+        let needs_cores = self.workload.capture.server.cores().is_some() || scenario.load > 1.0;
+        let (candidate, _) = tuning.under(scenario);
+        application.candidates[candidate].is_open()
+            && (has_limit || needs_cores || self.track.locks)
+    }
+
     /// The first step of a leg that has several.
     fn first_of(&self, step: &Leg, whole: Timing) -> Timing {
         let end = whole.start + f64::from(whole.pool_wait) + self.path.duration(step);

@@ -60,7 +60,8 @@ fn left_of_cast(
             runs.push(Run::New(scenario, Detail::Applications));
         }
     }
-    let outcomes: Vec<Outcome> = complete(Stage { workload, course, tunings, cast }, runs, threads);
+    let outcomes: Vec<Outcome> =
+        complete(Stage { workload, course, tunings, cast }, runs, threads, |_| ());
 
     let of_application = |(place, &at): (usize, &usize)| {
         let share = Share { outcomes: &outcomes, application: Some(place), ..assembly.share(at) };

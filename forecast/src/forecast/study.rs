@@ -1,7 +1,7 @@
 //! The forecast's one driver: read once, fit once, simulate many.
 
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use foldhash::HashSet;
 use sqlhop_capture::record::{Record, Text};
@@ -12,9 +12,10 @@ use super::answer::Forecast;
 use super::assembly::Assembly;
 use super::calibrate::{CalibrationError, calibrate, take_limits};
 use super::calibration::Calibration;
+use super::details::Details;
 use super::fixing::simulate_fixes;
 use super::question::{FOCUS, Layout, Question, RECORDED, Setting};
-use super::times::{Detail, Outcome, Run, complete};
+use super::times::{Detail, Outcome, Run, Trail, complete};
 use crate::simulate::{Course, Scenario, Stage, Today, Tuning};
 
 /// Of the applications that wait for others' locks, this many have their fixes simulated each by
@@ -116,7 +117,16 @@ impl Study {
         let workload = &self.workload;
         let cast: Vec<usize> = (0..workload.applications.len()).collect();
         let stage = Stage { workload, course: &course, tunings: &tunings, cast: &cast };
-        let outcomes = self.run(key, on_shares, stage, &layout);
+        let details = OnceLock::new();
+        let outcomes = self.run(key, on_shares, stage, &layout, |trail| {
+            _ = details.set(Details::of_all(
+                stage,
+                &layout.scenarios[FOCUS],
+                trail,
+                question,
+                today,
+            ));
+        });
 
         let assembly = Assembly {
             workload,
@@ -127,7 +137,7 @@ impl Study {
             outcomes: &outcomes,
             today,
         };
-        let mut forecast = assembly.forecast(flush);
+        let mut forecast = assembly.forecast(details.into_inner().unwrap_or_default(), flush);
         forecast.flush_is_measured = measured_flush.is_some();
         forecast.calibration = self.calibration.clone();
         self.try_fixes(&mut forecast, &assembly);
@@ -164,13 +174,14 @@ impl Study {
         }
     }
 
-    /// Runs a layout's scenarios, but for those that an earlier question has run.
+    /// Runs a layout's scenarios, but for those that an earlier question has run. See [`complete`].
     fn run(
         &self,
         key: CourseKey,
         on_shares: bool,
         stage: Stage<'_>,
         layout: &Layout,
+        follow: impl Fn(&Trail) + Sync,
     ) -> Vec<Outcome> {
         let baselines = || self.baselines.lock().unwrap_or_else(PoisonError::into_inner);
         let is_baseline =
@@ -188,7 +199,7 @@ impl Study {
         let runs: Vec<Run<'_>> = layout.scenarios.iter().enumerate().map(run).collect();
         let new = (0..runs.len()).filter(|&at| is_baseline(at) && matches!(runs[at], Run::New(..)));
         let new: Vec<usize> = new.collect();
-        let outcomes = complete(stage, runs, rayon::current_num_threads());
+        let outcomes = complete(stage, runs, rayon::current_num_threads(), follow);
         baselines().extend(new.into_iter().map(|at| (name(at), outcomes[at].summary())));
         outcomes
     }

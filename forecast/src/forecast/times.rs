@@ -150,8 +150,13 @@ pub(super) enum Run<'a> {
 }
 
 /// Gives each run's outcome, and shares those that are new among so many `threads`. The first is the
-/// recording.
-pub(super) fn complete(stage: Stage<'_>, runs: Vec<Run<'_>>, threads: usize) -> Vec<Outcome> {
+/// recording. A trail is given to `follow` as soon as it is there, while other runs go on.
+pub(super) fn complete(
+    stage: Stage<'_>,
+    runs: Vec<Run<'_>>,
+    threads: usize,
+    follow: impl Fn(&Trail) + Sync,
+) -> Vec<Outcome> {
     let new = runs.iter().filter_map(|run| match run {
         Run::Known(_) => None,
         Run::New(scenario, detail) => Some((*scenario, *detail)),
@@ -160,7 +165,8 @@ pub(super) fn complete(stage: Stage<'_>, runs: Vec<Run<'_>>, threads: usize) -> 
     let groups = new.len().div_ceil(MOST_TOGETHER).next_multiple_of(threads);
     let group = |at: usize| &new[at * new.len() / groups..(at + 1) * new.len() / groups];
     let groups = (0..groups).into_par_iter().with_max_len(1).map(group);
-    let new: Vec<Outcome> = groups.flat_map_iter(|group| run_together(stage, group)).collect();
+    let new = groups.flat_map_iter(|group| run_together(stage, group));
+    let new: Vec<Outcome> = new.inspect(|outcome| outcome.trail.iter().for_each(&follow)).collect();
 
     let mut new = new.into_iter();
     let mut outcomes: Vec<Outcome> = Vec::with_capacity(runs.len());

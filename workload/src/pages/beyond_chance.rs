@@ -88,14 +88,17 @@ pub(super) fn link(sample: &mut Sample) {
     loop {
         let mut found = convincing(sample, Left::of(sample, &taken));
         found.extend(held(sample));
-        let order = |it: &Meeting| (it.pause, it.stretch, it.turn, Traffic::slot(it.link));
+        let order = |it: &Meeting| {
+            (it.pause, it.stretch, it.turn, it.link.node(), matches!(it.link, Link::Beside(_)))
+        };
         found.sort_unstable_by(|(a_strength, a), (b_strength, b)| {
             b_strength.total_cmp(a_strength).then_with(|| order(a).cmp(&order(b)))
         });
         let mut any = false;
         for (_, Meeting { stretch, turn, link, .. }) in found {
-            let own = &mut sample.stretches[stretch as usize].links[turn as usize];
-            let taken = &mut taken[stretch as usize][Traffic::slot(link)];
+            let traffic = &mut sample.stretches[stretch as usize];
+            let taken = &mut taken[stretch as usize][traffic.slot(link)];
+            let own = &mut traffic.links[turn as usize];
             if own.is_none() && !*taken {
                 *own = Some(link);
                 *taken = true;
@@ -168,7 +171,7 @@ impl Left {
         let mut left = Self::default();
         let mut repeats = Vec::new();
         for ((traffic, taken), stretch) in sample.stretches.iter().zip(taken).zip(0..) {
-            let is_free = |link| !taken[Traffic::slot(link)];
+            let is_free = |link| !taken[traffic.slot(link)];
             repeats.extend(left.count_events(traffic, is_free));
             for at in (0..traffic.turns.len()).filter(|&at| traffic.links[at].is_none()) {
                 let turn = &traffic.turns[at];
@@ -176,7 +179,7 @@ impl Left {
                 for statement in [Some(turn.opens_as), None] {
                     *left.statements.entry(statement).or_default() += 1.0;
                 }
-                traffic.candidates(at, NEAREST, is_free, |link| {
+                traffic.candidates(at, NEAREST, taken, |link| {
                     if is_free(link) {
                         left.meetings.push(Meeting::of(traffic, stretch, at, link));
                     }

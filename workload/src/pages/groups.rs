@@ -19,6 +19,8 @@ pub(crate) struct Group {
     pub first: u32,
     pub last: u32,
     pub latest: u32,
+    /// The [`Node::symbol`] of the first.
+    pub opener: u32,
     /// Its first statement of the application's own, or else its first chore.
     pub head: Option<u32>,
     /// Its nodes, those that are the application's own statements, and its logins.
@@ -92,7 +94,13 @@ impl Groups {
             let index = joined.map_or(groups.list.len(), |(_, group)| group);
             let group = groups.list.get_mut(index);
             if joined.is_none() {
-                *group = Group { start: node.start, first: at, selected: node.selected, ..*group };
+                *group = Group {
+                    start: node.start,
+                    first: at,
+                    opener: node.symbol,
+                    selected: node.selected,
+                    ..*group
+                };
             }
             if node.end >= group.end {
                 (group.end, group.last) = (node.end, at);

@@ -70,7 +70,7 @@ impl Habits {
             let followed = traffic.followed();
             for (at, (turn, link)) in traffic.turns.iter().zip(&traffic.links).enumerate() {
                 let own = [Link::After(at as u32), Link::Beside(at as u32)];
-                for event in own.into_iter().filter(|&event| !followed[Traffic::slot(event)]) {
+                for event in own.into_iter().filter(|&event| !followed[traffic.slot(event)]) {
                     let [always, inside] = events.entry(traffic.event(event)).or_default();
                     *always += 1.0;
                     *inside += f64::from(link.is_some());

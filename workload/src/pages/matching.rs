@@ -19,6 +19,7 @@ pub(super) fn link(traffic: &mut Traffic, habits: &Habits) -> bool {
     let mut links: Vec<Option<super::Link>> = vec![None; traffic.turns.len()];
     let mut prices = vec![0f32; slots];
     let mut holders: Vec<Option<u32>> = vec![None; slots];
+    let mut taken = vec![false; slots];
     for first in 0..traffic.turns.len() {
         let mut bidder = Some(first);
         while let Some(at) = bidder.take() {
@@ -26,9 +27,8 @@ pub(super) fn link(traffic: &mut Traffic, habits: &Habits) -> bool {
             let mut best = (0.0, None);
             let mut second = 0f32;
             let scales = habits.scales(traffic, at);
-            let is_free = |link| holders[Traffic::slot(link)].is_none();
-            traffic.candidates(at, NEAREST, is_free, |link| {
-                let slot = Traffic::slot(link);
+            traffic.candidates(at, NEAREST, &taken, |link| {
+                let slot = traffic.slot(link);
                 let is_inside = links[link.from()].is_some();
                 let odds = scales.odds(link, followed.get(slot).copied(), is_inside);
                 let worth = if odds > 1.0 { (odds as f32).ln() - prices[slot] } else { 0.0 };
@@ -39,8 +39,9 @@ pub(super) fn link(traffic: &mut Traffic, habits: &Habits) -> bool {
             });
             links[at] = best.1;
             if let (worth, Some(link)) = best {
-                let slot = Traffic::slot(link);
+                let slot = traffic.slot(link);
                 prices[slot] += worth - second + RAISE;
+                taken[slot] = true;
                 bidder = holders[slot].replace(at as u32).map(|outbid| outbid as usize);
             }
         }

@@ -31,6 +31,8 @@ pub(super) struct Turn {
     pub ends_as: u32,
     /// The turn before it on its connection.
     pub own: Option<u32>,
+    /// Its place in [`Traffic::by_end`].
+    rank: u32,
     /// How many turns have ended as it starts. A trace's clock may put an end a tick after the
     /// start that waited for it.
     ended: u32,
@@ -159,6 +161,7 @@ impl Traffic {
                 opens_as: node.opens_as(),
                 ends_as: node.ends_as(),
                 own: own.map(|own| own as u32),
+                rank: 0,
                 ended: 0,
                 by_the_clock: false,
                 abreast: false,
@@ -174,6 +177,7 @@ impl Traffic {
             ended +=
                 by_end[ended..].iter().take_while(|&&it| turns[it as usize].end <= latest).count();
             turns[at].ended = ended as u32;
+            turns[by_end[at] as usize].rank = at as u32;
         }
         let lines =
             members.iter().map(|&at| nodes.list[at as usize].line).collect::<HashSet<_>>().len();
@@ -207,16 +211,19 @@ impl Traffic {
         }
     }
 
-    /// Numbers the starts and the ends of the turns, each of which can be waited for once.
-    pub fn slot(link: Link) -> usize {
-        2 * link.from() + usize::from(matches!(link, Link::Beside(_)))
+    /// Numbers the turns' ends in their order, and then their starts. Each can be waited for once.
+    pub fn slot(&self, link: Link) -> usize {
+        match link {
+            Link::After(turn) => self.turns[turn as usize].rank as usize,
+            Link::Beside(turn) => self.turns.len() + turn as usize,
+        }
     }
 
     /// By slot, whether its links have it waited for. It is empty if there are no links yet.
     pub fn followed(&self) -> Vec<bool> {
         let mut followed = vec![false; 2 * self.links.len()];
         for link in self.links.iter().flatten() {
-            followed[Self::slot(*link)] = true;
+            followed[self.slot(*link)] = true;
         }
         followed
     }
@@ -245,18 +252,18 @@ impl Traffic {
     pub fn takes_last_freed(&self, at: usize, followed: &[bool]) -> bool {
         let turn = &self.turns[at];
         let earlier = self.by_end[..turn.ended as usize].iter().rev().take(REACH).copied();
-        let mut free = earlier.filter(|&other| !followed[Self::slot(Link::After(other))]);
+        let mut free = earlier.filter(|&other| !followed[self.slot(Link::After(other))]);
         turn.own.is_none() || free.find(|&other| (other as usize) < at) == turn.own
     }
 
     /// What the turn `at` may have waited for: its connection's last end, the last few other ends,
     /// and the starts of the turns that it overlaps. Of the `nearest` ends all are given, and
-    /// beyond those as many more that are `free`.
+    /// beyond those as many more whose slots are not `taken`.
     pub fn candidates(
         &self,
         at: usize,
         nearest: usize,
-        free: impl Fn(Link) -> bool,
+        taken: &[bool],
         mut each: impl FnMut(Link),
     ) {
         let turn = &self.turns[at];
@@ -282,9 +289,14 @@ impl Traffic {
             false => is_abreast(other),
         };
         let mut given = 0;
-        for &other in self.by_end[..turn.ended as usize].iter().rev().take(REACH) {
-            let is_wanted = given < nearest || free(Link::After(other));
-            if !is_wanted || other as usize >= at || Some(other) == turn.own {
+        let mut ends = (turn.ended as usize).saturating_sub(REACH)..turn.ended as usize;
+        while let Some(rank) = match given < nearest {
+            true => ends.clone().next_back(),
+            false => taken[ends.clone()].iter().rposition(|taken| !taken).map(|it| ends.start + it),
+        } {
+            ends.end = rank;
+            let other = self.by_end[rank];
+            if other as usize >= at || Some(other) == turn.own {
                 continue;
             }
             let before = &self.turns[other as usize];

@@ -46,7 +46,7 @@ fn are_stalled_threads(nodes: &Nodes<'_>, starts: &Starts<'_>) -> bool {
     let closely = if threads == 1 { REACTION } else { starts.length().min(REACTION) };
 
     let runs = counts(steps.clone().map(|at| nodes.get(at).symbol));
-    let openers = counts(chains.iter().map(|chain| nodes.get(chain.first).symbol));
+    let openers = counts(chains.iter().map(|chain| chain.opener));
     let by_statement = openers.iter().map(|(it, &seen)| excess(seen, runs[it] * opening));
     let mut lengths = counts(chains.iter().map(|chain| chain.steps));
     lengths.retain(|&length, seen| length as usize * *seen as usize * SEVERAL >= steps.len());

@@ -49,7 +49,7 @@ impl<'a> Shares<'a> {
             worker.last = round;
             worker.rounds += 1;
             worker.statements += u64::from(round.statements);
-            *worker.runs.entry(work.node(round.first).symbol).or_default() += 1;
+            *worker.runs.entry(round.opener).or_default() += 1;
         }
         shares
     }
