@@ -3,6 +3,7 @@
 use sqlhop_workload::Source;
 
 use crate::loads::site;
+use crate::queues::order;
 use crate::threads::{arrivals, fill_pool, page, workers};
 use crate::world::Op::*;
 use crate::world::{MS, Query, S, World, query, repeat, run};
@@ -48,6 +49,13 @@ fn a_job_keeps_its_threads_and_waits_for_them_at_its_end() {
     let totals = repeat(2_000, |_| vec![run("UPDATE totals")]);
     let main = [vec![Connect(0), run("SELECT work")], workers(4, share), vec![Use(0)], totals];
     check_over(&World::of(main.concat()), rtt(0), rtt(10 * MS), 0.01);
+}
+
+#[test]
+fn workers_lose_all_their_recorded_waits_for_a_row() {
+    let clerk = |at| [vec![Connect(at)], repeat(REQUESTS / 12, |_| order(1))].concat();
+    let world = World::of(workers(3, clerk));
+    check_over(&world, rtt(10 * MS), rtt(MS), 0.02);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use sqlhop_workload::{PoolSize, Source};
 
 use crate::threads::{arrivals, fill_pool, page, workers};
 use crate::world::Op::*;
-use crate::world::{MS, Op, Query, US, World, query, repeat, run};
+use crate::world::{MS, Op, Query, S, US, World, query, repeat, run};
 use crate::{answer, answer_with, ask, check, check_over, hinted, rtt};
 
 fn locking(pattern: &str, kind: LockKind, key: u64) -> Query {
@@ -25,7 +25,7 @@ fn transaction(first: Query) -> Vec<Op> {
     [vec![first], repeat(3, |_| vec![inside(query("INSERT lines"))]), vec![Run(commit)]].concat()
 }
 
-fn order(row: u64) -> Vec<Op> {
+pub fn order(row: u64) -> Vec<Op> {
     transaction(locking("UPDATE stock", LockKind::Write, row))
 }
 
@@ -402,6 +402,27 @@ fn a_second_recording_chooses_between_readings_or_rejects_them_all() {
     let other = with(&clerks(|_, _| 1), 5 * MS).unwrap();
     assert!(!other.calibration.unwrap().trusted && other.runs[0].predicted_s == plain.predicted_s);
     assert!(with(&world, 0).unwrap_err().to_string().contains("one cannot test the other"));
+}
+
+#[test]
+fn a_queue_that_never_clears_stops_growing_and_spares_the_pages_that_need_no_lock() {
+    let pages = |count| {
+        let (orders, reads) = (borrowing(order(1)), borrowing(page(3)));
+        let main = [fill_pool(4), arrivals(0, count, S, &orders), arrivals(1, count, S, &reads)];
+        let answer = answer(&World::of(main.concat()).record(rtt(0)).records, &ask(rtt(500 * MS)));
+        assert!(answer.runs[0].overloaded);
+        let kinds = answer.applications[0].page_kinds.iter().filter(|kind| kind.count > 100);
+        let mut times: Vec<f64> = kinds.map(|kind| kind.moved_p95_s).collect();
+        times.sort_by(f64::total_cmp);
+        times
+    };
+    for count in [1_000, 3_000] {
+        let [reads, orders] = pages(count)[..] else { panic!("two kinds") };
+        assert!(
+            (1.5..1.6).contains(&reads) && (300.0..310.0).contains(&orders),
+            "{reads} {orders}"
+        );
+    }
 }
 
 fn borrowing(visit: Vec<Op>) -> Vec<Op> {

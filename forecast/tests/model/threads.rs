@@ -42,6 +42,15 @@ pub fn arrivals(seed: u64, n: usize, mean: Nanos, visit: &[Op]) -> Vec<Op> {
     vec![Spawn(repeat(n, arrive))]
 }
 
+#[test]
+fn a_thread_that_goes_over_a_pool_takes_as_long_and_has_every_handover() {
+    let turn = ["SELECT a", "UPDATE b", "INSERT c"].map(|it| [Borrow, run(it), Release]).concat();
+    let world = World::of([fill_pool(6), repeat(100, |_| turn.clone())].concat());
+    let found = check_over(&world, rtt(0), rtt(10 * MS), 0.01).concurrency;
+    assert_eq!((found.chain_requests, found.chain_handovers), (300, 305));
+    assert!(found.chain_connections.len() == 4 && found.chain_has_more_connections);
+}
+
 fn poller(name: usize, turns: u64, wait: impl Fn(u64) -> Op) -> Op {
     let poll = Run(Query { constant: true, ..query("SELECT status") });
     let turns = Spawn(repeat(turns as usize, |i| vec![wait(i as u64 + 1), poll.clone()]));

@@ -115,3 +115,18 @@ fn headed(seen: &[Seen]) -> Vec<u64> {
     symbols.rotate_left(head);
     symbols
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_statement_recurs_if_a_survey_from_there_would_count_enough_turns() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for distinct in [1, 5, 33, 40, 200] {
+            let symbols: Vec<u64> = (0..2_000).map(|_| random.u64(1..=distinct)).collect();
+            let has_turns = |at: usize| survey(&symbols[at..]).0[0].count >= MIN_RUN;
+            assert_eq!(recurring(&symbols), Vec::from_iter((0..symbols.len()).map(has_turns)));
+        }
+    }
+}

@@ -135,3 +135,23 @@ impl History {
         found
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stretch_has_the_holds_that_reach_into_it_however_long_ago_they_began() {
+        let mut history = History::new(&Store::default());
+        for at in 0..20_000 {
+            let freed = if at == 7 { 15_000 } else { at + 1 };
+            let hold = Hold { usage: 0, owner: at, asked: at, granted: at, freeing: freed, freed };
+            history.push(hold, (at == 7).then_some(9), true);
+        }
+        let found = history.between(10_000, 10_001);
+        let owners = |all: &Timeline| Vec::from_iter(all.0.iter().map(|hold| hold.owner));
+        assert_eq!(owners(&found.statements[&0]), [9_999, 10_000, 10_001, 7]);
+        assert_eq!(owners(&found.rows[&9]), [7]);
+        assert!(history.between(15_001, 16_000).rows.is_empty());
+    }
+}

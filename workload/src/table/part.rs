@@ -138,3 +138,27 @@ impl Iterator for InOrder<'_> {
         (!steps.is_empty()).then_some(steps)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steps_come_in_order_of_start_however_long_some_took() {
+        let (mut random, store) = (fastrand::Rng::with_seed(1), Store::default());
+        let mut parts = [Part::new(&store), Part::new(&store)];
+        let mut expected = Vec::new();
+        for number in 0..5_000 {
+            // At first one part has them all, and in order.
+            let is_plain = number < 1_000;
+            let took = if is_plain || random.u8(..50) > 0 { 0 } else { random.u64(..number) };
+            let (start, part) = ((number - took) / 3, usize::from(!is_plain && random.bool()));
+            parts[part].push(Step { number, start, ..Step::default() });
+            expected.push((start, part, number));
+        }
+        expected.sort_unstable();
+        let members = Members(parts.into());
+        let numbers = members.blocks().flatten().map(|step| step.number);
+        assert!(numbers.eq(expected.into_iter().map(|(.., number)| number)));
+    }
+}
