@@ -60,12 +60,11 @@ fn up_to_a_limit(starts: &Starts<'_>) -> f64 {
         |until: f64| rests.iter().map(|it| (it.to.min(until) - it.from).max(0.0)).sum::<f64>();
     let (count, in_all) = (rests.len() as f64, waited(f64::MAX));
     let time_full = rests.iter().map(|it| it.gap).sum::<f64>() - in_all;
-    let handed_over = starts.chains.len().saturating_sub(1 + starts.gaps.len()) as f64;
     // Of the starts that did not wait, given that `prompt` others came in the `early` time.
     let unhurried = |prompt: f64, early: f64| {
         let (others, later) = (count - prompt, in_all - early);
         let came_while_full = time_full * others / later.max(1.0);
-        at_one_rate(others, later) - shortfall(prompt + handed_over, came_while_full)
+        at_one_rate(others, later) - shortfall(prompt + starts.handed_over as f64, came_while_full)
     };
     let with_a_queue = |share: f64| {
         let soon = quantile(&mut rests.iter().map(|it| it.to).collect::<Vec<_>>(), share);

@@ -25,6 +25,8 @@ pub(super) struct Starts<'a> {
     pub ends: Vec<Nanos>,
     /// The chains whose starts are scored, each with the time since the start before.
     pub gaps: Vec<(usize, f64)>,
+    /// How many others waited for a full pool.
+    pub handed_over: usize,
     /// Starts in a nanosecond.
     pub rate: f64,
 }
@@ -38,12 +40,13 @@ impl<'a> Starts<'a> {
         let came_freely = |&at: &usize| !nodes.handed_over.get(chains[at].first);
         let mut gaps: Vec<(usize, f64)> =
             (1..chains.len()).filter(came_freely).map(|at| (at, gap(at) as f64)).collect();
+        let handed_over = chains.len().saturating_sub(1 + gaps.len());
         let long = quantile(&mut gaps.iter().map(|gap| gap.1).collect::<Vec<_>>(), 0.9);
         gaps.retain(|gap| gap.1 <= BREAK * long);
         let rate = gaps.len() as f64 / gaps.iter().map(|gap| gap.1).sum::<f64>().max(1.0);
         let mut ends: Vec<Nanos> = chains.iter().map(|chain| chain.end).collect();
         ends.sort_unstable();
-        Self { client, chains, ends, gaps, rate }
+        Self { client, chains, ends, gaps, handed_over, rate }
     }
 
     /// From `since` to the start of one of its chains.
