@@ -58,7 +58,7 @@ impl Deref for Text {
 impl PartialEq for Text {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        // Most equal texts are clones of one, and `Arc<str>` would still compare their bytes.
+        // Most equal texts are clones of one, whose bytes need no comparing.
         self.id() == other.id()
             && (std::ptr::eq(self.as_str(), other.as_str()) || self.as_str() == other.as_str())
     }

@@ -118,14 +118,9 @@ impl Study {
         let cast: Vec<usize> = (0..workload.applications.len()).collect();
         let stage = Stage { workload, course: &course, tunings: &tunings, cast: &cast };
         let details = OnceLock::new();
+        let focus = &layout.scenarios[FOCUS];
         let outcomes = self.run(key, on_shares, stage, &layout, |trail| {
-            _ = details.set(Details::of_all(
-                stage,
-                &layout.scenarios[FOCUS],
-                trail,
-                question,
-                today,
-            ));
+            _ = details.set(Details::of_all(stage, focus, trail, question, today));
         });
 
         let assembly = Assembly {

@@ -124,7 +124,7 @@ fn sweep<const N: usize>(
                 answers.push(Event { at: request.answered(), ends: true, ..start });
             }
         }
-        // Each sort is nearly in order already, so they need little more than merging.
+        // The starts are nearly in order, and so are the ends, so sorting mostly merges the two.
         events.append(&mut answers);
         events.sort_by_key(|event| event.at);
         let settled = events.partition_point(|event| event.at < earlier_end);

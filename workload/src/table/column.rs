@@ -13,9 +13,9 @@ use super::store::{Extent, Store};
 /// The blocks that a column has in memory.
 const AT_HAND: usize = 64;
 
-/// The items that are stored and fetched together: as many as take some tens of kilobytes.
+/// The items that are stored and fetched together: some tens of kilobytes, or a few thousand.
 const fn block_len<T>() -> usize {
-    (64 << 10) / (size_of::<T>() + 8).next_power_of_two()
+    (32 << 10) / (size_of::<T>() + size_of::<u64>()).next_power_of_two()
 }
 
 /// What a column can hold. An item that was never set has the default.

@@ -32,12 +32,14 @@ pub(crate) struct Members(Vec<Part>);
 /// are in memory than there are steps in progress.
 struct InOrder<'a> {
     parts: &'a [Part],
-    /// Each block's next start, its part, its number there, and its place in `open`.
-    due: BinaryHeap<Reverse<(Nanos, usize, usize, Option<usize>)>>,
+    due: BinaryHeap<Reverse<Due>>,
     /// What is left of the blocks that have been read, and the places among them that are free.
     open: Vec<std::vec::IntoIter<Step>>,
     spare: Vec<usize>,
 }
+
+/// A block's next start, its part, its number there, and its place in [`InOrder::open`] once it is read.
+type Due = (Nanos, usize, usize, Option<usize>);
 
 impl Parts {
     #[inline]
