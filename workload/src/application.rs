@@ -32,6 +32,8 @@ pub struct Application {
     pub model: Model,
     /// The sources that fit, the likeliest first. A step has a wait for each.
     pub candidates: Vec<Source>,
+    /// It sends some statements side by side.
+    pub fans_out: bool,
     /// In order of start.
     pub pages: Shelved<Page>,
     /// When the first of those began, and the last ended.
@@ -117,6 +119,7 @@ impl Application {
             coverage: Coverage::default(),
             model,
             candidates: sources.wirings.iter().map(|wiring| wiring.source).collect(),
+            fans_out: nodes.fans_out,
             during: end.map(|end| [pages.get(0).start, end]),
             pages: pages.shelve(),
             kinds,

@@ -23,6 +23,23 @@ pub fn shortfall(seen: f64, expected: f64) -> f64 {
     if seen < expected { surprise(seen, expected) } else { 0.0 }
 }
 
+/// How many of some rising `pauses` are shorter than chance explains, if it gives `expected` of them
+/// up to each length. They are one of so many lists that are `tried`, of which one will be lucky.
+pub fn beyond_chance(
+    pauses: &[Nanos],
+    expected: impl Fn(f64) -> f64,
+    tried: usize,
+) -> Option<usize> {
+    // Any of a few dozen may be the longest.
+    let longest = pauses.iter().rev().step_by(pauses.len().div_ceil(64).max(1));
+    let evidence = longest.map(|&longest| {
+        let count = pauses.partition_point(|&pause| pause <= longest);
+        (excess(count as f64, expected(longest as f64)), count)
+    });
+    let (evidence, count) = evidence.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (evidence >= CONVINCING.max((tried as f64).ln() + 2.0)).then_some(count)
+}
+
 fn surprise(seen: f64, expected: f64) -> f64 {
     (if seen > 0.0 { seen * (seen / expected).ln() } else { 0.0 }) - seen + expected
 }

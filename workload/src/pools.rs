@@ -138,7 +138,7 @@ impl Evidence<'_> {
     /// free, and for no more, since stalls make such coincidences too.
     fn proof(&self, limit: &Limit, source: Source) -> f64 {
         let left_to_chance = match source {
-            Source::Schedule => 0.0,
+            Source::Schedule => return 0.0,
             // Those who are being served ask for nothing more, and those who think for a steady
             // time keep their distance.
             Source::Users(users) => {

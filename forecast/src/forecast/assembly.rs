@@ -111,7 +111,7 @@ impl<'a> Assembly<'a> {
             outcomes: self.outcomes,
             application: Some(at),
             interactive: source.serves_pages() && has_pages,
-            parallel: source.count() != 1,
+            parallel: source.count() != 1 || self.workload.applications[at].fans_out,
         }
     }
 

@@ -8,8 +8,9 @@ use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 
 use super::node::Link;
-use super::traffic::{Sample, Traffic};
-use crate::chance::{CONVINCING, excess, pace};
+use super::sample::Sample;
+use super::traffic::Traffic;
+use crate::chance::{beyond_chance, pace};
 
 /// The ends that each start is compared with.
 const NEAREST: usize = 2;
@@ -113,38 +114,24 @@ pub(super) fn link(sample: &mut Sample) {
 
 /// The meetings that chance does not explain, each with how many times rarer chance has them.
 fn convincing(sample: &Sample, left: Left) -> Vec<(f64, Meeting)> {
-    // Steps meet only within a process, so the more processes share them, the less often.
-    let steps = sample.len() as f64;
-    let crowding: f64 =
-        sample.stretches.iter().map(|it| it.share * it.turns.len() as f64 / steps).sum();
+    let crowding = sample.crowding();
     // What is left may be crowded into part of the time, as when a pool was full for the rest.
     let span =
         (pace(&left.starts) * left.starts.len() as f64).clamp(sample.blur as f64, sample.span);
-    // Among so many pairs, one is lucky.
-    let enough = CONVINCING.max((left.pairs.len() as f64).ln() + 2.0);
     let mut strengths: Vec<Option<f64>> = vec![None; left.meetings.len()];
     for (pair, seen) in &left.pairs {
-        let pause = |&at: &u32| left.meetings[at as usize].pause;
+        let pauses: Vec<Nanos> = seen.iter().map(|&at| left.meetings[at as usize].pause).collect();
         let rate = left.statements[&pair.statement] * crowding / span;
         let events = &left.events[&pair.event];
-        let expected = |count: usize| {
-            let pause = pause(&seen[count - 1]) as f64;
+        let expected = |pause: f64| {
             let stops =
                 [&events.reused, &events.repeated].into_iter().filter(|_| pair.same_connection);
             rate * (events.count * pause - stops.map(|it| it.within(pause)).fold(0.0, f64::max))
         };
-        // Any of a few dozen pauses may be the longest that belongs to the page.
-        let counts = (1..=seen.len()).rev().step_by(seen.len().div_ceil(64));
-        let last_as_long = |count: usize| {
-            let longest = pause(&seen[count - 1]);
-            seen.partition_point(|at| pause(at) <= longest)
-        };
-        let evidence =
-            counts.map(last_as_long).map(|count| (excess(count as f64, expected(count)), count));
-        let best = evidence.max_by(|a, b| a.0.total_cmp(&b.0));
-        let Some((_, count)) = best.filter(|best| best.0 >= enough) else { continue };
+        let Some(count) = beyond_chance(&pauses, expected, left.pairs.len()) else { continue };
         let is_specific = pair.event.is_some() && pair.statement.is_some();
-        let strength = if is_specific { count as f64 / expected(count) } else { 0.0 };
+        let strength =
+            if is_specific { count as f64 / expected(pauses[count - 1] as f64) } else { 0.0 };
         for &at in &seen[..count] {
             let lines = sample.stretches[left.meetings[at as usize].stretch as usize].lines as f64;
             let known = strengths[at as usize].get_or_insert(0.0);
@@ -152,18 +139,7 @@ fn convincing(sample: &Sample, left: Left) -> Vec<(f64, Meeting)> {
         }
     }
     let strong = strengths.into_iter().zip(left.meetings);
-    let mut found: Vec<_> = strong.filter_map(|(strength, it)| Some((strength?, it))).collect();
-    // A page fans out as a rule. Strangers start together only now and then.
-    let fanned_out = |(_, it): &(f64, Meeting)| {
-        let statement = sample.stretches[it.stretch as usize].turns[it.turn as usize].opens_as;
-        matches!(it.link, Link::Beside(_)).then_some(statement)
-    };
-    let mut fans: HashMap<u32, f64> = HashMap::default();
-    for statement in found.iter().filter_map(fanned_out) {
-        *fans.entry(statement).or_default() += 1.0;
-    }
-    found.retain(|it| fanned_out(it).is_none_or(|b| 3.0 * fans[&b] >= left.statements[&Some(b)]));
-    found
+    strong.filter_map(|(strength, it)| Some((strength?, it))).collect()
 }
 
 impl Left {

@@ -4,7 +4,8 @@ use foldhash::HashMap;
 
 use super::node::Link;
 use super::pauses::{Pause, Pauses};
-use super::traffic::{Sample, Traffic};
+use super::sample::Sample;
+use super::traffic::Traffic;
 
 /// A pause counts for a pair only where it is this many times as common as chance makes it.
 const BEYOND_CHANCE: f64 = 2.0;

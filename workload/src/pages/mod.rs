@@ -1,19 +1,17 @@
 //! Who follows whom. One question is asked of every step: which earlier step was it waiting for, if
 //! any? A chain of such links is a page or, if it does not end, a job.
 //!
-//! An application's habits are learnt from a sample. `beyond_chance` makes its first links, and
-//! makes them again if `punctual` finds statements that a clock starts, or `abreast` some that run
-//! side by side. `habits` and `pauses` learn from those links.
+//! An application's habits are learnt from a `sample`. `beyond_chance` makes its first links, and
+//! makes them again once `fans` has found the statements that run side by side, and `punctual` those
+//! that a clock starts. `habits` and `pauses` learn from those links.
 //!
 //! All steps are then linked, a `stretch` at a time. `matching` goes by what was learnt, and
-//! `fan_out`, `certain` and `handovers` mend what timing alone gets wrong. `groups` gathers chains
-//! and pages, and `kinds` sorts the pages.
+//! `sleepers`, `transactions` and `handovers` mend what timing alone gets wrong. `groups` gathers
+//! chains and pages, and `kinds` sorts the pages.
 
-mod abreast;
 mod beyond_chance;
-mod certain;
 mod client;
-mod fan_out;
+mod fans;
 mod groups;
 mod habits;
 mod handovers;
@@ -23,8 +21,12 @@ mod node;
 mod nodes;
 mod pauses;
 mod punctual;
+mod sample;
+mod sleepers;
 mod stretch;
 mod traffic;
+mod transactions;
+mod turn;
 mod variants;
 
 use std::num::NonZeroU32;
@@ -41,9 +43,13 @@ pub(crate) use nodes::Nodes;
 pub(crate) use variants::originals;
 
 use crate::table::{Column, Store};
+use fans::Fans;
 use habits::Habits;
+use punctual::Punctual;
+use sample::Sample;
 use stretch::Stretch;
-use traffic::{Manners, Sample, Traffic, Turn};
+use traffic::Traffic;
+use turn::Turn;
 
 /// Learning and matching settle within this many turns.
 const TURNS: usize = 4;
@@ -52,7 +58,8 @@ const TURNS: usize = 4;
 struct Learnt {
     sample: Sample,
     habits: Habits,
-    manners: Manners,
+    fans: Fans,
+    punctual: Option<Punctual>,
 }
 
 /// Finds what each of an application's nodes waited for. If it runs `per_connection`, that is only
@@ -66,7 +73,8 @@ pub(crate) fn link<'a>(
     let learnt = Learnt::from(Sample::of(client, &list));
     let stretches = Stretch::all(client, list.clone());
     let (links, next, handed_over) = (Column::new(store), Column::new(store), Column::new(store));
-    let nodes = Mutex::new(Nodes { client, list, links, next, handed_over, store });
+    let fans_out = !learnt.fans.is_empty() && !per_connection;
+    let nodes = Mutex::new(Nodes { client, list, links, next, handed_over, fans_out, store });
     stretches.par_bridge().for_each(|stretch| {
         let mut links = learnt.link(&stretch);
         let handed_over = handovers::cut(&stretch, &mut links, store);
@@ -125,12 +133,14 @@ pub(crate) fn neighbours(client: &Client, nodes: &Column<Node>) -> Vec<Neighbour
 impl Learnt {
     fn from(mut sample: Sample) -> Self {
         beyond_chance::link(&mut sample);
-        let manners =
-            Manners { punctual: punctual::find(&sample), abreast: abreast::statements(&sample) };
-        if !manners.punctual.statements.is_empty() || !manners.abreast.is_empty() {
-            for traffic in &mut sample.stretches {
-                traffic.heed(&manners);
-            }
+        let fans = Fans::find(&sample);
+        sample.stretches.iter_mut().for_each(|traffic| fans.mark(traffic));
+        if !fans.is_empty() || sample.stretches.iter().any(Traffic::has_turns_beside) {
+            beyond_chance::link(&mut sample);
+        }
+        let punctual = Punctual::find(&sample);
+        if let Some(punctual) = &punctual {
+            sample.stretches.iter_mut().for_each(|traffic| punctual.mark(traffic));
             beyond_chance::link(&mut sample);
         }
         let mut habits = Habits::learn(&sample);
@@ -144,7 +154,7 @@ impl Learnt {
             }
             habits = Habits::learn(&sample);
         }
-        Self { sample, habits, manners }
+        Self { sample, habits, fans, punctual }
     }
 
     fn link(&self, stretch: &Stretch<'_>) -> Vec<Option<Link>> {
@@ -155,15 +165,16 @@ impl Learnt {
             }
         } else {
             for mut traffic in Traffic::by_process(stretch) {
-                traffic.heed(&self.manners);
+                self.fans.mark(&mut traffic);
+                if let Some(punctual) = &self.punctual {
+                    punctual.mark(&mut traffic);
+                }
                 matching::link(&mut traffic, &self.habits);
                 traffic.write(&mut links);
             }
         }
-        fan_out::part_threads(stretch, &mut links);
-        fan_out::join_branches(stretch, &mut links, &self.manners.abreast);
-        certain::part_health_checks(stretch, &mut links);
-        certain::keep_transactions_whole(stretch, &mut links);
+        sleepers::part(stretch, &mut links);
+        transactions::keep_whole(stretch, &mut links);
         links
     }
 }

@@ -116,6 +116,10 @@ impl Node {
         self.symbol == 0
     }
 
+    pub fn is_ping(&self) -> bool {
+        self.checks_out && !self.is_own
+    }
+
     /// The longest that its result may take to read.
     pub fn reading(&self) -> Nanos {
         Nanos::from(self.reading_ms) * 1_000_000

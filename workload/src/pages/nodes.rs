@@ -16,6 +16,8 @@ pub(crate) struct Nodes<'a> {
     pub(super) next: Column<Option<NonZeroU32>>,
     /// By node: it waited for a full pool, so when it started tells nothing of a source.
     pub handed_over: Column<bool>,
+    /// Some of its statements are sent side by side.
+    pub fans_out: bool,
     pub(super) store: &'a Store,
 }
 

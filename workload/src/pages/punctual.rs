@@ -7,11 +7,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::f64::consts::SQRT_2;
 
+use foldhash::HashSet;
 use sqlhop_capture::record::Nanos;
 
 use super::client::FINEST;
 use super::node::Link;
-use super::traffic::{Punctual, Sample};
+use super::sample::Sample;
+use super::traffic::Traffic;
 use crate::chance::quantile;
 use crate::clock::{self, LONG_RUN, SHORT_RUN};
 
@@ -19,53 +21,82 @@ use crate::clock::{self, LONG_RUN, SHORT_RUN};
 /// within a quarter.
 const PUNCTUAL: f64 = 0.125;
 
+/// A clock's start varies about a link's end by at least √2 times as much as about its tick, and a
+/// step that waited for that end varies less about it. This lies midway, as a ratio.
+const BETTER: f64 = 1.19;
+
+/// The statements that a clock starts, by [`super::turn::Turn::opens_as`].
+pub(super) struct Punctual {
+    statements: HashSet<u32>,
+    /// The events after which one of them comes inside a page, and waits for no clock.
+    except_after: HashSet<(u64, u32)>,
+}
+
 /// The runs of one statement: all, or those after one event.
 #[derive(Default)]
 struct Runs {
     /// By stretch, when they started.
     starts: BTreeMap<usize, Vec<f64>>,
-    /// Since the end that each is linked to, or infinite. Those beside another start have none.
+    /// Since the end that each is linked to, or infinite.
     pauses: Vec<f64>,
 }
 
-/// The sample has its first links.
-pub(super) fn find(sample: &Sample) -> Punctual {
-    let mut all: BTreeMap<u32, Runs> = BTreeMap::new();
-    let mut linked: BTreeMap<(u64, u32), Runs> = BTreeMap::new();
-    for (stretch, traffic) in sample.stretches.iter().enumerate() {
-        for (at, (turn, &link)) in traffic.turns.iter().zip(&traffic.links).enumerate() {
-            let pause = match link {
-                Some(Link::Beside(_)) => None,
-                Some(link) => Some(traffic.pause(link, at) as f64),
-                None => Some(f64::MAX),
-            };
-            all.entry(turn.opens_as).or_default().add(stretch, turn.start, pause);
-            if let Some(link @ Link::After(_)) = link {
-                let pair = (traffic.event(link), turn.opens_as);
-                linked.entry(pair).or_default().add(stretch, turn.start, pause);
+impl Punctual {
+    /// The sample has its first links. Of a fan, only the branch that sets out first is looked at.
+    pub fn find(sample: &Sample) -> Option<Self> {
+        let mut all: BTreeMap<u32, Runs> = BTreeMap::new();
+        let mut linked: BTreeMap<(u64, u32), Runs> = BTreeMap::new();
+        for (stretch, traffic) in sample.stretches.iter().enumerate() {
+            for (at, (turn, &link)) in traffic.turns.iter().zip(&traffic.links).enumerate() {
+                let runs = all.entry(turn.opens_as).or_default();
+                match link {
+                    None => runs.add(stretch, turn.start, f64::MAX),
+                    Some(link @ Link::After(_)) => {
+                        let pause = traffic.pause(link, at) as f64;
+                        runs.add(stretch, turn.start, pause);
+                        let pair = (traffic.event(link), turn.opens_as);
+                        linked.entry(pair).or_default().add(stretch, turn.start, pause);
+                    }
+                    Some(Link::Beside(_)) => {}
+                }
             }
         }
+        let blur = sample.blur as f64;
+        // A rare page is seldom on two ticks in a row, so all are held to the commonest one's clock.
+        let mut commonest: Vec<&Runs> = all.values().collect();
+        commonest.sort_by_key(|runs| Reverse(runs.pauses.len()));
+        let clock = |runs: &Runs| clock::periods(runs.gaps()).find(|&it| runs.follow(it, blur));
+        let period = commonest.into_iter().find_map(clock)?;
+        all.retain(|_, runs| runs.follow(period, blur));
+        // A page may run its first statement again, as a driver does at each checkout.
+        linked.retain(|(_, statement), runs| {
+            let keep_to_their_links = |error: f64| error > runs.spread() + blur;
+            all.contains_key(statement)
+                && runs.error(period, SHORT_RUN).is_some_and(keep_to_their_links)
+        });
+        Some(Self {
+            statements: all.into_keys().collect(),
+            except_after: linked.into_keys().collect(),
+        })
     }
-    let blur = sample.blur as f64;
-    // A rare page is seldom on two ticks in a row, so all are held to the commonest one's clock.
-    let mut commonest: Vec<&Runs> = all.values().collect();
-    commonest.sort_by_key(|runs| Reverse(runs.pauses.len()));
-    let clock = |runs: &Runs| clock::periods(runs.gaps()).find(|&it| runs.follow(it, blur));
-    let Some(period) = commonest.into_iter().find_map(clock) else { return Punctual::default() };
-    all.retain(|_, runs| runs.follow(period, blur));
-    // A page may run its first statement again, as a driver does at each checkout.
-    linked.retain(|(_, statement), runs| {
-        let keep_to_their_links = |error: f64| error > runs.spread() + blur;
-        all.contains_key(statement)
-            && runs.error(period, SHORT_RUN).is_some_and(keep_to_their_links)
-    });
-    Punctual { statements: all.into_keys().collect(), except_after: linked.into_keys().collect() }
+
+    pub fn mark(&self, traffic: &mut Traffic) {
+        for at in 0..traffic.turns.len() {
+            let turn = &traffic.turns[at];
+            let is_exception = |before: u32| {
+                self.except_after.contains(&(traffic.event(Link::After(before)), turn.opens_as))
+            };
+            let mut before = turn.own.into_iter().chain(traffic.ended_before(at).last().copied());
+            traffic.turns[at].by_the_clock = self.statements.contains(&turn.opens_as)
+                && !(turn.bound || turn.held || before.any(is_exception));
+        }
+    }
 }
 
 impl Runs {
-    fn add(&mut self, stretch: usize, start: Nanos, pause: Option<f64>) {
+    fn add(&mut self, stretch: usize, start: Nanos, pause: f64) {
         self.starts.entry(stretch).or_default().push(start as f64);
-        self.pauses.extend(pause);
+        self.pauses.push(pause);
     }
 
     fn gaps(&self) -> Vec<f64> {
@@ -74,7 +105,7 @@ impl Runs {
 
     /// Whether they keep better time with a clock of that period than with their links.
     fn follow(&self, period: f64, blur: f64) -> bool {
-        let allowed = (PUNCTUAL * period).min(self.spread());
+        let allowed = (PUNCTUAL * period).min(self.spread() / BETTER);
         [(SHORT_RUN, blur), (LONG_RUN, FINEST as f64)]
             .into_iter()
             .any(|(run, doubt)| self.error(period, run).is_some_and(|it| it + doubt < allowed))

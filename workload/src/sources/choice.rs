@@ -14,7 +14,7 @@ use crate::patterns::IDLE;
 use crate::table::{Column, Tables};
 
 /// In nats a page. A page that the linking has cut in two looks like a worker that goes on, so
-/// workers must beat a site by this much, unless they share connections and mostly rest.
+/// workers must beat a site by this much.
 const MISCUT: f64 = 0.1;
 /// The candidates that are kept.
 const KEPT: usize = 3;
@@ -64,8 +64,7 @@ pub(crate) fn choose(work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
         evidence = add_queue(&work, &pages, best, hint, at_once, &mut wirings);
     } else if !has_pages {
         // The user says that work arrives, though it came too fast to leave a gap.
-        let rounds = Work { chains: &pages, polls: work.nodes.column(), ..work };
-        wirings[0].waits = by_the_clock(&rounds, Source::Arrivals).waits;
+        wirings[0].waits = by_the_clock(&work.in_rounds(&pages), Source::Arrivals).waits;
         wirings[0].source = Source::Arrivals;
     }
     // Another source widens the range more than another wiring of the same one.
@@ -175,8 +174,6 @@ fn rank(
         if are_people {
             candidate.source = Source::Users(count);
         }
-        let shares_and_rests =
-            matches!(candidate.source, Source::Queue(_)) && starts.is_mostly_rest(candidate.rest);
         let miscut = MISCUT * starts.chains.len() as f64;
         candidate.score += match (are_people, count) {
             // Many users start their pages just as arrivals do, so a few must be shown to be few.
@@ -184,7 +181,6 @@ fn rank(
             (true, _) => 0.0,
             // One thread that rests steadily keeps time too, and is commoner than a schedule.
             (false, 1) if candidate.score > starts.gaps.len() as f64 => miscut,
-            (false, _) if shares_and_rests => -CONVINCING,
             (false, _) => -miscut,
         };
     }

@@ -1,13 +1,14 @@
 //! Workers go in rounds: they start together, and the next round waits for the slowest.
 
+use sqlhop_capture::record::Nanos;
+
 use super::rests::{Rest, usual_mean};
 use super::starts::{REACTION, Starts, in_words};
 use super::work::{Chains, Work};
 use super::{Candidate, Wiring, threads};
-use crate::chance::{SEVERAL, choosing};
+use crate::chance::{CONVINCING, SEVERAL, choosing};
 use crate::executor::Lead;
 use crate::model::Source;
-use crate::pages::Link;
 
 /// A chain that starts when all others have ended rests after the last of them. Any other is a fork,
 /// which lags the step that started last. `None` if there are too few forks to tell.
@@ -29,16 +30,14 @@ pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>) -> Option<Candidate> {
             beside_those += f64::from(sets_out(last_started));
         }
     }
-    // People's browsers send requests side by side too, and wait for nobody else's.
+    // People's browsers send requests side by side too, but their rests are not steady.
     let rest = usual_mean(&rests);
-    let steps = starts.chains[0].first..starts.chains[starts.chains.len() - 1].first;
-    let linked = steps.clone().filter(|&at| matches!(nodes.link(at), Some(Link::Beside(_))));
-    if lags.is_empty()
-        || lags.len() + linked.count() < SEVERAL.max(rests.len() / 2)
-        || rest >= REACTION
+    if lags.len() < SEVERAL.max(rests.len() / 2)
+        || rest >= REACTION && starts.score(&rests) < CONVINCING
     {
         return None;
     }
+    let steps = starts.chains[0].first..starts.chains[starts.chains.len() - 1].first;
     // It must also say which steps a fork comes beside, and which none does.
     let setting_out = steps.clone().filter(|&at| sets_out(at)).count();
     let score = starts.score(&rests)
@@ -47,7 +46,7 @@ pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>) -> Option<Candidate> {
         + choosing(lags.len() as f64 - beside_those, (steps.len() - setting_out) as f64);
     let lag = in_words(usual_mean(&lags));
     Some(Candidate {
-        source: Source::Rounds(work.members().most_at_once().max(1)),
+        source: Source::Rounds(work.real().most_at_once().max(1)),
         score,
         rest,
         evidence: format!("they start within {lag} of each other, once all have ended"),
@@ -55,36 +54,31 @@ pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>) -> Option<Candidate> {
     })
 }
 
+/// A round is led by the last step that started when nothing was under way. That step waits for the
+/// chains that have ended, and the round's other chains start beside it.
 fn wire(work: &Work<'_>, source: Source) -> Wiring {
     let mut wiring = Wiring::new(source, work);
-    // The last nodes of the chains since the last round began.
-    let mut round: Vec<u32> = Vec::new();
-    let mut last_leader = None;
-    for (_, chain) in work.members() {
-        let opener = chain.first;
-        let has_ended = |last: &u32, by: u32| work.node(*last).end <= work.node(by).start;
-        let slowest = round.iter().copied().max_by_key(|&last| work.node(last).end);
-        let (wait, leader) = match slowest {
-            Some(slowest) if has_ended(&slowest, opener) => {
-                (threads::going_on(work, opener, slowest), opener)
-            }
-            _ => {
-                let leader = (0..opener).rev().find(|&node| work.chain_of(node).is_some());
-                (work.beside(opener, leader, Lead::Work), leader.unwrap_or(opener))
-            }
-        };
-        wiring.start(opener, wait);
-        // The slowest chain may have been linked on into this round, and so still be going.
-        let (ended, going): (Vec<u32>, Vec<u32>) =
-            round.iter().partition(|last| **last < leader && has_ended(last, leader));
-        let is_new = last_leader.is_none_or(|last| last < leader);
-        if going.len() <= usize::from(leader != opener) && !ended.is_empty() && is_new {
-            wiring.joins.set(leader, ended);
-            last_leader = Some(leader);
-            round = going;
+    // The last nodes of the chains that no round has waited for yet.
+    let mut unjoined: Vec<u32> = Vec::new();
+    let mut leader = 0;
+    // Of the nodes so far, the one that ends last, and when.
+    let mut slowest: Option<(Nanos, u32)> = None;
+    for (at, node) in work.nodes.list.iter() {
+        let Some(chain) = work.chain_of(at).map(|chain| work.chain(chain)) else { continue };
+        if slowest.is_none_or(|(end, _)| end <= node.start) {
+            leader = at;
         }
-        round.push(chain.last);
-        round.drain(..round.len().saturating_sub(4 * source.count() as usize));
+        if chain.first == at {
+            let wait = match slowest {
+                Some((_, slowest)) if at == leader => threads::going_on(work, at, slowest),
+                _ => work.beside(at, slowest.and(Some(leader)), Lead::Work),
+            };
+            wiring.start(at, wait);
+            wiring.joins.get_mut(leader).extend(unjoined.extract_if(.., |last| *last < leader));
+            unjoined.push(chain.last);
+            unjoined.drain(..unjoined.len().saturating_sub(4 * source.count() as usize));
+        }
+        slowest = slowest.max(Some((node.end, at)));
     }
     wiring
 }

@@ -79,8 +79,7 @@ fn keeping(starts: &Starts<'_>, period: f64, late: &[f64]) -> Candidate {
 /// rounds. Returns the rounds, if it is they that keep time.
 pub(super) fn hidden_by_a_tick(work: &Work<'_>) -> Option<Groups> {
     let rounds = work.nodes.client.is_coarse().then(|| Groups::rounds(work.nodes))?;
-    let as_chains = Work { chains: &rounds, polls: work.nodes.column(), ..*work };
-    let starts = Starts::of(work.nodes, as_chains.real());
+    let starts = Starts::of(work.nodes, work.in_rounds(&rounds).real());
     let keep_time =
         does_not_drift(&starts, starts.most_at_once()) && fit(&starts).score >= CONVINCING;
     keep_time.then_some(rounds)

@@ -113,13 +113,6 @@ fn of_a_job(work: &Work<'_>, before: &Before, mut wiring: Wiring) -> Wiring {
         let mut joins = is_alone && takes_turn;
         if let Some(other) = before.get(chain).filter(|_| opens) {
             wiring.start(at, going_on(work, at, work.chain(other).last));
-            // It has rested for all the life of a thread that is now done.
-            let sat_out = |latest: u32| {
-                let thread = wiring.thread(latest);
-                next_start.get(latest).is_none()
-                    && work.chain(thread).start >= work.chain(other).end
-            };
-            joins |= is_alone && latest.is_some_and(sat_out);
         } else if opens {
             // A thread that rests until this one is done may have started it.
             let started_it = |&other: &u32| {

@@ -28,6 +28,11 @@ pub(super) trait Chains: Iterator<Item = (u32, Group)> + Clone {
 impl<I: Iterator<Item = (u32, Group)> + Clone> Chains for I {}
 
 impl Work<'_> {
+    /// The same nodes, with each of their `rounds` as a chain.
+    pub(super) fn in_rounds<'a>(&'a self, rounds: &'a Groups) -> Work<'a> {
+        Work { chains: rounds, polls: self.nodes.column(), ..*self }
+    }
+
     #[inline]
     pub(super) fn chain(&self, chain: u32) -> Group {
         self.chains.list.get(chain)

@@ -1,24 +1,11 @@
-//! What a driver's own requests prove of the links, whatever their timing says.
+//! A transaction that has written stays with one thread, whatever the timing says.
 
 use super::node::Link;
 use super::stretch::Stretch;
 
-/// A pool's ping leads to the statement that took the connection. One that leads to nothing is a
-/// health check, which met the step before it by chance.
-pub(super) fn part_health_checks(nodes: &Stretch<'_>, links: &mut [Option<Link>]) {
-    let mut is_followed = vec![false; links.len()];
-    for link in links.iter().flatten() {
-        is_followed[link.from()] = true;
-    }
-    for ((node, link), is_followed) in nodes.list.iter().zip(links).zip(is_followed) {
-        let is_idle_ping = node.checks_out && !node.is_own && !is_followed;
-        link.take_if(|link| is_idle_ping && node.own() != Some(link.from()));
-    }
-}
-
-/// A transaction that has written stays with one thread. That thread may use other connections in
-/// between, so a step keeps its link if that leads back to its own connection's last step.
-pub(super) fn keep_transactions_whole(nodes: &Stretch<'_>, links: &mut [Option<Link>]) {
+/// That thread may use other connections in between, so a step keeps its link if that leads back to
+/// its own connection's last step.
+pub(super) fn keep_whole(nodes: &Stretch<'_>, links: &mut [Option<Link>]) {
     let mut followers: Vec<Option<u32>> = vec![None; links.len()];
     for (at, link) in links.iter().enumerate() {
         if let Some(Link::After(before)) = link {
