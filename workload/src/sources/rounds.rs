@@ -1,5 +1,7 @@
 //! Workers go in rounds: they start together, and the next round waits for the slowest.
 
+use std::ops::Range;
+
 use sqlhop_capture::record::Nanos;
 
 use super::rests::{Rest, usual_mean};
@@ -10,26 +12,58 @@ use crate::chance::{CONVINCING, SEVERAL, choosing};
 use crate::executor::Lead;
 use crate::model::Source;
 
-/// A chain that starts when all others have ended rests after the last of them. Any other is a fork,
-/// which lags the step that started last. `None` if there are too few forks to tell.
+/// How a chain comes into its round.
+struct Entry {
+    chain: u32,
+    /// The last node to start when nothing was under way, and how many have started so.
+    leader: u32,
+    leaders: usize,
+    /// Of the nodes before it, the one that ends last.
+    slowest: Option<u32>,
+}
+
+/// For the chains that begin among some `nodes`.
+fn entries(work: &Work<'_>, nodes: Range<u32>) -> impl Iterator<Item = Entry> {
+    let (mut leader, mut leaders) = (0, 0);
+    let mut last_end: Option<(Nanos, u32)> = None;
+    nodes.filter_map(move |at| {
+        let (chain, node) = (work.chain_of(at)?, work.node(at));
+        if last_end.is_none_or(|(end, _)| end <= node.start) {
+            (leader, leaders) = (at, leaders + 1);
+        }
+        let slowest = last_end.map(|(_, slowest)| slowest);
+        last_end = last_end.max(Some((node.end, at)));
+        (work.chains.list.with(chain, |it| it.first) == at).then_some(Entry {
+            chain,
+            leader,
+            leaders,
+            slowest,
+        })
+    })
+}
+
+/// A chain that leads a round rests after the slowest of the last. Any other is a fork, which lags
+/// its leader. `None` if there are too few forks to tell.
 pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>) -> Option<Candidate> {
-    let nodes = work.nodes;
-    let (mut rests, mut lags) = (Vec::new(), Vec::new());
-    // A round's first step may have been linked to the last of the round before, on any connection.
-    let sets_out =
-        |at: u32| nodes.link(at).is_none_or(|link| Some(link.node()) != nodes.get(at).own);
-    let mut beside_those = 0.0;
-    // Any threads start together once.
-    let first_end = *starts.ends.first()?;
-    for &(at, gap) in starts.gaps.iter().filter(|gap| starts.chains[gap.0].start >= first_end) {
-        let last_started = starts.chains[at].first - 1;
-        if starts.ends[at - 1] <= starts.chains[at].start {
-            rests.push(Rest { from: 0.0, to: starts.pause(starts.ends[at - 1], at), gap });
-        } else {
-            lags.push(Rest { from: 0.0, to: starts.pause(nodes.get(last_started).start, at), gap });
-            beside_those += f64::from(sets_out(last_started));
+    let nodes = starts.chains.first()?.first..starts.chains.last()?.first + 1;
+    let mut gaps = starts.gaps.iter().peekable();
+    let (mut rests, mut lags, mut forked, mut leaders) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    for entry in entries(work, nodes) {
+        let chain = work.chain(entry.chain);
+        let Some(&(at, gap)) = gaps.next_if(|it| starts.chains[it.0].first == chain.first) else {
+            continue;
+        };
+        let since = |cue| Rest { from: 0.0, to: starts.pause(cue, at), gap };
+        leaders = entry.leaders;
+        if entry.leader == chain.first {
+            rests.extend(entry.slowest.map(|slowest| since(work.node(slowest).end)));
+        } else if chain.start >= starts.ends[0] {
+            // Any threads start together once.
+            lags.push(since(work.node(entry.leader).start));
+            forked.push(entry.leader);
         }
     }
+    forked.dedup();
     // People's browsers send requests side by side too, but their rests are not steady.
     let rest = usual_mean(&rests);
     if lags.len() < SEVERAL.max(rests.len() / 2)
@@ -37,48 +71,34 @@ pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>) -> Option<Candidate> {
     {
         return None;
     }
-    let steps = starts.chains[0].first..starts.chains[starts.chains.len() - 1].first;
-    // It must also say which steps a fork comes beside, and which none does.
-    let setting_out = steps.clone().filter(|&at| sets_out(at)).count();
-    let score = starts.score(&rests)
-        + starts.score(&lags)
-        + choosing(beside_those, setting_out as f64)
-        + choosing(lags.len() as f64 - beside_those, (steps.len() - setting_out) as f64);
+    // It must also say which leaders have forks, and which fork is the last of each.
+    let rounds = forked.len() as f64;
+    let which = choosing(rounds, leaders as f64) + choosing(rounds, lags.len() as f64);
     let lag = in_words(usual_mean(&lags));
     Some(Candidate {
         source: Source::Rounds(work.real().most_at_once().max(1)),
-        score,
+        score: starts.score(&rests) + starts.score(&lags) + which,
         rest,
         evidence: format!("they start within {lag} of each other, once all have ended"),
         wire,
     })
 }
 
-/// A round is led by the last step that started when nothing was under way. That step waits for the
-/// chains that have ended, and the round's other chains start beside it.
+/// A round's leader waits for the chains that have ended, and the others start beside it.
 fn wire(work: &Work<'_>, source: Source) -> Wiring {
     let mut wiring = Wiring::new(source, work);
     // The last nodes of the chains that no round has waited for yet.
     let mut unjoined: Vec<u32> = Vec::new();
-    let mut leader = 0;
-    // Of the nodes so far, the one that ends last, and when.
-    let mut slowest: Option<(Nanos, u32)> = None;
-    for (at, node) in work.nodes.list.iter() {
-        let Some(chain) = work.chain_of(at).map(|chain| work.chain(chain)) else { continue };
-        if slowest.is_none_or(|(end, _)| end <= node.start) {
-            leader = at;
-        }
-        if chain.first == at {
-            let wait = match slowest {
-                Some((_, slowest)) if at == leader => threads::going_on(work, at, slowest),
-                _ => work.beside(at, slowest.and(Some(leader)), Lead::Work),
-            };
-            wiring.start(at, wait);
-            wiring.joins.get_mut(leader).extend(unjoined.extract_if(.., |last| *last < leader));
-            unjoined.push(chain.last);
-            unjoined.drain(..unjoined.len().saturating_sub(4 * source.count() as usize));
-        }
-        slowest = slowest.max(Some((node.end, at)));
+    for Entry { chain, leader, slowest, .. } in entries(work, 0..work.nodes.list.len()) {
+        let chain = work.chain(chain);
+        let wait = match slowest {
+            Some(slowest) if chain.first == leader => threads::going_on(work, leader, slowest),
+            _ => work.beside(chain.first, slowest.and(Some(leader)), Lead::Work),
+        };
+        wiring.start(chain.first, wait);
+        wiring.joins.get_mut(leader).extend(unjoined.extract_if(.., |last| *last < leader));
+        unjoined.push(chain.last);
+        unjoined.drain(..unjoined.len().saturating_sub(4 * source.count() as usize));
     }
     wiring
 }
