@@ -70,7 +70,8 @@ impl Application {
         let names = [name.as_str(), name_in_login.as_str()];
         let hint = options.hints.of(names).unwrap_or_default();
         let members = recording.parts.of(peers, tables);
-        let mut summing = Summing::new(members.work(), tables, setting.scratch);
+        let mut summing =
+            Summing::new(recording.parts.work(peers, tables), tables, setting.scratch);
         let blocks =
             members.blocks().inspect(|block| block.iter().for_each(|step| summing.read(step)));
         let (client, list) = Client::read(blocks, tables, setting.scratch);

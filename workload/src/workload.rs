@@ -215,7 +215,7 @@ impl Workload {
 /// `rosters` are the applications' names and peers.
 fn fit_all(rosters: &[(Text, Vec<u32>)], setting: &Setting<'_>) -> Vec<(Application, Sums)> {
     let size = |(_, peers): &(Text, Vec<u32>)| {
-        setting.recording.parts.of(peers, setting.tables).work() as usize
+        setting.recording.parts.work(peers, setting.tables) as usize
     };
     largest_first(rosters, size, |(name, peers)| Application::fit(name, peers, setting))
 }

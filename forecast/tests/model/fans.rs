@@ -1,13 +1,13 @@
 //! Pages that send queries side by side.
 
 use sqlhop_capture::record::Nanos;
-use sqlhop_workload::Source;
+use sqlhop_workload::{Hint, Source};
 
 use crate::loads::site;
 use crate::threads::{arrivals, fill_pool, workers};
 use crate::world::Op::*;
 use crate::world::{MS, Op, Query, S, US, query, repeat};
-use crate::{answer, ask, rtt};
+use crate::{answer, answer_with, ask, check_over, hinted, rtt};
 
 const PAGES: usize = 150;
 const RTT: Nanos = 20 * MS;
@@ -86,11 +86,22 @@ fn pages_that_arrive_at_random_stay_whole() {
 fn a_job_that_fans_out_is_forecast_by_its_slowest_branches() {
     for shape in Shape::all() {
         let mut random = fastrand::Rng::with_seed(1);
-        crate::check_over(
+        check_over(
             &site([fill_pool(8), repeat(40, |_| shape.page(&mut random))].concat()),
             rtt(0),
             rtt(RTT),
             0.02,
         );
     }
+}
+
+#[test]
+fn a_request_follows_its_ping_however_busy_the_pool_is() {
+    let checkout = [Borrow, Run(query("SELECT ?")), Run(query("SELECT item")), Release];
+    let load = arrivals(0, 2000, 25 * US, &checkout);
+    let records = site([fill_pool(60), vec![Sleep(2 * S)], load].concat()).record(rtt(0)).records;
+    let answer = answer_with(&records, &hinted(Hint::Arrivals(None)), &ask(rtt(RTT)));
+    let trips = (answer.runs[0].action_s - answer.action_s) * S as f64 / RTT as f64;
+    assert!(answer.actions <= 2000, "{} pages", answer.actions);
+    assert!((trips / 4000.0 - 1.0).abs() < 0.05, "{trips} round trips");
 }

@@ -46,7 +46,7 @@ pub(super) fn recurring(symbols: &[u64]) -> Vec<bool> {
     let mut next = vec![None; symbols.len()];
     let mut latest = HashMap::default();
     for (at, symbol) in symbols.iter().enumerate() {
-        before[at] = latest.entry(*symbol).or_insert(None).replace(at);
+        before[at] = latest.insert(*symbol, at);
         before[at].inspect(|&before| next[before] = Some(at));
     }
     // From the place that is judged up to `end`, there are so many `distinct` statements.

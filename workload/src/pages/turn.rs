@@ -56,12 +56,13 @@ impl Turn {
             if let Some(own) = node.own() {
                 let before = &nodes.list[own];
                 let pause = nodes.client.pause(before.end, node.start);
-                // A page that waited for a login goes straight on. A pool's spare connection lies idle.
-                let was_awaited = before.is_login() && pause < (before.end - before.start) as f64;
+                // A page that waited for a login or a ping goes straight on. A spare connection lies idle.
+                let is_prompt = pause < (before.end - before.start) as f64;
+                let was_awaited = (before.is_login() || before.is_ping()) && is_prompt;
                 let was_pinged = before.is_ping() && pause < before.patience() as f64;
                 turn.own = Some(places[own]);
                 turn.bound = node.is_bound;
-                turn.held = node.tidies || was_awaited || !node.checks_out && pause < idle;
+                turn.held = node.tidies || !node.checks_out && (was_awaited || pause < idle);
                 if !node.checks_out && (was_awaited || was_pinged) {
                     turns[places[own] as usize].opens_as = turn.opens_as;
                     turn.opens_as = LED_IN;

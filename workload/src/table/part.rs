@@ -61,9 +61,18 @@ impl Parts {
 
     /// Those that have the names of `peers`.
     pub fn of(&self, peers: &[u32], tables: &Tables) -> Members {
+        Members(self.named(peers, tables).cloned().collect())
+    }
+
+    /// How many of their steps are work.
+    pub fn work(&self, peers: &[u32], tables: &Tables) -> u32 {
+        self.named(peers, tables).map(|part| part.work).sum()
+    }
+
+    fn named(&self, peers: &[u32], tables: &Tables) -> impl Iterator<Item = &Part> {
         let names = peers.iter().map(|&peer| tables.peers[peer as usize].application.as_str());
         let names: BTreeSet<&str> = names.collect();
-        Members(names.into_iter().filter_map(|name| self.0.get(&name.into())).cloned().collect())
+        names.into_iter().filter_map(|name| self.0.get(&name.into()))
     }
 }
 
@@ -83,11 +92,6 @@ impl Part {
 }
 
 impl Members {
-    /// How many of their steps are work.
-    pub fn work(&self) -> u32 {
-        self.0.iter().map(|part| part.work).sum()
-    }
-
     /// In order of start, some at a time.
     pub fn blocks(&self) -> impl Iterator<Item = Vec<Step>> {
         let mut due = BinaryHeap::new();
