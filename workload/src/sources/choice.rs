@@ -129,7 +129,7 @@ fn candidates(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool, hint: Hint)
         _ => all.clear(),
     }
     let given = given_count(work, hint);
-    if given.is_none_or(|count| !has_pages || own.source.count() == count) {
+    if given.is_none_or(|count| !has_pages || own_lines::count(work, work.real()) == count) {
         all.push(own);
     }
     match given {

@@ -40,8 +40,14 @@ pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>) -> Candidate {
         true => format!("each starts about {} after the last on its connection", in_words(rest)),
         false => "each request follows the one before it, in chains that last".into(),
     };
-    let count = threads::count(work, &threads::number(work, &on_the_same_line(work, work.real())));
-    Candidate { source: Source::Workers(count), score, rest, evidence, wire }
+    let sampled = starts.chains.iter().map(|chain| (work.chains.of.get(chain.first), *chain));
+    Candidate { source: Source::Workers(count(work, sampled)), score, rest, evidence, wire }
+}
+
+/// The most threads that live at once, of those that run some `chains`.
+pub(super) fn count(work: &Work<'_>, chains: impl Chains) -> u32 {
+    let threads = threads::number(work, &on_the_same_line(work, chains.clone()));
+    threads::count(work, chains, &threads)
 }
 
 /// No thread ever changes its connection.

@@ -38,7 +38,7 @@ pub(super) fn members(work: &Work<'_>, source: Source) -> impl Chains {
 /// `source` says whether the threads are users or workers.
 pub(super) fn wire(work: &Work<'_>, source: Source, before: &Before) -> Wiring {
     let threads = number(work, before);
-    let count = count(work, &threads);
+    let count = count(work, work.real(), &threads);
     let new = |source| Wiring { threads, ..Wiring::new(source, work) };
     match source {
         Source::Users(_) => of_users(work, before, new(Source::Users(count))),
@@ -55,15 +55,14 @@ pub(super) fn number(work: &Work<'_>, before: &Before) -> Column<Option<u32>> {
     threads
 }
 
-/// The most `threads` that lived at once, of those that do real work.
-pub(super) fn count(work: &Work<'_>, threads: &Column<Option<u32>>) -> u32 {
+/// The most `threads` that lived at once, of those that run some `chains`.
+pub(super) fn count(work: &Work<'_>, chains: impl Chains, threads: &Column<Option<u32>>) -> u32 {
     let thread = |chain: u32| threads.get(chain).unwrap_or(chain);
     let mut ends = work.nodes.column();
-    for (number, chain) in work.real() {
+    for (number, chain) in chains.clone() {
         ends.set(thread(number), Some(chain.end));
     }
-    let lives = work
-        .real()
+    let lives = chains
         .filter_map(|(number, chain)| Some((chain.start, ends.get_mut(thread(number)).take()?)));
     most_at_once(lives).max(1)
 }
