@@ -7,7 +7,7 @@ use crate::chance::quantile;
 pub const SHORT_RUN: usize = 8;
 pub const LONG_RUN: usize = 64;
 /// Where a gap of one period lies among the gaps: at the short end if some ticks are missed, and in
-/// the middle if a tick brings several starts.
+/// the middle or at the long end if a tick brings several starts.
 const ONE_TICK: [f64; 3] = [0.05, 0.5, 0.9];
 
 /// The periods that it may have, given the `gaps` from each start to the next. A first guess counts

@@ -17,10 +17,10 @@ pub(super) fn has_pages(work: &Work<'_>, starts: &Starts<'_>) -> bool {
 /// Whether the chains end: there are several, and most of the work is in those that leave time for
 /// several more.
 fn chains_end(chains: impl Chains) -> bool {
-    let (mut start, mut end, mut overlap, mut at_once) = (Nanos::MAX, 0, Overlap::default(), 0);
+    let (mut start, mut end, mut overlap) = (Nanos::MAX, 0, Overlap::default());
     for (_, chain) in chains.clone() {
         (start, end) = (start.min(chain.start), end.max(chain.end));
-        at_once = at_once.max(overlap.add(chain.start, chain.end));
+        overlap.add(chain.start, chain.end);
     }
     let span = end.saturating_sub(start);
     let (mut count, mut all, mut in_brief_ones, mut most) = (0, 0, 0, 0);
@@ -32,7 +32,7 @@ fn chains_end(chains: impl Chains) -> bool {
         most = most.max(steps);
     }
     // A job's threads are several chains too, and so are two runs of it.
-    count >= SEVERAL.max(3 * at_once as usize) && 2 * in_brief_ones.min(all - most) > all
+    count >= SEVERAL.max(3 * overlap.most as usize) && 2 * in_brief_ones.min(all - most) > all
 }
 
 /// Whether long chains follow each other closely, and are cut at random. Pages would begin with

@@ -105,9 +105,9 @@ fn meetings(sample: &Sample) -> BTreeMap<Pair, Vec<Meeting<'_>>> {
             let under_way = earlier.filter(|(_, it)| !it.is_led_in() && it.end > turn.start);
             for (before, other) in under_way.take(SEVERAL) {
                 if !(has_cause(before) && has_cause(at)) {
-                    let (lag, turns) = (turn.start - other.start + sample.blur, [other, turn]);
-                    let (cause, go_on_alike) =
-                        (traffic.links[before], next[at].is_some() && next[before] == next[at]);
+                    let lag = traffic.pause(Link::Beside(before as u32), at);
+                    let (turns, cause) = ([other, turn], traffic.links[before]);
+                    let go_on_alike = next[at].is_some() && next[before] == next[at];
                     let meeting = Meeting { lag, stretch, turns, cause, go_on_alike };
                     meetings.entry(pair(turns)).or_default().push(meeting);
                 }
