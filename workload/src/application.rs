@@ -6,7 +6,7 @@ use crate::census::Coverage;
 use crate::loops::Cycle;
 use crate::model::{Model, Source};
 use crate::options::{Hint, Options};
-use crate::pages::{self, Client, Groups, Kind, Nodes, sort_into_kinds};
+use crate::pages::{self, Client, Group, Groups, Kind, Nodes, choose_examples, sort_into_kinds};
 use crate::places::Places;
 use crate::pools::{Evidence, Pool};
 use crate::repeats::Repeats;
@@ -109,7 +109,6 @@ impl Application {
         };
         let places = store_places(&places, &mut summing, setting.store);
         let sums = summing.sums;
-        let end = pages.iter().map(|(_, page)| page.end).max();
         let mut addresses = peers.iter().map(|&peer| tables.peers[peer as usize].address);
         let mut application = Self {
             name: name.clone(),
@@ -121,7 +120,7 @@ impl Application {
             model,
             candidates: sources.wirings.iter().map(|wiring| wiring.source).collect(),
             fans_out: nodes.fans_out,
-            during: end.map(|end| [pages.get(0).start, end]),
+            during: client.last_end.map(|end| [pages.get(0).start, end]),
             pages: pages.shelve(),
             kinds,
             pools: pools.list,
@@ -162,16 +161,14 @@ impl Application {
 
 /// Its pages, and their kinds.
 fn sorted_pages(nodes: &Nodes<'_>, sources: &Sources, store: &Store) -> (Column<Page>, Vec<Kind>) {
-    let mut pages = Column::new(store);
-    for (at, group) in sources.pages.list.iter() {
-        pages.push(Page {
-            start: group.start,
-            end: group.end,
-            kind: None,
-            polls: sources.polls.get(at),
-        });
+    let (mut kinds, kind_of) = sort_into_kinds(nodes, &sources.pages, &sources.counted);
+    let (mut pages, mut sizes) = (Column::new(store), nodes.column());
+    for (at, Group { start, end, steps, selected, .. }) in sources.pages.list.iter() {
+        let kind = kind_of(at);
+        pages.push(Page { start, end, kind, polls: sources.polls.get(at) });
+        sizes.push(kind.filter(|_| selected).map(|kind| (kind, steps)));
     }
-    let kinds = sort_into_kinds(nodes, &sources.pages, &sources.counted, &mut pages);
+    choose_examples(&mut kinds, sizes.present().map(|(at, (kind, steps))| (at, kind, steps)));
     (pages, kinds)
 }
 

@@ -10,6 +10,7 @@ use sqlhop_capture::record::Nanos;
 use crate::chance::{CONVINCING, SEVERAL, excess, pace, quantile};
 use crate::overlap::Overlap;
 use crate::pages::Nodes;
+use crate::table::Column;
 
 /// The pauses and the starts that are looked at, taken evenly.
 const SAMPLE: usize = 4096;
@@ -51,10 +52,10 @@ struct Process {
 }
 
 /// `spells` are in order of start.
-pub(crate) fn find(nodes: &Nodes<'_>, spells: impl Iterator<Item = Spell> + Clone) -> Limit {
+pub(crate) fn find(nodes: &Nodes<'_>, spells: &Column<Spell>) -> Limit {
     let client = nodes.client;
     let spells =
-        spells.map(|it| Spell { end: it.end.saturating_sub(client.tick).max(it.start), ..it });
+        spells.iter().map(|(_, it)| Spell { end: it.end.saturating_sub(client.tick).max(it.start), ..it });
     let mut overlaps = vec![Overlap::default(); client.processes];
     let mut processes = vec![Process::default(); client.processes];
     let mut limit = Limit::default();
@@ -96,7 +97,9 @@ impl Process {
         let is_prompt = self.freed_at.take().is_some_and(|at| start.saturating_sub(at) <= prompt);
         if opens {
             self.prompts += f64::from(is_prompt);
-            self.starts.extend(self.come.is_multiple_of(self.stride()).then_some(start));
+            if self.come == self.starts.len() * self.stride() {
+                self.starts.push(start);
+            }
             self.come += 1;
         }
         self.ends.push(Reverse(end));

@@ -40,6 +40,17 @@ pub(crate) struct Pools {
     pub checkouts: Column<Option<Checkout>>,
 }
 
+/// What an application's pages held in the recording.
+struct Holdings {
+    /// By node.
+    checkouts: Column<Option<Checkout>>,
+    /// What those show of a limit.
+    held: Limit,
+    /// The pages that count as the application's work, and whether one of them had to log in.
+    pages: Column<Spell>,
+    grew: bool,
+}
+
 /// What is known of an application before its pools are.
 pub(crate) struct Evidence<'a> {
     pub nodes: &'a Nodes<'a>,
@@ -70,10 +81,10 @@ impl Evidence<'_> {
         if threads.is_none() && given.is_none() && !source.serves_pages() {
             return Pools { list: Vec::new(), checkouts: self.nodes.column() };
         }
-        let (checkouts, held) = self.checkouts();
+        let holdings = self.holdings();
         match threads {
             Some(threads) => model.threads = PoolSize::Given(threads),
-            None if source.serves_pages() => self.infer(&held, most_open, told, model),
+            None if source.serves_pages() => self.infer(&holdings, most_open, told, model),
             None => {}
         }
         // Of two limits, only the smaller is ever felt. Where there is one connection for each
@@ -87,7 +98,7 @@ impl Evidence<'_> {
                 (model.pool, model.pool_idle) = (PoolSize::Given(size), None);
                 model.threads = PoolSize::None;
                 if source.serves_pages() {
-                    model.checkouts_queued = held.handed_over;
+                    model.checkouts_queued = holdings.held.handed_over;
                 }
             }
             _ => {}
@@ -97,16 +108,15 @@ impl Evidence<'_> {
         }
         let login_trips = self.login_trips();
         let pool = |open| Pool { size: model.pool, idle: model.pool_idle, open, login_trips };
-        Pools { list: open.into_iter().map(pool).collect(), checkouts }
+        Pools { list: open.into_iter().map(pool).collect(), checkouts: holdings.checkouts }
     }
 
     /// Finds what limits a site: its threads or its pools. `open` is the most connections that one
     /// process had. A limit that is not proven is left to the high end of the range.
-    fn infer(&self, held: &Limit, open: u32, told: Option<Framework>, model: &mut Model) {
+    fn infer(&self, holdings: &Holdings, open: u32, told: Option<Framework>, model: &mut Model) {
         let source = self.sources.wirings[0].source;
         let processes = self.nodes.client.processes as u32;
-        let pages =
-            limit::find(self.nodes, self.pages().map(|page| self.spell(page.first, page.end)));
+        let (held, pages) = (&holdings.held, limit::find(self.nodes, &holdings.pages));
         let size = |limit: &Limit, size| match self.proof(limit, source) >= CONVINCING {
             true => PoolSize::Plateau(size),
             false => PoolSize::Unknown(size),
@@ -130,7 +140,7 @@ impl Evidence<'_> {
             let framework =
                 told.unwrap_or_else(|| pool_default::framework(self.nodes.client, self.tables));
             (model.pool, model.pool_idle) =
-                pool_default::assume(framework, &self.seen(open, held.most));
+                pool_default::assume(framework, &self.seen(holdings, open));
         }
     }
 
@@ -149,23 +159,25 @@ impl Evidence<'_> {
         limit.missing * left_to_chance + limit.handed_over as f64
     }
 
-    /// `open` and `busy` are the most connections that one process had open, and in use.
-    fn seen(&self, open: u32, busy: u32) -> Seen {
-        let from = self.pages().next().map_or(0, |page| page.start);
-        let to = self.pages().map(|page| page.end).max().unwrap_or(0);
+    /// `open` is the most connections that one process had.
+    fn seen(&self, Holdings { pages, held, grew, .. }: &Holdings, open: u32) -> Seen {
+        let (from, mut to, mut time_busy) = (pages.get(0).start, 0, 0.0);
+        for (_, page) in pages.iter() {
+            to = to.max(page.end);
+            time_busy += (page.end - page.start) as f64;
+        }
         let lives =
             self.nodes.client.lines.iter().map(|line| line.open.map(|at| at.clamp(from, to)));
         let time_open: f64 =
             lives.map(|[opened, closed]| closed.saturating_sub(opened) as f64).sum();
-        let time_busy: f64 = self.pages().map(|page| (page.end - page.start) as f64).sum();
         Seen {
             open,
-            busy,
+            busy: held.most,
             idle: (time_open - time_busy)
                 / (to - from).max(1) as f64
                 / self.nodes.client.processes as f64,
-            logins: self.sources.pages.list.iter().map(|(_, page)| page.logins as usize).sum(),
-            grew: self.pages().any(|page| page.logins > 0),
+            logins: self.nodes.client.lines.iter().filter(|line| line.logged_in).count(),
+            grew: *grew,
         }
     }
 
@@ -181,11 +193,10 @@ impl Evidence<'_> {
     }
 
     /// A page keeps its connection until it goes on over another, or the pool shows a new checkout.
-    /// Also returns what they show of a limit.
-    fn checkouts(&self) -> (Column<Option<Checkout>>, Limit) {
+    fn holdings(&self) -> Holdings {
         let nodes = self.nodes;
         let mut checkouts = nodes.column::<Option<Checkout>>();
-        let mut spells = nodes.column::<Spell>();
+        let (mut spells, mut pages, mut grew) = (nodes.column::<Spell>(), nodes.column(), false);
         // By connection, its latest spell.
         let mut latest = nodes.column::<u32>();
         for (at, page) in self.counted_nodes() {
@@ -201,21 +212,20 @@ impl Evidence<'_> {
             let takes = !held.is_some_and(|held| std::mem::take(&mut held.returns));
             let pool = nodes.client.line(&node).process;
             checkouts.set(at, Some(Checkout { pool, takes, returns: true }));
+            let (first, end) = self.sources.pages.list.with(page, |page| (page.first, page.end));
+            let spell = Spell { process: pool, start: node.start, end: node.end, opens: first == at };
             if takes {
                 latest.set(node.line, spells.len());
-                spells.push(self.spell(at, node.end));
+                spells.push(spell);
             } else {
                 spells.get_mut(latest.get(node.line)).end = node.end;
             }
+            if spell.opens {
+                pages.push(Spell { end, ..spell });
+            }
+            grew |= node.is_login();
         }
-        (checkouts, limit::find(nodes, spells.iter().map(|(_, spell)| spell)))
-    }
-
-    /// One that begins with a node.
-    fn spell(&self, first: u32, end: Nanos) -> Spell {
-        let node = self.nodes.get(first);
-        let opens = self.sources.pages.around(first).first == first;
-        Spell { process: self.nodes.client.line(&node).process, start: node.start, end, opens }
+        Holdings { checkouts, held: limit::find(nodes, &spells), pages, grew }
     }
 
     /// Those that count as the application's work.

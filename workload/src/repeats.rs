@@ -2,8 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::loops::{Cycle, Finder, InLoop, Sent};
-use crate::pages::{Groups, Nodes};
+use crate::loops::{Cycle, Finder, InLoop, MIN_RUN, Sent};
+use crate::pages::{Group, Groups, Nodes};
 use crate::sources::Sources;
 use crate::table::{Column, Tables};
 
@@ -50,7 +50,8 @@ impl Repeats {
                 if runners.len() < most {
                     runners.insert(thread);
                 }
-                if !node.is_login() {
+                let is_brief = |page: &Group| (page.steps as usize) < MIN_RUN;
+                if !(node.is_login() || is_site && sources.pages.list.with(group, is_brief)) {
                     let (statement, rows, values) = (node.statement, node.rows, node.values);
                     requests.push(Request { thread, node: at, statement, rows, values });
                 }

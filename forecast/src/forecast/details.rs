@@ -2,7 +2,7 @@
 //! diagnosed, for all that is worked out step by step.
 
 use foldhash::HashMap;
-use sqlhop_workload::executor::{Cue, Lead, Wait};
+use sqlhop_workload::executor::Wait;
 use sqlhop_workload::table::{Spool, Step, StepKind};
 use sqlhop_workload::{Changed, Pool, PoolSize, Workload, largest_first};
 
@@ -42,21 +42,20 @@ impl<'a> Details<'a> {
         question: &Question,
         today: Today,
     ) -> Vec<(usize, Self)> {
-        let Stage { workload, course, tunings, .. } = stage;
+        let Stage { workload, course, .. } = stage;
         let all = &workload.applications;
         let of = |&at: &usize| {
-            let changes = scenario.relief.of(&all[at].name);
-            let links = &workload.capture.tables.links;
+            let path = stage.path(at, scenario);
             let focus = Focus {
                 workload,
                 application: at,
                 changes: question.changes,
                 today,
                 track: &course.tracks[at],
-                path: Path { scenario, links, changes, tuning: &tunings[at] },
+                path,
             };
             let mut details = Self {
-                gauge: Gauge::new(changes, &workload.capture.server.names),
+                gauge: Gauge::new(path.changes, &workload.capture.server.names),
                 watch: Watch::default(),
                 examples: Examples::new(&all[at]),
                 ledger: (question.depth > Depth::Runs).then(|| Ledger::new(question.framework)),
@@ -166,9 +165,8 @@ impl Focus<'_> {
 
 fn as_recorded(step: &Step) -> Timing {
     let wait = step.wait();
-    let is_work = wait.lead == Lead::Work && matches!(wait.cue, Cue::End(_) | Cue::Worker);
     Timing {
-        pause: if is_work { wait.pause as f64 } else { 0.0 },
+        pause: if wait.follows_work() { wait.pause as f64 } else { 0.0 },
         start: step.start as f64,
         end: step.end() as f64,
         lock_wait: step.lock_wait as f32,

@@ -6,16 +6,16 @@ use std::collections::{BinaryHeap, VecDeque};
 use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 use sqlhop_workload::executor::{
-    Borrows, Cause, Cue, Entry, Executor, Lead, Start, StepId, Turn, Wait,
+    Borrows, Cause, Cue, Entry, Executor, Start, StepId, Turn, Wait,
 };
 use sqlhop_workload::{Application, Pool, Reading, Workload};
 
-use super::course::Course;
 use super::leg::Leg;
 use super::path::{Path, Wires};
-use super::scenario::{Edge, Scenario, Tuning};
+use super::scenario::{Edge, Scenario};
 use super::server::{Contention, Server, Visit};
 use super::shelf::{Reader, Shared, Shelf};
+use super::stage::{Run, Stage, TURN, Watcher};
 use super::timeouts::{Timeouts, Waiter};
 use super::timing::Timing;
 
@@ -24,20 +24,9 @@ use super::timing::Timing;
 const MAX_AHEAD: u64 = 1 << 15;
 /// A request's ticket at the server has its application below this bit, and its leg above.
 const APPLICATION_BITS: u32 = 24;
-/// A scenario sends this many legs in its turn: few enough to be in the cache still for the next.
-const TURN: usize = 1024;
 /// A scenario that holds more legs than this is building up a queue. It keeps its turn, so that a
 /// thread has one such queue in memory at a time.
 const BACKLOG: usize = 1 << 13;
-
-/// Is told what becomes of the legs.
-pub trait Watcher {
-    /// As soon as a leg's end is known, which is nearly in the order that they start.
-    fn ended(&mut self, application: usize, leg: &Leg, timing: &Timing);
-
-    /// The same in the order of the application's track, with what the leg waited for last.
-    fn retired(&mut self, application: usize, leg: &Leg, timing: &Timing, cause: Cause);
-}
 
 /// One application's side of a run.
 struct Client<'a> {
@@ -74,7 +63,7 @@ struct Flight {
     has_ended: bool,
 }
 
-struct Lane<'a, W> {
+pub(super) struct Lane<'a, W> {
     workload: &'a Workload,
     scenario: &'a Scenario,
     clients: Vec<Client<'a>>,
@@ -84,50 +73,25 @@ struct Lane<'a, W> {
     watcher: &'a mut W,
 }
 
-/// What several scenarios are run on.
-#[derive(Clone, Copy)]
-pub struct Stage<'a> {
-    pub workload: &'a Workload,
-    pub course: &'a Course,
-    /// By application.
-    pub tunings: &'a [Tuning],
-    /// The applications that run, by rising number: all, or one of [`super::casts`]. A [`Watcher`]
-    /// is given places in this list.
-    pub cast: &'a [usize],
-}
-
-impl<'a> Stage<'a> {
-    /// Runs each scenario before its watcher. They take turns, so that a leg is read once for all.
-    pub fn run<W: Watcher>(self, runs: &mut [(&Scenario, W)]) -> Vec<Contention> {
-        let shelf = Shelf::new(self.course, runs.len());
-        let lanes = runs.iter_mut().map(|(scenario, watcher)| self.lane(&shelf, scenario, watcher));
-        let mut lanes: Vec<_> = lanes.collect();
-        lanes.iter_mut().for_each(Lane::start);
-        let mut running: Vec<_> = lanes.iter_mut().collect();
-        while !running.is_empty() {
-            running.retain_mut(|lane| lane.take_turn());
-        }
-        lanes.into_iter().map(|lane| lane.server.finish()).collect()
-    }
-
-    fn lane<W>(
-        self,
+impl<'a, W: Watcher> Lane<'a, W> {
+    pub fn new(
+        stage: Stage<'a>,
         shelf: &'a Shelf<'a>,
         scenario: &'a Scenario,
         watcher: &'a mut W,
-    ) -> Lane<'a, W> {
-        let Self { workload, tunings, cast, .. } = self;
+    ) -> Self {
+        let Stage { workload, tunings, cast, .. } = stage;
         let each = workload.applications.iter().zip(tunings);
         let may_meet = each.filter(|(it, _)| !it.model.sharing.hidden_locks.is_empty());
         let readings = may_meet.map(|(_, tuning)| tuning.under(scenario).1);
         let reading = readings.max_by_key(|&reading| reading as u8);
         let reading = reading.unwrap_or(Reading::ALL[scenario.edge as usize]);
-        Lane {
+        let mut lane = Self {
             workload,
             scenario,
             clients: cast
                 .iter()
-                .map(|&number| Client::new(self, shelf, number, scenario))
+                .map(|&number| Client::new(stage, shelf, number, scenario))
                 .collect(),
             due: BinaryHeap::new(),
             server: Server::new(
@@ -137,27 +101,13 @@ impl<'a> Stage<'a> {
             ),
             wires: Wires::default(),
             watcher,
-        }
-    }
-}
-
-impl<W: Watcher> Lane<'_, W> {
-    fn start(&mut self) {
-        for at in 0..self.clients.len() {
-            if self.scenario.recorded || self.clients[at].application.follows.is_none() {
-                self.reschedule(at);
+        };
+        for at in 0..lane.clients.len() {
+            if lane.clients[at].application.follows.is_none() {
+                lane.reschedule(at);
             }
         }
-    }
-
-    /// False once the run has ended.
-    fn take_turn(&mut self) -> bool {
-        while self.advance() {
-            if self.clients.iter().map(|client| client.flights.len()).sum::<usize>() <= BACKLOG {
-                return true;
-            }
-        }
-        false
+        lane
     }
 
     /// Sends [`TURN`] legs. False if the run ends first.
@@ -192,7 +142,7 @@ impl<W: Watcher> Lane<'_, W> {
     fn reschedule(&mut self, at: usize) {
         let client = &mut self.clients[at];
         while client.executor.next_event().is_none() && client.visiting == 0 {
-            if !client.executor.unblock() && !client.admit(self.workload.origin) {
+            if !client.executor.unblock() && !client.admit() {
                 return self.start_followers(at);
             }
         }
@@ -205,7 +155,7 @@ impl<W: Watcher> Lane<'_, W> {
     /// The next lines of a script.
     fn start_followers(&mut self, done: usize) {
         let Client { number, finish, .. } = self.clients[done];
-        for at in (0..self.clients.len()).filter(|_| !self.scenario.recorded) {
+        for at in 0..self.clients.len() {
             let client = &mut self.clients[at];
             if let Some((_, pause)) = client.application.follows.filter(|it| it.0 == number)
                 && client.begins.is_none()
@@ -219,7 +169,7 @@ impl<W: Watcher> Lane<'_, W> {
     fn send(&mut self, at: usize, start: Start) {
         let client = &mut self.clients[at];
         while client.first + (client.flights.len() as u64) <= start.id + client.ahead
-            && client.admit(self.workload.origin)
+            && client.admit()
         {}
         let Flight { leg, timing, cause, login_time, .. } =
             &mut client.flights[(start.id - client.first) as usize];
@@ -227,11 +177,6 @@ impl<W: Watcher> Lane<'_, W> {
         *cause = start.cause;
         timing.start = start.ready as f64;
         timing.pool_wait = start.at.saturating_sub(start.ready) as f32;
-        if self.scenario.recorded {
-            timing.lock_wait = leg.lock_wait as f32;
-            let end = timing.start + leg.duration as f64;
-            return self.end(at, start.id, end, end);
-        }
         // Whether a pool that grows makes its caller wait for the login depends on the pool. Those
         // that close what is idle do.
         let pool = leg.checkout.map(|checkout| client.application.pools[checkout.pool as usize]);
@@ -300,22 +245,35 @@ impl<W: Watcher> Lane<'_, W> {
     }
 }
 
+impl<W: Watcher> Run for Lane<'_, W> {
+    fn take_turn(&mut self) -> bool {
+        while self.advance() {
+            if self.clients.iter().map(|client| client.flights.len()).sum::<usize>() <= BACKLOG {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn finish(self: Box<Self>) -> Contention {
+        self.server.finish()
+    }
+}
+
 impl<'a> Client<'a> {
     fn new(stage: Stage<'a>, shelf: &'a Shelf<'a>, number: usize, scenario: &'a Scenario) -> Self {
-        let workload = stage.workload;
-        let application = &workload.applications[number];
+        let application = &stage.workload.applications[number];
         let track = &stage.course.tracks[number];
-        let tuning = &stage.tunings[number];
-        let (candidate, reading) = tuning.under(scenario);
-        let changes = scenario.relief.of(&application.name);
+        let path = stage.path(number, scenario);
+        let (candidate, reading) = path.tuning.under(scenario);
         Self {
             number,
             application,
-            path: Path { scenario, links: &workload.capture.tables.links, changes, tuning },
+            path,
             candidate,
             reading,
             unread: shelf.reader(number),
-            ahead: if scenario.recorded { 1 } else { track.reach.min(MAX_AHEAD) },
+            ahead: track.reach.min(MAX_AHEAD),
             executor: Executor::new(track.reach),
             timeouts: Timeouts::default(),
             flights: VecDeque::new(),
@@ -328,20 +286,15 @@ impl<'a> Client<'a> {
         }
     }
 
-    /// Gives the executor the next leg, if there is one. `origin` is when the recording began.
-    fn admit(&mut self, origin: Nanos) -> bool {
+    /// Gives the executor the next leg, if there is one.
+    fn admit(&mut self) -> bool {
         let Some(leg) = self.unread.next() else { return false };
         let scenario = self.path.scenario;
-        let own = Wait::under(&leg.waits, self.candidate);
-        let mut pause = self.path.pause(&leg, own);
-        // A step that is sent beside another has done no work of its own.
-        let is_work = own.lead == Lead::Work && matches!(own.cue, Cue::End(_) | Cue::Worker);
-        let timing = Timing { pause: if is_work { pause } else { 0.0 }, ..Timing::default() };
-        let as_recorded = Wait::new(Cue::Start, 0, Lead::Idle);
-        let wait = if scenario.recorded { &as_recorded } else { own };
-        if scenario.recorded {
-            pause = leg.start.saturating_sub(origin) as f64;
-        } else if let Some(begins) = self.begins.filter(|_| own.cue == Cue::Start) {
+        let wait = Wait::under(&leg.waits, self.candidate);
+        let mut pause = self.path.pause(&leg, wait);
+        let timing =
+            Timing { pause: if wait.follows_work() { pause } else { 0.0 }, ..Timing::default() };
+        if let Some(begins) = self.begins.filter(|_| wait.cue == Cue::Start) {
             let first = self.application.during.map_or(leg.start, |[first, _]| first);
             pause = begins.saturating_add(leg.start.saturating_sub(first)) as f64;
         }
@@ -352,7 +305,7 @@ impl<'a> Client<'a> {
             pause: pause as Nanos,
             overtakes: !scenario.live,
             crew: 0,
-            borrows: self.borrows(&leg).filter(|_| !scenario.recorded),
+            borrows: self.borrows(&leg),
             timed: true,
         });
         self.flights.push_back(Flight {

@@ -79,6 +79,12 @@ impl Wait {
         waits.get(candidate).or(waits.first()).unwrap_or(&AT_ONCE)
     }
 
+    /// Whether its pause is the client's work on the step. One that is sent beside another has done
+    /// no work of its own.
+    pub fn follows_work(&self) -> bool {
+        self.lead == Lead::Work && matches!(self.cue, Cue::End(_) | Cue::Worker)
+    }
+
     /// The steps that it names.
     pub fn steps(&self) -> impl Iterator<Item = StepId> {
         let cue = match self.cue {

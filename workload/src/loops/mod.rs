@@ -17,7 +17,8 @@ pub use outline::Overhead;
 pub use shape::{Shape, Shapes, is_statement, main_call};
 
 use cycle::MAX_MEMBERS;
-use run::{MIN_RUN, Run};
+pub(crate) use run::MIN_RUN;
+use run::Run;
 use sqlhop_capture::record::{Call, CallKind};
 
 /// Distinct loops beyond this many go unnoticed.

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 /// The most distinct statements in one loop.
 const MAX_STATEMENTS: usize = 32;
 /// The fewest iterations in a row that make a run.
-pub(super) const MIN_RUN: usize = 4;
+pub(crate) const MIN_RUN: usize = 4;
 /// A statement belongs to a loop if it is in one iteration in this many. A rarer one ends the run.
 const RAREST: usize = 5;
 /// What a loop is made of is settled on this many iterations.

@@ -24,6 +24,8 @@ pub(crate) struct Client {
     pub symbols: Vec<u32>,
     /// The step of a trace's clock, or 0.
     pub tick: Nanos,
+    /// When the last of its nodes ended.
+    pub last_end: Option<Nanos>,
     /// How many of its nodes are its own statements, reset their connection, and end a transaction.
     pub statements: usize,
     pub resets: usize,
@@ -39,7 +41,7 @@ pub(crate) struct Line {
     pub process: u32,
     /// When it was first and last seen to be open.
     pub open: [Nanos; 2],
-    logged_in: bool,
+    pub logged_in: bool,
     /// Its large responses, and the bytes of the largest.
     large: [u64; 2],
 }
@@ -95,6 +97,7 @@ impl Client {
                     });
                 }
                 follow(recent, nodes.len(), &mut node);
+                client.last_end = client.last_end.max(Some(node.end));
                 client.statements += usize::from(node.is_own);
                 client.resets += usize::from(node.resets);
                 client.transactions += usize::from(node.concludes);

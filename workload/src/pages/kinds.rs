@@ -10,7 +10,7 @@ use sqlhop_capture::record::Text;
 
 use super::groups::Groups;
 use super::nodes::Nodes;
-use crate::table::{Column, Page};
+use crate::table::Column;
 
 /// Two pages of one kind have more than this share of their distinct statements in common. So a
 /// page of four statements differs from one that has only three of them.
@@ -93,13 +93,12 @@ pub(crate) fn choose_examples(
     }
 }
 
-/// The kinds, the commonest first. Each of `pages` that is `counted` is given its kind.
+/// The kinds, the commonest first, and by page the kind of each that is `counted`.
 pub(crate) fn sort_into_kinds(
     nodes: &Nodes<'_>,
     groups: &Groups,
     counted: &Column<bool>,
-    pages: &mut Column<Page>,
-) -> Vec<Kind> {
+) -> (Vec<Kind>, impl Fn(u32) -> Option<u16> + use<>) {
     let (sets, set_of) = distinct_sets(nodes, groups, counted);
     let mut order: Vec<u32> = (0..sets.len().min(MAX_SETS as u32)).collect();
     order.sort_by_cached_key(|&set| {
@@ -111,21 +110,12 @@ pub(crate) fn sort_into_kinds(
     for set in order.into_iter().chain(MAX_SETS as u32..sets.len()) {
         kind_of_set.set(set, founders.kind_of(sets.get(set).0));
     }
-    for (page, set) in set_of.present() {
-        pages.get_mut(page).kind = Some(kind_of_set.get(set));
-    }
-
     let kind = |founder: Symbols| {
         let statements = founder.iter().map(|&it| nodes.client.symbols[it as usize]).collect();
         Kind { statements, ..Kind::default() }
     };
-    let mut kinds: Vec<Kind> = founders.all.into_iter().map(kind).collect();
-    let chosen = groups.list.iter().filter(|(_, group)| group.selected);
-    choose_examples(
-        &mut kinds,
-        chosen.filter_map(|(at, it)| Some((at, pages.get(at).kind?, it.steps))),
-    );
-    kinds
+    let kind_of_page = move |page| set_of.get(page).map(|set| kind_of_set.get(set));
+    (founders.all.into_iter().map(kind).collect(), kind_of_page)
 }
 
 /// Each distinct set of statements with its number of pages, and by page which set it has.

@@ -4,7 +4,7 @@ use std::f64::consts::LN_2;
 
 use super::rests::{Rest, at_one_rate, median};
 use super::starts::Starts;
-use super::work::{Work, after};
+use super::work::{Work, after, beside};
 use super::{Candidate, Wiring};
 use crate::chance::{SEVERAL, quantile, shortfall};
 use crate::executor::Lead;
@@ -86,12 +86,13 @@ pub(super) fn by_the_clock(work: &Work<'_>, source: Source) -> Wiring {
     for (number, chain) in work.members() {
         let before = || work.members().take_while(|it| it.0 < number).map(|(_, chain)| chain);
         let set_up = (Some(number) == first_page).then(|| before().max_by_key(|chain| chain.end));
-        let wait = match set_up.flatten().filter(|last| last.end <= chain.start) {
-            Some(last) => after(&chain, &last, Lead::Arrival),
-            None => work.beside(chain.first, previous, Lead::Arrival),
+        let wait = match (set_up.flatten().filter(|last| last.end <= chain.start), &previous) {
+            (Some(last), _) => after(&chain, &last, Lead::Arrival),
+            (None, Some(previous)) => beside(&chain, previous, Lead::Arrival),
+            (None, None) => work.beside(chain.first, None, Lead::Arrival),
         };
         wiring.start(chain.first, wait);
-        previous = Some(chain.first);
+        previous = Some(chain);
     }
     wiring
 }

@@ -42,8 +42,11 @@ pub(crate) fn choose(work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
         Some(rounds) => (Work { chains: rounds, ..work }, Hint::Arrivals(None)),
         None => (work, hint),
     };
-    let timers = timers::take_out(&mut work, tables);
-    let starts = Starts::of(work.nodes, work.real());
+    let mut starts = Starts::of(work.nodes, work.real());
+    let timers = timers::take_out(&mut work, &starts.chains, tables);
+    if timers.finding.is_some() {
+        starts = Starts::of(work.nodes, work.real());
+    }
     let has_pages = paging::has_pages(&work, &starts);
     let ranked = rank(candidates(&work, &starts, has_pages, hint), &starts, has_pages, hint);
     let best = &ranked[0];
@@ -56,15 +59,15 @@ pub(crate) fn choose(work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
         }
         wire(&work, &ranked)
     });
-    let pages = rounds.unwrap_or_else(|| work.chains.clone());
+    let pages = rounds.as_ref().unwrap_or(work.chains);
     let mut evidence = best.evidence.as_str();
     if !is_site {
         let at_once =
             if has_pages { starts.most_at_once() as u32 } else { work.real().most_at_once() };
-        evidence = add_queue(&work, &pages, best, hint, at_once, &mut wirings);
+        evidence = add_queue(&work, pages, best, hint, at_once, &mut wirings);
     } else if !has_pages {
         // The user says that work arrives, though it came too fast to leave a gap.
-        wirings[0].waits = by_the_clock(&work.in_rounds(&pages), Source::Arrivals).waits;
+        wirings[0].waits = by_the_clock(&work.in_rounds(pages), Source::Arrivals).waits;
         wirings[0].source = Source::Arrivals;
     }
     // Another source widens the range more than another wiring of the same one.
@@ -77,7 +80,8 @@ pub(crate) fn choose(work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
 
     let mut finding = Finding::new(wirings[0].source, evidence.into());
     finding.runner_up = wirings.iter().map(|it| it.source).find(|&it| it != finding.source);
-    finding.steps = work.members().map(|(_, chain)| u64::from(chain.steps)).sum();
+    let polled = timers.finding.as_ref().map_or(0, |it| it.steps);
+    finding.steps = u64::from(work.nodes.list.len()) - polled;
     for wiring in &mut wirings {
         // If a site is a job after all, the pause before a page is still no part of that page.
         if is_site && !wiring.source.serves_pages() {
@@ -98,7 +102,7 @@ pub(crate) fn choose(work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
     }
     let findings = [finding].into_iter().chain(timers.finding).collect();
     let randomness = (-best.score / starts.gaps.len().max(1) as f64).exp().min(1.0);
-    Sources { wirings, findings, randomness, pages, polls, counted }
+    Sources { wirings, findings, randomness, pages: pages.clone(), polls, counted }
 }
 
 /// Leaves out any that comes to the same as a likelier one.

@@ -18,21 +18,22 @@ pub(super) fn has_pages(work: &Work<'_>, starts: &Starts<'_>) -> bool {
 /// several more.
 fn chains_end(chains: impl Chains) -> bool {
     let (mut start, mut end, mut overlap) = (Nanos::MAX, 0, Overlap::default());
-    for (_, chain) in chains.clone() {
+    let is_long = |chain: &Group, span: Nanos| chain.end - chain.start > span / SEVERAL as u64;
+    let (mut count, mut all, mut most, mut long_so_far) = (0, 0, 0, Vec::new());
+    for (_, chain) in chains {
         (start, end) = (start.min(chain.start), end.max(chain.end));
         overlap.add(chain.start, chain.end);
-    }
-    let span = end.saturating_sub(start);
-    let (mut count, mut all, mut in_brief_ones, mut most) = (0, 0, 0, 0);
-    for (_, chain) in chains {
-        let steps = u64::from(chain.steps);
         count += 1;
-        all += steps;
-        in_brief_ones += if chain.end - chain.start <= span / SEVERAL as u64 { steps } else { 0 };
-        most = most.max(steps);
+        all += u64::from(chain.steps);
+        most = most.max(u64::from(chain.steps));
+        if is_long(&chain, end - start) {
+            long_so_far.push(chain);
+        }
     }
+    let long = long_so_far.iter().filter(|chain| is_long(chain, end - start));
+    let in_long_ones: u64 = long.map(|chain| u64::from(chain.steps)).sum();
     // A job's threads are several chains too, and so are two runs of it.
-    count >= SEVERAL.max(3 * overlap.most as usize) && 2 * in_brief_ones.min(all - most) > all
+    count >= SEVERAL.max(3 * overlap.most as usize) && 2 * in_long_ones.max(most) < all
 }
 
 /// Whether long chains follow each other closely, and are cut at random. Pages would begin with

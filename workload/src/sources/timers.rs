@@ -49,8 +49,8 @@ struct Timer {
     previous: Option<Group>,
 }
 
-/// Takes the timers out of `work`, unless they are all that it does.
-pub(super) fn take_out(work: &mut Work<'_>, tables: &Tables) -> Timers {
+/// Takes the timers out of `work`, unless they are all that it does. `load` is a sample of its chains.
+pub(super) fn take_out(work: &mut Work<'_>, load: &[Group], tables: &Tables) -> Timers {
     let (nodes, all) = (work.nodes, work.nodes.client.statements);
     let brief =
         work.chains.list.iter().filter_map(|(number, it)| Some((number, it, head(nodes, &it)?)));
@@ -61,7 +61,7 @@ pub(super) fn take_out(work: &mut Work<'_>, tables: &Tables) -> Timers {
     let timer = |(name, series): (Name, Series)| Some((name, series.timer(nodes)?));
     let mut timers: BTreeMap<Name, Timer> = every.into_iter().filter_map(timer).collect();
     if !timers.is_empty() {
-        keep_those_apart_from_the_load(&mut timers, work);
+        keep_those_apart_from_the_load(&mut timers, nodes, load);
     }
 
     let left = all - timers.values().map(|timer| timer.statements).sum::<usize>();
@@ -87,13 +87,11 @@ fn head(nodes: &Nodes<'_>, chain: &Group) -> Option<(Name, Node)> {
 
 /// A steady load's pages take turns on one clock, so all keep better time together than any part
 /// does alone. Timers may keep time with each other, but not with the rest of the work.
-fn keep_those_apart_from_the_load(timers: &mut BTreeMap<Name, Timer>, work: &Work<'_>) {
-    let nodes = work.nodes;
+fn keep_those_apart_from_the_load(timers: &mut BTreeMap<Name, Timer>, nodes: &Nodes<'_>, load: &[Group]) {
     let score = |chains: &[Group]| {
         schedule::fit(&Starts::of(nodes, (0..).zip(chains.iter().copied()))).score.max(0.0)
     };
-    let load = Starts::of(nodes, work.real()).chains;
-    let together = score(&load);
+    let together = score(load);
     let take_turns = |is_chosen: &dyn Fn(Name) -> bool| {
         let is_one = |chain: &&Group| head(nodes, chain).is_some_and(|(name, _)| is_chosen(name));
         let (some, others): (Vec<Group>, Vec<Group>) = load.iter().partition(is_one);
@@ -132,10 +130,10 @@ impl Series {
         }
         self.ticks.extend((self.ticks.len() < TICKS).then_some((number, chain)));
         self.statements += chain.statements as usize;
-        let pattern = &tables.statements[head.statement as usize].call.pattern;
+        let pattern = || &tables.statements[head.statement as usize].call.pattern;
         self.varies = self.varies
             || head.values != self.values
-            || head.values == 0 && head.is_own && pattern.contains(['?', '@', '<']);
+            || head.values == 0 && head.is_own && pattern().contains(['?', '@', '<']);
     }
 }
 

@@ -82,7 +82,12 @@ impl Work<'_> {
     }
 }
 
-/// The same for two chains.
+/// [`Work::beside`] for two chains.
+pub(super) fn beside(chain: &Group, other: &Group, lead: Lead) -> Wait {
+    Wait::new(Cue::Due(other.first.into()), chain.start.saturating_sub(other.start), lead)
+}
+
+/// [`Work::after`] for two chains.
 pub(super) fn after(chain: &Group, other: &Group, lead: Lead) -> Wait {
     Wait::new(Cue::End(other.last.into()), chain.start.saturating_sub(other.end), lead)
 }

@@ -11,11 +11,11 @@ use bitcode::{DecodeOwned, Encode};
 use super::store::{Extent, Store};
 
 /// The blocks that a column has in memory.
-const AT_HAND: usize = 64;
+const AT_HAND: usize = 16;
 
 /// The items that are stored and fetched together: some tens of kilobytes, or a few thousand.
 const fn block_len<T>() -> usize {
-    (32 << 10) / (size_of::<T>() + size_of::<u64>()).next_power_of_two()
+    (128 << 10) / (size_of::<T>() + size_of::<u64>()).next_power_of_two()
 }
 
 /// What a column can hold. An item that was never set has the default.
@@ -51,6 +51,16 @@ struct Block<T> {
     items: Vec<T>,
     /// `None` if it has changed since it was stored, or has never been set.
     stored: Option<Extent>,
+}
+
+/// The items of some blocks. Each block is copied whole, which is quicker than to ask for its items.
+#[derive(Clone)]
+struct Items<'a, T, I> {
+    column: &'a Column<T>,
+    blocks: I,
+    copied: std::vec::IntoIter<T>,
+    /// The index of the next of those.
+    at: u32,
 }
 
 impl<T: Cell> Column<T> {
@@ -104,19 +114,11 @@ impl<T: Cell> Column<T> {
 
     /// Each item with its index.
     pub fn iter(&self) -> impl Iterator<Item = (u32, T)> + Clone {
-        self.in_blocks(0..self.len.div_ceil(block_len::<T>() as u32) as usize)
+        self.in_blocks(0..)
     }
 
-    /// The items of some blocks. Each block is copied whole, which is quicker than to ask for its items.
-    fn in_blocks(
-        &self,
-        blocks: impl Iterator<Item = usize> + Clone,
-    ) -> impl Iterator<Item = (u32, T)> + Clone {
-        blocks.flat_map(|index| {
-            let mut blocks = self.blocks.borrow_mut();
-            ((index * block_len::<T>()) as u32..self.len)
-                .zip(blocks.at_hand(index, &self.store).items.clone())
-        })
+    fn in_blocks<I>(&self, blocks: I) -> Items<'_, T, I> {
+        Items { column: self, blocks, copied: Vec::new().into_iter(), at: 0 }
     }
 
     pub fn shelve(self) -> Shelved<T> {
@@ -131,10 +133,34 @@ where
     Option<T>: Cell,
 {
     /// Each item that is there, with its index.
-    pub fn present(&self) -> impl Iterator<Item = (u32, T)> {
+    pub fn present(&self) -> impl Iterator<Item = (u32, T)> + Clone {
         let was_set = |&index: &usize| self.blocks.borrow().all[index].was_set();
         let blocks = (0..self.blocks.borrow().all.len()).filter(was_set);
         self.in_blocks(blocks).filter_map(|(at, item)| Some((at, item?)))
+    }
+}
+
+impl<T: Cell, I: Iterator<Item = usize>> Items<'_, T, I> {
+    #[cold]
+    fn copy_next_block(&mut self) -> Option<()> {
+        let (Column { store, len, blocks }, index) = (self.column, self.blocks.next()?);
+        self.at = u32::try_from(index * block_len::<T>()).ok().filter(|at| at < len)?;
+        let count = block_len::<T>().min((len - self.at) as usize);
+        self.copied = Vec::from(&blocks.borrow_mut().at_hand(index, store).items[..count]).into_iter();
+        Some(())
+    }
+}
+
+impl<T: Cell, I: Iterator<Item = usize>> Iterator for Items<'_, T, I> {
+    type Item = (u32, T);
+
+    #[inline]
+    fn next(&mut self) -> Option<(u32, T)> {
+        if self.copied.len() == 0 {
+            self.copy_next_block()?;
+        }
+        self.at += 1;
+        Some((self.at - 1, self.copied.next()?))
     }
 }
 

@@ -5,7 +5,7 @@ use bitcode::{DecodeOwned, Encode};
 use super::store::{Extent, Store};
 
 /// Items are written and read as many at a time as take this much memory.
-const BLOCK_BYTES: usize = 96 << 10;
+const BLOCK_BYTES: usize = 192 << 10;
 
 /// A list in a [`Store`].
 #[derive(Clone)]
