@@ -2,8 +2,8 @@
 
 use std::sync::mpsc::{Receiver, Sender, channel, sync_channel};
 
-/// Of the items in one batch: small enough to stay in a core's cache.
-const BATCH_BYTES: usize = 256 << 10;
+/// Of the items in one batch. Each batch may have to wake a thread, which a virtual machine is slow at.
+const BATCH_BYTES: usize = 1 << 20;
 /// Batches that may wait for the second thread.
 const WAITING: usize = 2;
 

@@ -2,6 +2,7 @@
 
 use sqlhop_capture::record::{Gap, Nanos, Text};
 
+use crate::alongside::alongside;
 use crate::census::Coverage;
 use crate::loops::Cycle;
 use crate::model::{Model, Source};
@@ -83,23 +84,22 @@ impl Application {
 
         let processes = client.processes as u32;
         let mut model = Model { sources: sources.findings.clone(), processes, ..Model::default() };
-        let (mut sorted, mut repeats) = (None, None);
-        let (pools, waits) = rayon::in_place_scope(|others| {
-            let (sorted, repeats) = (&mut sorted, &mut repeats);
-            others.spawn({
-                let (nodes, sources) = (nodes.clone(), sources.clone());
-                move |_| *sorted = Some(sorted_pages(&nodes, &sources, setting.store))
-            });
-            others.spawn({
-                let (nodes, chains, sources) = (nodes.clone(), chains.clone(), sources.clone());
-                move |_| *repeats = Some(Repeats::find(&nodes, &chains, &sources, tables))
-            });
+        let sort = {
+            let (nodes, sources) = (nodes.clone(), sources.clone());
+            move || sorted_pages(&nodes, &sources, setting.store)
+        };
+        let find_repeats = {
+            let (nodes, chains, sources) = (nodes.clone(), chains.clone(), sources.clone());
+            move || Repeats::find(&nodes, &chains, &sources, tables)
+        };
+        let find_waits = || {
             let evidence = Evidence { nodes: &nodes, sources: &sources, tables };
             let given = options.pool_sizes.of(names);
             let pools = evidence.pools(hint, given, options.framework, &mut model);
             (pools, Waits::new(&nodes, &chains, &sources.wirings, setting.gaps))
-        });
-        let ((pages, kinds), repeats) = sorted.zip(repeats).expect("the scope waits for both");
+        };
+        let (((pages, kinds), repeats), (pools, waits)) =
+            alongside(|| rayon::join(sort, find_repeats), find_waits);
         let places = Places {
             nodes: &nodes,
             pages: &sources.pages,

@@ -6,6 +6,7 @@
 //! `docs/model.md` explains the method. This crate is internal to sqlhop: its items change without
 //! notice.
 
+mod alongside;
 mod application;
 mod batch;
 pub mod census;

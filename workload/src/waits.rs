@@ -45,12 +45,14 @@ impl<'a> Waits<'a> {
         if !self.stands_out.get(at) && !self.awaited.get(at) {
             return Few::One(self.under(None, at));
         }
-        let mut waits = Few::None;
-        waits.extend(self.wirings.iter().map(|wiring| self.under(Some(wiring), at)));
-        if waits[1..].iter().all(|wait| *wait == waits[0]) {
-            return Few::One(std::mem::take(&mut waits[0]));
+        let likeliest = self.under(self.wirings.first(), at);
+        let others = self.wirings[1..].iter().map(|wiring| self.under(Some(wiring), at));
+        let mut waits: Vec<Wait> = others.collect();
+        if waits.iter().all(|wait| *wait == likeliest) {
+            return Few::One(likeliest);
         }
-        waits
+        waits.insert(0, likeliest);
+        Few::More(waits)
     }
 
     /// Whether it and its next wait for nothing else, and nothing else waits for it.
@@ -59,7 +61,7 @@ impl<'a> Waits<'a> {
     }
 
     fn under(&self, wiring: Option<&Wiring>, at: u32) -> Wait {
-        let start = self.nodes.get(at).start;
+        let start = self.nodes.list.with(at, |node| node.start);
         let since_end = |other: u32| start.saturating_sub(self.nodes.get(other).end);
         let own = wiring.and_then(|wiring| wiring.waits.get(at));
         let mut wait = own.unwrap_or_else(|| match self.nodes.link(at) {
@@ -74,17 +76,17 @@ impl<'a> Waits<'a> {
         });
         if let Some(wiring) = wiring {
             wait.frees = wiring.frees.get(at);
-            let branches = match wait.cue {
-                Cue::End(other) => self.loose_ends.get(other as u32),
-                _ => Vec::new(),
-            };
-            for joins in [wiring.joins.get(at), self.joins.get(at), branches] {
-                for other in
-                    joins.into_iter().filter(|&it| wait.cue != Cue::End(it.into()) && it < at)
-                {
+            let cue = wait.cue;
+            let mut join = |others: &Vec<u32>| {
+                for &other in others.iter().filter(|&&it| cue != Cue::End(it.into()) && it < at) {
                     wait.pause = wait.pause.min(since_end(other));
                     wait.joins.push(other.into());
                 }
+            };
+            wiring.joins.with(at, &mut join);
+            self.joins.with(at, &mut join);
+            if let Cue::End(other) = cue {
+                self.loose_ends.with(other as u32, join);
             }
         }
         let was_unrecorded =

@@ -25,6 +25,7 @@ impl Chain {
 pub(super) struct Chains {
     /// By id, in a ring: up to the leg, and with it.
     recent: Vec<[Chain; 2]>,
+    /// A power of two.
     size: u64,
     next: StepId,
 }
@@ -33,7 +34,7 @@ impl Chains {
     /// `reach` is the furthest back that a leg waits for another.
     pub fn new(reach: u64) -> Self {
         // A worker may come to a task from further back than any other leg's cause lies.
-        Self { recent: Vec::new(), size: (4 * reach).min(1 << 16), next: 0 }
+        Self { recent: Vec::new(), size: (4 * reach).min(1 << 16).next_power_of_two(), next: 0 }
     }
 
     /// Takes every leg in order. Returns the chain up to it, and with it.
@@ -41,7 +42,7 @@ impl Chains {
         let latest = self.next.saturating_sub(1);
         let of = |id: StepId| {
             let id = id.clamp(self.next.saturating_sub(self.size), latest);
-            self.recent.get((id % self.size) as usize).copied().unwrap_or_default()
+            self.recent.get((id & (self.size - 1)) as usize).copied().unwrap_or_default()
         };
         let before = match cause {
             Cause::Clock => Chain::default(),
@@ -51,7 +52,7 @@ impl Chains {
         };
         let mut chain = before;
         chain.extend(leg);
-        let slot = (self.next % self.size) as usize;
+        let slot = (self.next & (self.size - 1)) as usize;
         self.recent.resize(self.recent.len().max(slot + 1), Default::default());
         self.recent[slot] = [before, chain];
         self.next += 1;

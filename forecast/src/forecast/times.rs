@@ -355,9 +355,9 @@ impl Watcher for Tally<'_> {
         }
         match page {
             Some(page) if leg.closes => {
-                let time = gathered.add(application, leg, page);
-                if let Some(time) =
-                    time.filter(|_| is_sampled(leg.page, application.sampled_share()))
+                gathered.add(application, leg, &page);
+                if is_sampled(leg.page, application.sampled_share())
+                    && let Some(time) = page.time(application, leg)
                 {
                     self.sample.push(PageTime { application: at as u16, ..time });
                 }
@@ -368,9 +368,25 @@ impl Watcher for Tally<'_> {
     }
 }
 
+impl OpenPage {
+    /// How much longer it took than in the recording, in nanoseconds. `last` is the leg that closes
+    /// it. Of several rounds, only the sum is known.
+    fn gain(&self, last: &Leg) -> Option<f64> {
+        (self.rounds_before == 0).then(|| self.end - self.start - last.page_length as f64)
+    }
+
+    fn time(&self, application: &Application, last: &Leg) -> Option<PageTime> {
+        let (kind, gain) = (last.kind?, self.gain(last)?);
+        let own = application.kinds[usize::from(kind)].own_s * 1e9;
+        let [length, unseen, gain] =
+            [self.end - self.start + own, self.unseen + own, gain].map(|time| (time / 1e9) as f32);
+        Some(PageTime { application: 0, number: last.page, kind, length, unseen, gain })
+    }
+}
+
 impl Gathered {
-    /// `last` is the leg that closes it. Returns its time, if that is known.
-    fn add(&mut self, application: &Application, last: &Leg, page: OpenPage) -> Option<PageTime> {
+    /// `last` is the leg that closes it.
+    fn add(&mut self, application: &Application, last: &Leg, page: &OpenPage) {
         let count = u64::from(page.rounds_before) + 1;
         let length = page.end - page.start;
         let times = &mut self.times;
@@ -379,31 +395,19 @@ impl Gathered {
         if last.kind.is_some() || !application.serves_pages() {
             times.extent_for(last.polls).busy += length;
         }
-        let kind = last.kind?;
-        let own = application.kinds[usize::from(kind)].own_s * 1e9;
+        let Some(kind) = last.kind else { return };
+        let own_s = application.kinds[usize::from(kind)].own_s;
         let of_kind = &mut times.kinds[usize::from(kind)];
         of_kind.count += count;
-        of_kind.mean_s += (length + own * count as f64) / 1e9;
+        of_kind.mean_s += length * 1e-9 + own_s * count as f64;
         of_kind.round_trips += page.trips[1] - page.trips[0];
         times.pages.count += count;
         let [from, to] = times.pages.during.unwrap_or([page.start, page.end]);
         times.pages.during = Some([from.min(page.start), to.max(page.end)]);
         times.pages.seen += length - page.unseen;
-        // Only the sum of several rounds is known.
-        if count > 1 {
-            return None;
+        if page.gain(last) > self.worst_gain {
+            self.worst_gain = page.gain(last);
         }
-        let gain = (length - last.page_length as f64) / 1e9;
-        self.worst_gain = Some(self.worst_gain.map_or(gain, |worst| worst.max(gain)));
-        let [length, unseen] = [length, page.unseen].map(|time| ((time + own) / 1e9) as f32);
-        Some(PageTime {
-            application: 0,
-            number: last.page,
-            kind,
-            length,
-            unseen,
-            gain: gain as f32,
-        })
     }
 
     fn finish<'a>(self, sample: impl Iterator<Item = &'a PageTime> + Clone) -> Times {
@@ -417,7 +421,7 @@ impl Gathered {
         times.pages.p95_range = p95_range(&mut lengths);
         times.pages.seen_p95_range = p95_range(&mut all(|page| page.length - page.unseen));
         let [p50_s, p95_s] = [0.5, 0.95].map(|share| percentile(&mut gains, share));
-        times.pages.gain = Gain { p50_s, p95_s, worst_s: worst_gain.unwrap_or(0.0).max(p95_s) };
+        times.pages.gain = Gain { p50_s, p95_s, worst_s: (worst_gain.unwrap_or(0.0) / 1e9).max(p95_s) };
 
         let mut by_kind = vec![Vec::new(); times.kinds.len()];
         for page in sample {

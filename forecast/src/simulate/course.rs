@@ -184,6 +184,7 @@ impl Builder<'_> {
         }
     }
 
+    #[inline]
     fn push(&mut self, leg: Leg, may_grow: bool) {
         let id = (self.track.legs.len() + self.open.len()) as u64;
         let mut earliest = leg.waits.iter().flat_map(Wait::steps).min();
@@ -195,7 +196,10 @@ impl Builder<'_> {
             self.askers.drain(..self.askers.len().saturating_sub(self.workers));
         }
         self.track.reach = self.track.reach.max(id.saturating_sub(earliest.unwrap_or(id)));
-        self.open.push_back((leg, may_grow));
+        match may_grow || !self.open.is_empty() {
+            true => self.open.push_back((leg, may_grow)),
+            false => self.track.legs.push(leg),
+        }
     }
 
     fn count(&mut self, step: &Step, trips: f64) {

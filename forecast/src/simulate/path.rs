@@ -1,5 +1,7 @@
 //! How long a leg takes over one scenario's link, once it queues for nothing.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 use sqlhop_capture::record::{LinkSettings, LossRate, Nanos};
 use sqlhop_link::{Connection, Expected, Link};
@@ -74,18 +76,23 @@ impl Path<'_> {
     /// For a leg whose messages each cross the link at once, without its pauses.
     #[inline]
     pub fn duration(&self, leg: &Leg) -> f64 {
+        let mut sum = 0.0;
+        for (at, part) in leg.parts.iter().enumerate() {
+            sum += self.part_duration(leg, part.target, &self.cost(leg, at));
+        }
+        sum
+    }
+
+    #[inline]
+    fn part_duration(&self, leg: &Leg, target: Target, cost: &Cost) -> f64 {
         let scenario = self.scenario;
-        let of_part = |(at, part): (usize, &Part)| {
-            let cost = self.cost(leg, at);
-            let path = if scenario.replaces_path { 0.0 } else { cost.path };
-            let client = (cost.client + cost.request.spread) * scenario.client_time;
-            let server = self.server(leg, &cost) + cost.response.spread * scenario.server_time;
-            let trips = cost.trips * self.settings(leg).rtt as f64;
-            let time = client + server + path + trips + self.extra(leg, part.target, &cost);
-            // The client's side of the path is taken out of the step, though it lay in the pause.
-            time.max(cost.client.min(0.0))
-        };
-        leg.parts.iter().enumerate().map(of_part).sum()
+        let path = if scenario.replaces_path { 0.0 } else { cost.path };
+        let client = (cost.client + cost.request.spread) * scenario.client_time;
+        let server = self.server(leg, cost) + cost.response.spread * scenario.server_time;
+        let trips = cost.trips * self.settings(leg).rtt as f64;
+        let time = client + server + path + trips + self.extra(leg, target, cost);
+        // The client's side of the path is taken out of the step, though it lay in the pause.
+        time.max(cost.client.min(0.0))
     }
 
     /// A leg's time at the server: on a core, and then waiting for the log.
@@ -108,7 +115,7 @@ impl Path<'_> {
             let cost = self.cost(leg, 0);
             // A small exchange too keeps its connection's window from shrinking.
             if cost.request.bytes > 0 && (is_shaped || cost.is_large() || leg.windowed) {
-                return self.transfer(wires, leg, cost, start);
+                return self.transfer(wires, leg, *cost, start);
             }
         }
         let end = start + self.duration(leg) + self.pauses(leg);
@@ -134,12 +141,12 @@ impl Path<'_> {
 
     /// That of one part, with what a trace hides.
     #[inline]
-    fn cost(&self, leg: &Leg, part: usize) -> Cost {
+    fn cost<'a>(&self, leg: &'a Leg, part: usize) -> Cow<'a, Cost> {
         let Scenario { edge, lost_share, .. } = *self.scenario;
-        let cost = leg.parts[part].cost;
-        let Some(hidden) = leg.hidden else { return cost };
+        let cost = &leg.parts[part].cost;
+        let Some(hidden) = leg.hidden else { return Cow::Borrowed(cost) };
         let hidden = if part == 0 { hidden } else { hidden.later() };
-        hidden.at_edge(cost, edge, self.settings(leg).rtt as f64, lost_share)
+        Cow::Owned(hidden.at_edge(*cost, edge, self.settings(leg).rtt as f64, lost_share))
     }
 
     fn transfer(&self, wires: &mut Wires, leg: &Leg, mut cost: Cost, start: f64) -> (f64, f64) {

@@ -69,13 +69,13 @@ pub enum Cause {
 
 /// Steps are admitted in order of id, from 0.
 pub struct Executor {
-    /// A step refers only to steps whose id is at most this far below its own.
+    /// A step refers only to steps whose id is at most this far below its own. It is a power of two.
     horizon: u64,
     /// From the oldest step that has not ended, whose id is `first`.
     nodes: VecDeque<Node>,
     first: StepId,
     open: usize,
-    /// When the steps before `first` were due and ended, by `id % horizon`.
+    /// When the steps before `first` were due and ended, in a ring.
     past: Vec<[Nanos; 2]>,
     /// By stream, its last step and when that ended.
     streams: Vec<(StepId, Nanos)>,
@@ -163,7 +163,7 @@ impl Executor {
     /// No step may refer to one that is more than `horizon` before it.
     pub fn new(horizon: u64) -> Self {
         Self {
-            horizon: horizon.max(1),
+            horizon: horizon.next_power_of_two(),
             nodes: VecDeque::new(),
             first: 0,
             open: 0,
@@ -290,7 +290,8 @@ impl Executor {
         }
         waiters.into_iter().for_each(|waiter| self.tell(waiter, id, at));
         while let Some(&Node { end: Some(end), due, .. }) = self.nodes.front() {
-            *grown(&mut self.past, (self.first % self.horizon) as u32) = [due.at, end];
+            let slot = self.slot(self.first);
+            *grown(&mut self.past, slot) = [due.at, end];
             self.nodes.pop_front();
             self.first += 1;
         }
@@ -326,7 +327,12 @@ impl Executor {
 
     fn was(&self, id: StepId) -> [Nanos; 2] {
         let recent = id < self.first && self.first - id <= self.horizon;
-        self.past.get((id % self.horizon) as usize).filter(|_| recent).copied().unwrap_or_default()
+        self.past.get(self.slot(id) as usize).filter(|_| recent).copied().unwrap_or_default()
+    }
+
+    /// A step's place in `past`.
+    fn slot(&self, id: StepId) -> u32 {
+        (id & (self.horizon - 1)) as u32
     }
 
     /// Makes `node` wait for `other`, whose time was `past` if it is no longer among the nodes.

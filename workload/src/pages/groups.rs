@@ -6,7 +6,7 @@ use sqlhop_capture::record::Nanos;
 use super::node::{Link, Node};
 use super::nodes::Nodes;
 use crate::chance::SEVERAL;
-use crate::table::{Column, Store};
+use crate::table::Column;
 
 /// Linked nodes: a chain, or a page.
 #[derive(Clone, Copy, Debug, Default, Encode, Decode)]
@@ -49,7 +49,7 @@ impl Group {
 impl Groups {
     /// Each node is in the group of the one that it waited for.
     pub fn chains(nodes: &Nodes<'_>) -> Self {
-        Self::new(nodes.store, nodes.linked(), |_, _, _| false)
+        Self::new(nodes, |_, _, _| false)
     }
 
     /// The same, cut into transactions where the application has them, or else into checkouts of
@@ -61,7 +61,7 @@ impl Groups {
         // By round: whether it has committed or done work, and a bit for each of its statements.
         let mut is_done = nodes.column::<bool>();
         let mut ran = nodes.column::<u128>();
-        Self::new(nodes.store, nodes.linked(), |node, link, round| {
+        Self::new(nodes, |node, link, round| {
             let Link::After(before) = link else { return false };
             let before = nodes.get(before);
             if has_transactions {
@@ -82,13 +82,9 @@ impl Groups {
     }
 
     /// `cuts` says whether a node begins a group, though its link is to one in the group given.
-    pub(super) fn new(
-        store: &Store,
-        linked: impl Iterator<Item = (Node, Option<Link>)>,
-        mut cuts: impl FnMut(&Node, Link, u32) -> bool,
-    ) -> Self {
-        let mut groups = Self { list: Column::new(store), of: Column::new(store) };
-        for ((node, link), at) in linked.zip(0..) {
+    fn new(nodes: &Nodes<'_>, mut cuts: impl FnMut(&Node, Link, u32) -> bool) -> Self {
+        let mut groups = Self { list: nodes.column(), of: nodes.column() };
+        for ((node, link), at) in nodes.linked().zip(0..) {
             let joined = link.map(|link| (link, groups.of.get(link.node())));
             let joined = joined.filter(|&(link, group)| !cuts(&node, link, group));
             let index = joined.map_or(groups.list.len(), |(_, group)| group);

@@ -3,11 +3,17 @@
 use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 
-use super::groups::Groups;
 use super::node::{Link, Node};
 use super::stretch::Stretch;
 use crate::chance::SEVERAL;
-use crate::table::Store;
+
+/// Linked nodes.
+#[derive(Clone, Copy)]
+struct Chain {
+    /// Those that start first and end last.
+    first: usize,
+    last: usize,
+}
 
 /// Of a statement's runs where there was room: how many there were, and how many were at one edge
 /// of their chains.
@@ -34,51 +40,65 @@ impl Tally {
 
 /// Cuts such links: at the most that its process had in progress, from a statement that often ends
 /// pages to one that mostly opens them. Returns the nodes that it cut loose.
-pub(super) fn cut(nodes: &Stretch<'_>, links: &mut [Option<Link>], store: &Store) -> Vec<usize> {
-    let linked = nodes.list.iter().copied().zip(links.iter().copied());
-    let chains = Groups::new(store, linked, |_, _, _| false);
+pub(super) fn cut(nodes: &Stretch<'_>, links: &mut [Option<Link>]) -> Vec<usize> {
+    let (chains, chain_of) = chains(nodes, links);
     let levels = levels(nodes, &chains);
-    let most = chains.list.iter().map(|(_, it)| levels[it.first as usize]).max().unwrap_or(0);
+    let most = chains.iter().map(|chain| levels[chain.first]).max().unwrap_or(0);
+    let linked_when_full = |&at: &usize| levels[at] >= most && !nodes.list[at].is_bound && matches!(links[at], Some(Link::After(_)));
+    let mut suspects: Vec<usize> = (0..links.len()).filter(linked_when_full).collect();
+    if suspects.is_empty() {
+        return suspects;
+    }
 
     let mut opening: HashMap<u32, Tally> = HashMap::default();
     let mut ending: HashMap<u32, Tally> = HashMap::default();
-    for (node, at) in nodes.list.iter().zip(0..) {
-        if most == 1 || levels[at as usize] < most {
-            let chain = chains.around(at);
+    for (at, node) in nodes.list.iter().enumerate() {
+        if most == 1 || levels[at] < most {
+            let chain = chains[chain_of[at]];
             opening.entry(node.opens_as()).or_default().add(chain.first == at);
             ending.entry(node.ends_as()).or_default().add(chain.last == at);
         }
     }
-    let mut cut = Vec::new();
-    for (at, node) in nodes.list.iter().enumerate().filter(|(at, _)| levels[*at] >= most) {
-        if let Some(Link::After(before)) = links[at]
-            && ending.get(&nodes.list[before as usize].ends_as()).is_some_and(Tally::is_often)
-            && opening.get(&node.opens_as()).is_some_and(Tally::is_mostly)
-            && !node.is_bound
-        {
-            links[at] = None;
-            cut.push(at);
+    suspects.retain(|&at| {
+        let is_handover = |link: &mut Link| {
+            ending.get(&nodes.list[link.from()].ends_as()).is_some_and(Tally::is_often)
+                && opening.get(&nodes.list[at].opens_as()).is_some_and(Tally::is_mostly)
+        };
+        links[at].take_if(is_handover).is_some()
+    });
+    suspects
+}
+
+/// In order of start, and by node which it is in.
+fn chains(nodes: &Stretch<'_>, links: &[Option<Link>]) -> (Vec<Chain>, Vec<usize>) {
+    let (mut chains, mut chain_of) = (Vec::new(), Vec::<usize>::with_capacity(links.len()));
+    for (at, link) in links.iter().enumerate() {
+        chain_of.push(link.map_or(chains.len(), |link| chain_of[link.from()]));
+        chains.extend(link.is_none().then_some(Chain { first: at, last: at }));
+        let last = &mut chains[chain_of[at]].last;
+        if nodes.list[at].end >= nodes.list[*last].end {
+            *last = at;
         }
     }
-    cut
+    (chains, chain_of)
 }
 
 /// By node, the chains that its process had in progress as it started, its own included.
-fn levels(nodes: &Stretch<'_>, chains: &Groups) -> Vec<i32> {
-    let process = |node: &Node| nodes.client.line(node).process;
-    let mut changes: Vec<(Nanos, u32, i32)> = Vec::new();
-    for (_, chain) in chains.list.iter() {
-        let process = process(&nodes.list[chain.first as usize]);
-        changes.extend([(chain.start, process, 1), (chain.end, process, -1)]);
+fn levels(nodes: &Stretch<'_>, chains: &[Chain]) -> Vec<i32> {
+    let process = |node: &Node| nodes.client.line(node).process as usize;
+    let mut changes: Vec<(Nanos, usize, i32)> = Vec::new();
+    for chain in chains {
+        let [first, last] = [chain.first, chain.last].map(|at| &nodes.list[at]);
+        changes.extend([(first.start, process(first), 1), (last.end, process(first), -1)]);
     }
     changes.sort_by_key(|&(at, ..)| at);
     let mut changes = changes.into_iter().peekable();
-    let mut levels: HashMap<u32, i32> = HashMap::default();
+    let mut levels = vec![0; nodes.client.processes];
     let level = |node: &Node| {
         while let Some((_, process, change)) = changes.next_if(|&(at, ..)| at <= node.start) {
-            *levels.entry(process).or_default() += change;
+            levels[process] += change;
         }
-        levels.get(&process(node)).copied().unwrap_or(0)
+        levels[process(node)]
     };
     nodes.list.iter().map(level).collect()
 }

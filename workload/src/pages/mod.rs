@@ -77,7 +77,7 @@ pub(crate) fn link<'a>(
     let nodes = Mutex::new(Nodes { client, list, links, next, handed_over, fans_out, store });
     stretches.par_bridge().for_each(|stretch| {
         let mut links = learnt.link(&stretch);
-        let handed_over = handovers::cut(&stretch, &mut links, store);
+        let handed_over = handovers::cut(&stretch, &mut links);
         let mut nodes = nodes.lock().unwrap_or_else(PoisonError::into_inner);
         for at in stretch.middle.clone() {
             nodes.links.set(stretch.numbers[at], links[at].map(|link| stretch.renumbered(link)));

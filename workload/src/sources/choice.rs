@@ -5,6 +5,7 @@ use super::queue::Shares;
 use super::starts::{REACTION, Starts};
 use super::work::{Chains, Work};
 use super::{Candidate, Wiring, own_lines, paging, rounds, schedule, shared_lines, timers};
+use crate::alongside::alongside;
 use crate::chance::{CONVINCING, DOUBTFUL, SEVERAL};
 use crate::executor::{Lead, Wait};
 use crate::model::{Finding, Source};
@@ -42,32 +43,32 @@ pub(crate) fn choose(work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
         Some(rounds) => (Work { chains: rounds, ..work }, Hint::Arrivals(None)),
         None => (work, hint),
     };
-    let mut starts = Starts::of(work.nodes, work.real());
-    let timers = timers::take_out(&mut work, &starts.chains, tables);
+    let find_steady = {
+        let (nodes, chains) = (work.nodes.clone(), work.chains.clone());
+        move || timers::steady(&nodes, &chains, tables)
+    };
+    let (steady, (mut starts, mut has_pages)) = alongside(find_steady, || survey(&work));
+    let timers = timers::take_out(steady, &mut work, &starts.chains);
     if timers.finding.is_some() {
-        starts = Starts::of(work.nodes, work.real());
+        (starts, has_pages) = survey(&work);
     }
-    let has_pages = paging::has_pages(&work, &starts);
     let ranked = rank(candidates(&work, &starts, has_pages, hint), &starts, has_pages, hint);
     let best = &ranked[0];
     let is_site = best.source.serves_pages();
-    let mut rounds = None;
-    let mut wirings = rayon::in_place_scope(|others| {
-        if !(is_site && has_pages) {
-            let (nodes, rounds) = (work.nodes.clone(), &mut rounds);
-            others.spawn(move |_| *rounds = Some(Groups::rounds(&nodes)));
-        }
-        wire(&work, &ranked)
-    });
-    let pages = rounds.as_ref().unwrap_or(work.chains);
+    let find_pages = {
+        let (nodes, chains, polls) = (work.nodes.clone(), work.chains.clone(), work.polls.clone());
+        let origin = work.origin;
+        move || pages(&Work { nodes: &nodes, chains: &chains, polls, origin }, is_site && has_pages)
+    };
+    let ((pages, [polls, counted]), mut wirings) = alongside(find_pages, || wire(&work, &ranked));
     let mut evidence = best.evidence.as_str();
     if !is_site {
         let at_once =
             if has_pages { starts.most_at_once() as u32 } else { work.real().most_at_once() };
-        evidence = add_queue(&work, pages, best, hint, at_once, &mut wirings);
+        evidence = add_queue(&work, &pages, best, hint, at_once, &mut wirings);
     } else if !has_pages {
         // The user says that work arrives, though it came too fast to leave a gap.
-        wirings[0].waits = by_the_clock(&work.in_rounds(pages), Source::Arrivals).waits;
+        wirings[0].waits = by_the_clock(&work.in_rounds(&pages), Source::Arrivals).waits;
         wirings[0].source = Source::Arrivals;
     }
     // Another source widens the range more than another wiring of the same one.
@@ -94,15 +95,28 @@ pub(crate) fn choose(work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
             wiring.start(node, wait);
         }
     }
+    let findings = [finding].into_iter().chain(timers.finding).collect();
+    let randomness = (-best.score / starts.gaps.len().max(1) as f64).exp().min(1.0);
+    Sources { wirings, findings, randomness, pages, polls, counted }
+}
+
+/// A sample of its chains, and whether they can be pages.
+fn survey<'a>(work: &Work<'a>) -> (Starts<'a>, bool) {
+    let starts = Starts::of(work.nodes, work.real());
+    let has_pages = paging::has_pages(work, &starts);
+    (starts, has_pages)
+}
+
+/// [`Sources::pages`], with their `polls` and `counted`.
+fn pages(work: &Work<'_>, are_chains: bool) -> (Groups, [Column<bool>; 2]) {
+    let rounds = (!are_chains).then(|| Groups::rounds(work.nodes));
     let (mut polls, mut counted) = (work.nodes.column(), work.nodes.column());
-    for (_, page) in pages.list.iter() {
+    for (_, page) in rounds.as_ref().unwrap_or(work.chains).list.iter() {
         let chain = work.chain_of(page.first);
         polls.push(chain.is_none());
         counted.push(chain.is_some_and(|chain| work.is_real(&work.chain(chain))));
     }
-    let findings = [finding].into_iter().chain(timers.finding).collect();
-    let randomness = (-best.score / starts.gaps.len().max(1) as f64).exp().min(1.0);
-    Sources { wirings, findings, randomness, pages: pages.clone(), polls, counted }
+    (rounds.unwrap_or_else(|| work.chains.clone()), [polls, counted])
 }
 
 /// Leaves out any that comes to the same as a likelier one.

@@ -8,7 +8,7 @@ use super::{Candidate, schedule, shared_lines};
 use crate::chance::{CONVINCING, SEVERAL};
 use crate::executor::{Lead, Wait};
 use crate::model::{Finding, Source};
-use crate::pages::{Group, Node, Nodes};
+use crate::pages::{Group, Groups, Node, Nodes};
 use crate::table::{Column, Tables};
 
 /// One look at a queue or a status has no more statements than this.
@@ -42,24 +42,28 @@ struct Series {
 }
 
 /// One that is found to be a timer's.
-struct Timer {
+pub(super) struct Timer {
     by_the_clock: bool,
     evidence: String,
     statements: usize,
     previous: Option<Group>,
 }
 
-/// Takes the timers out of `work`, unless they are all that it does. `load` is a sample of its chains.
-pub(super) fn take_out(work: &mut Work<'_>, load: &[Group], tables: &Tables) -> Timers {
-    let (nodes, all) = (work.nodes, work.nodes.client.statements);
-    let brief =
-        work.chains.list.iter().filter_map(|(number, it)| Some((number, it, head(nodes, &it)?)));
+/// The polls that come steadily.
+pub(super) fn steady(nodes: &Nodes<'_>, chains: &Groups, tables: &Tables) -> BTreeMap<Name, Timer> {
     let mut every: BTreeMap<Name, Series> = BTreeMap::new();
-    for (number, chain, (name, head)) in brief.clone() {
-        every.entry(name).or_default().add(number, chain, &head, tables);
+    for (number, chain) in chains.list.iter() {
+        if let Some((name, head)) = head(nodes, &chain) {
+            every.entry(name).or_default().add(number, chain, &head, tables);
+        }
     }
-    let timer = |(name, series): (Name, Series)| Some((name, series.timer(nodes)?));
-    let mut timers: BTreeMap<Name, Timer> = every.into_iter().filter_map(timer).collect();
+    every.into_iter().filter_map(|(name, series)| Some((name, series.timer(nodes)?))).collect()
+}
+
+/// Takes those `timers` out of `work`, unless they are all that it does. `load` is a sample of its
+/// chains.
+pub(super) fn take_out(mut timers: BTreeMap<Name, Timer>, work: &mut Work<'_>, load: &[Group]) -> Timers {
+    let (nodes, all) = (work.nodes, work.nodes.client.statements);
     if !timers.is_empty() {
         keep_those_apart_from_the_load(&mut timers, nodes, load);
     }
@@ -69,8 +73,8 @@ pub(super) fn take_out(work: &mut Work<'_>, load: &[Group], tables: &Tables) -> 
     let finding = first.map(|timer| Finding::new(Source::Timer, timer.evidence.clone()));
     let mut found = Timers { waits: nodes.column(), finding };
     let Some(finding) = &mut found.finding else { return found };
-    for (number, chain, (name, _)) in brief {
-        if let Some(timer) = timers.get_mut(&name) {
+    for (number, chain) in work.chains.list.iter() {
+        if let Some(timer) = head(nodes, &chain).and_then(|(name, _)| timers.get_mut(&name)) {
             found.waits.set(chain.first, Some(timer.tick(work, chain)));
             finding.steps += u64::from(chain.steps);
             work.polls.set(number, true);
