@@ -74,18 +74,24 @@ pub(super) struct Gauge<'a> {
     names: &'a [Text],
     holders: HashMap<ConnId, Holder>,
     stretch: Option<[Nanos; 2]>,
-    current: HashMap<Place, Demand>,
+    /// In that stretch: of the cores, of each pool, and of the locks by key.
+    cores: Option<Demand>,
+    pools: Vec<Option<Demand>>,
+    locks: HashMap<u64, Option<Demand>>,
     demands: Demands,
 }
 
 impl<'a> Gauge<'a> {
-    pub fn new(changes: Option<&'a Changes>, names: &'a [Text]) -> Self {
+    /// For an application with so many `pools`.
+    pub fn new(changes: Option<&'a Changes>, names: &'a [Text], pools: usize) -> Self {
         Self {
             changes,
             names,
             holders: HashMap::default(),
             stretch: None,
-            current: HashMap::default(),
+            cores: None,
+            pools: vec![None; pools],
+            locks: HashMap::default(),
             demands: Demands::default(),
         }
     }
@@ -161,10 +167,9 @@ impl<'a> Gauge<'a> {
         holder.clock.trips += own.trips;
         for key in step.locking.iter().flat_map(|locking| locking.releases.iter()) {
             let Some((claim, since)) = holder.locks.remove(key) else { continue };
-            let place = Place::Lock(*key);
-            if self.current.len() < MAX_ROWS || self.current.contains_key(&place) {
+            if self.locks.len() < MAX_ROWS || self.locks.contains_key(key) {
                 let (share, name) = (excluded_share(&claim), self.names[claim.name].clone());
-                let lock = self.demand(place, step.conn());
+                let lock = self.demand(Place::Lock(*key), step.conn());
                 lock.name = name;
                 lock.application_lock = claim.application_lock;
                 lock.count += 1;
@@ -177,8 +182,14 @@ impl<'a> Gauge<'a> {
         }
     }
 
+    #[inline]
     fn demand(&mut self, place: Place, conn: ConnId) -> &mut Demand {
-        let demand = self.current.entry(place).or_insert_with(|| Demand {
+        let demand = match place {
+            Place::Cores => &mut self.cores,
+            Place::Pool(pool) => &mut self.pools[pool as usize],
+            Place::Lock(key) => self.locks.entry(key).or_default(),
+        };
+        let demand = demand.get_or_insert_with(|| Demand {
             place,
             stretch: [0; 2],
             held: Held::default(),
@@ -194,7 +205,9 @@ impl<'a> Gauge<'a> {
 
     fn end_stretch(&mut self) {
         let Some(stretch) = self.stretch.take() else { return };
-        let all = self.current.drain().map(|(_, demand)| Demand { stretch, ..demand });
+        let all = self.pools.iter_mut().chain([&mut self.cores]).map(Option::take);
+        let all = all.chain(self.locks.drain().map(|(_, demand)| demand)).flatten();
+        let all = all.map(|demand| Demand { stretch, ..demand });
         let mut often: Vec<Demand> =
             all.filter(|demand| demand.count >= OFTEN && demand.held.time > 0.0).collect();
         often.sort_by(|a, b| b.held.time.total_cmp(&a.held.time).then(a.place.cmp(&b.place)));

@@ -1,12 +1,11 @@
 //! One scenario's run: an executor for each application, against one simulated link and server.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 
 use foldhash::HashMap;
 use sqlhop_capture::record::Nanos;
 use sqlhop_workload::executor::{
-    Borrows, Cause, Cue, Entry, Executor, Start, StepId, Turn, Wait,
+    Agenda, Borrows, Cause, Cue, Entry, Executor, Start, StepId, Turn, Wait,
 };
 use sqlhop_workload::{Application, Pool, Reading, Workload};
 
@@ -67,7 +66,7 @@ pub(super) struct Lane<'a, W> {
     workload: &'a Workload,
     scenario: &'a Scenario,
     clients: Vec<Client<'a>>,
-    due: BinaryHeap<Reverse<(Nanos, usize)>>,
+    due: Agenda<(Nanos, usize)>,
     server: Server<'a>,
     wires: Wires,
     watcher: &'a mut W,
@@ -93,7 +92,7 @@ impl<'a, W: Watcher> Lane<'a, W> {
                 .iter()
                 .map(|&number| Client::new(stage, shelf, number, scenario))
                 .collect(),
-            due: BinaryHeap::new(),
+            due: Agenda::default(),
             server: Server::new(
                 reading,
                 workload.capture.server.cores(),
@@ -115,7 +114,7 @@ impl<'a, W: Watcher> Lane<'a, W> {
         let mut sent = 0;
         while sent < TURN {
             let served = self.server.next_event();
-            let due = self.due.peek().map(|next| next.0);
+            let due = self.due.peek();
             if let Some((time, at)) = due.filter(|due| served.is_none_or(|served| due.0 < served)) {
                 self.due.pop();
                 if self.clients[at].due.take_if(|due| *due == time).is_none() {
@@ -148,7 +147,7 @@ impl<'a, W: Watcher> Lane<'a, W> {
         }
         if let Some(next) = client.executor.next_event().filter(|&next| client.due != Some(next)) {
             client.due = Some(next);
-            self.due.push(Reverse((next, at)));
+            self.due.push((next, at));
         }
     }
 

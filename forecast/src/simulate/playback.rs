@@ -1,12 +1,9 @@
 //! The recording as a scenario: every leg starts and ends when it did, so nothing is modelled.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 use std::iter::Peekable;
 
 use sqlhop_capture::record::Nanos;
-use sqlhop_workload::executor::{Cause, Wait};
+use sqlhop_workload::executor::{Agenda, Cause, Wait};
 
 use super::path::Path;
 use super::scenario::Scenario;
@@ -19,7 +16,7 @@ pub(super) struct Playback<'a, W> {
     /// In the order of the cast.
     applications: Vec<(Path<'a>, Peekable<Reader<'a>>)>,
     /// When each one's next leg starts.
-    due: BinaryHeap<Reverse<(Nanos, usize)>>,
+    due: Agenda<(Nanos, usize)>,
     origin: Nanos,
     watcher: &'a mut W,
 }
@@ -31,10 +28,10 @@ impl<'a, W> Playback<'a, W> {
         scenario: &'a Scenario,
         watcher: &'a mut W,
     ) -> Self {
-        let (mut applications, mut due) = (Vec::new(), BinaryHeap::new());
+        let (mut applications, mut due) = (Vec::new(), Agenda::default());
         for (at, &number) in stage.cast.iter().enumerate() {
             let mut legs = shelf.reader(number).peekable();
-            due.extend(legs.peek().map(|leg| Reverse((leg.start, at))));
+            legs.peek().inspect(|first| due.push((first.start, at)));
             applications.push((stage.path(number, scenario), legs));
         }
         Self { applications, due, origin: stage.workload.origin, watcher }
@@ -44,14 +41,10 @@ impl<'a, W> Playback<'a, W> {
 impl<W: Watcher> Run for Playback<'_, W> {
     fn take_turn(&mut self) -> bool {
         for _ in 0..TURN {
-            let Some(mut next) = self.due.peek_mut() else { return false };
-            let at = next.0.1;
+            let Some((_, at)) = self.due.pop() else { return false };
             let (path, legs) = &mut self.applications[at];
             let Some(leg) = legs.next() else { return false };
-            match legs.peek() {
-                Some(later) => next.0.0 = later.start,
-                None => _ = PeekMut::pop(next),
-            }
+            legs.peek().inspect(|next| self.due.push((next.start, at)));
             let wait = Wait::under(&leg.waits, path.tuning.under(path.scenario).0);
             let start = leg.start.saturating_sub(self.origin) as f64;
             let timing = Timing {

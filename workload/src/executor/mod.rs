@@ -4,17 +4,18 @@
 //! knows no server. A forecast tells it the ends from a simulated one, and live replay from a real
 //! one.
 
+mod agenda;
 mod queues;
 #[cfg(test)]
 mod tests;
 mod wait;
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 use sqlhop_capture::record::Nanos;
 
+pub use agenda::Agenda;
 use queues::{Crew, Pool};
 pub use wait::{Cue, Lead, StepId, Turn, Wait};
 
@@ -79,7 +80,7 @@ pub struct Executor {
     past: Vec<[Nanos; 2]>,
     /// By stream, its last step and when that ended.
     streams: Vec<(StepId, Nanos)>,
-    events: BinaryHeap<Reverse<(Nanos, Event, StepId)>>,
+    events: Agenda<(Nanos, Event, StepId)>,
     untimed: Vec<StepId>,
     crews: Vec<Crew>,
     pools: Vec<Pool>,
@@ -169,7 +170,7 @@ impl Executor {
             open: 0,
             past: Vec::new(),
             streams: Vec::new(),
-            events: BinaryHeap::new(),
+            events: Agenda::default(),
             untimed: Vec::new(),
             crews: Vec::new(),
             pools: Vec::new(),
@@ -235,7 +236,7 @@ impl Executor {
 
     /// When something next happens, of all whose time is known.
     pub fn next_event(&self) -> Option<Nanos> {
-        self.events.peek().map(|next| next.0.0)
+        self.events.peek().map(|next| next.0)
     }
 
     pub fn pop_untimed(&mut self) -> Option<Start> {
@@ -251,7 +252,7 @@ impl Executor {
                 return self.pop_untimed();
             }
             self.next_event().filter(|&at| at <= now)?;
-            let Reverse((at, event, id)) = self.events.pop()?;
+            let (at, event, id) = self.events.pop()?;
             match event {
                 Event::Start => {
                     let takes = self.node(id)?.borrows.filter(|borrows| borrows.takes);
@@ -284,7 +285,7 @@ impl Executor {
         }
         for event in idle.into_iter().chain(returned) {
             match timed {
-                true => self.events.push(Reverse((at, event, id))),
+                true => self.events.push((at, event, id)),
                 false => self.give_back(at, event, id),
             }
         }
@@ -373,7 +374,7 @@ impl Executor {
             return;
         };
         match (node.timed, node.ready().at) {
-            (true, at) => self.events.push(Reverse((at, Event::Start, id))),
+            (true, at) => self.events.push((at, Event::Start, id)),
             (false, _) => self.untimed.push(id),
         }
     }
@@ -403,7 +404,7 @@ impl Executor {
     /// Starts a step that has its connection from `at`.
     fn serve(&mut self, id: StepId, at: Nanos) {
         self.node(id).iter_mut().flat_map(|node| &mut node.borrows).for_each(|b| b.takes = false);
-        self.events.push(Reverse((at, Event::Start, id)));
+        self.events.push((at, Event::Start, id));
     }
 
     fn start(&mut self, id: StepId, at: Nanos, made: Option<u32>) -> Option<Start> {
