@@ -199,6 +199,7 @@ fn rank(
             (true, _) => 0.0,
             // One thread that rests steadily keeps time too, and is commoner than a schedule.
             (false, 1) if candidate.score > starts.gaps.len() as f64 => miscut,
+            (false, _) if starts.evenness(count as usize) >= DOUBTFUL => 0.0,
             (false, _) => -miscut,
         };
     }

@@ -6,7 +6,7 @@ use sqlhop_capture::record::Nanos;
 
 use super::rests::{Rest, likelihood};
 use super::work::Chains;
-use crate::chance::{SEVERAL, quantile};
+use crate::chance::{SEVERAL, quantile, spread};
 use crate::overlap::Overlap;
 use crate::pages::{Client, Group, Nodes};
 
@@ -100,6 +100,21 @@ impl<'a> Starts<'a> {
     /// rhythm is partly the importer's, which spaces a tick's steps evenly.
     pub fn are_apart_by(&self, ticks: usize) -> bool {
         1.0 / self.rate - self.client.blur() as f64 >= ticks as f64 * self.client.tick as f64
+    }
+
+    /// The evidence that `count` threads keep them coming: over a few turns of each, the time that
+    /// their chains leave varies less than it would among arrivals.
+    pub fn evenness(&self, count: usize) -> f64 {
+        // The middle half of a normal distribution spans so many standard deviations.
+        const MIDDLE_HALF: f64 = 1.349;
+        let run = (2 * count).max(SEVERAL);
+        let left = |&(at, gap): &(usize, f64)| {
+            gap - (self.chains[at - 1].end - self.chains[at - 1].start) as f64 / count as f64
+        };
+        let mut rests: Vec<f64> = self.gaps.windows(run).map(|it| it.iter().map(left).sum()).collect();
+        // As a share of the variance that random gaps have.
+        let variance = ((spread(&mut rests) / MIDDLE_HALF * self.rate).powi(2) / run as f64).min(1.0);
+        (self.gaps.len() / run) as f64 * (variance - 1.0 - variance.ln()) / 2.0
     }
 
     /// What fitting one more number costs a score, by Schwarz's criterion.
