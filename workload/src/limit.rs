@@ -54,8 +54,9 @@ struct Process {
 /// `spells` are in order of start.
 pub(crate) fn find(nodes: &Nodes<'_>, spells: &Column<Spell>) -> Limit {
     let client = nodes.client;
-    let spells =
-        spells.iter().map(|(_, it)| Spell { end: it.end.saturating_sub(client.tick).max(it.start), ..it });
+    let spells = spells
+        .iter()
+        .map(|(_, it)| Spell { end: it.end.saturating_sub(client.tick).max(it.start), ..it });
     let mut overlaps = vec![Overlap::default(); client.processes];
     let mut processes = vec![Process::default(); client.processes];
     let mut limit = Limit::default();

@@ -213,7 +213,8 @@ impl Evidence<'_> {
             let pool = nodes.client.line(&node).process;
             checkouts.set(at, Some(Checkout { pool, takes, returns: true }));
             let (first, end) = self.sources.pages.list.with(page, |page| (page.first, page.end));
-            let spell = Spell { process: pool, start: node.start, end: node.end, opens: first == at };
+            let spell =
+                Spell { process: pool, start: node.start, end: node.end, opens: first == at };
             if takes {
                 latest.set(node.line, spells.len());
                 spells.push(spell);

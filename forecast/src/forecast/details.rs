@@ -55,7 +55,11 @@ impl<'a> Details<'a> {
                 path,
             };
             let mut details = Self {
-                gauge: Gauge::new(path.changes, &workload.capture.server.names, all[at].pools.len()),
+                gauge: Gauge::new(
+                    path.changes,
+                    &workload.capture.server.names,
+                    all[at].pools.len(),
+                ),
                 watch: Watch::default(),
                 examples: Examples::new(&all[at]),
                 ledger: (question.depth > Depth::Runs).then(|| Ledger::new(question.framework)),

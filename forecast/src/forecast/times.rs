@@ -421,7 +421,8 @@ impl Gathered {
         times.pages.p95_range = p95_range(&mut lengths);
         times.pages.seen_p95_range = p95_range(&mut all(|page| page.length - page.unseen));
         let [p50_s, p95_s] = [0.5, 0.95].map(|share| percentile(&mut gains, share));
-        times.pages.gain = Gain { p50_s, p95_s, worst_s: (worst_gain.unwrap_or(0.0) / 1e9).max(p95_s) };
+        times.pages.gain =
+            Gain { p50_s, p95_s, worst_s: (worst_gain.unwrap_or(0.0) / 1e9).max(p95_s) };
 
         let mut by_kind = vec![Vec::new(); times.kinds.len()];
         for page in sample {

@@ -2,6 +2,7 @@
 
 mod advice;
 mod any_input;
+mod busy;
 mod fans;
 mod link;
 mod loads;

@@ -121,6 +121,9 @@ fn convincing(sample: &Sample, left: Left) -> Vec<(f64, Meeting)> {
     let mut strengths: Vec<Option<f64>> = vec![None; left.meetings.len()];
     for (pair, seen) in &left.pairs {
         let pauses: Vec<Nanos> = seen.iter().map(|&at| left.meetings[at as usize].pause).collect();
+        // In a clump, a step is no likelier to get the very connection that has fallen free.
+        let span =
+            if pair.same_connection { span } else { span.min(sample.span / sample.clumping) };
         let rate = left.statements[&pair.statement] * crowding / span;
         let events = &left.events[&pair.event];
         let expected = |pause: f64| {

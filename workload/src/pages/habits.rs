@@ -31,6 +31,8 @@ pub(super) struct Habits {
     steps: f64,
     /// The steps of the sample in a nanosecond.
     rate: f64,
+    /// See [`Sample::clumping`].
+    clumping: f64,
 }
 
 /// The links from one event to one statement.
@@ -108,6 +110,7 @@ impl Habits {
             ending,
             steps,
             rate: steps / sample.span,
+            clumping: sample.clumping,
         }
     }
 
@@ -117,8 +120,8 @@ impl Habits {
         let [runs, opens] = self.statements.get(&turn.opens_as).copied().unwrap_or([1.0, 0.0]);
         let frequency = runs / self.steps;
         let opens = opens - f64::from(traffic.links.get(at) == Some(&None)) + frequency;
-        let opening =
-            opens * traffic.share / self.steps * if turn.bound { BOUND_OPENS } else { 1.0 };
+        let opens = opens * if turn.bound { BOUND_OPENS } else { 1.0 };
+        let opening = opens * self.clumping * traffic.share / self.steps;
         Scales { habits: self, traffic, at, frequency, opening }
     }
 }
@@ -154,12 +157,20 @@ impl Scales<'_> {
 
         let stays = pair.map_or(0.0, |pair| pair.stays) - is_its_own * f64::from(same);
         let staying = (stays + habits.all.stays * habits.per_link) * per_case;
-        let (connection, among) = match same {
-            _ if is_fan_out => (1.0, 1.0),
-            true => (staying, 1.0),
-            false => (1.0 - staying, (traffic.lines.max(2) - 1) as f64),
+        let connection = match same {
+            _ if is_fan_out => 1.0,
+            true => staying,
+            false => 1.0 - staying,
+        };
+        // A new page takes its connection from the pool too, so which it got tells nothing. But with no
+        // habit to go by, a step may have come from any connection. So may a branch, which starts among
+        // its fan's ends whatever it waited for.
+        let among = if same || is_fan_out { 1.0 } else { (traffic.lines.max(2) - 1) as f64 };
+        let timing = match traffic.turns[at].is_branch {
+            true => (beyond_chance + unseen) / among,
+            false => beyond_chance + unseen / among,
         };
         let otherwise = (ends + habits.ending / 2.0) * opening * traffic.rate;
-        (beyond_chance + unseen) * connection / (among * otherwise)
+        timing * connection / otherwise
     }
 }

@@ -44,7 +44,9 @@ pub(super) fn cut(nodes: &Stretch<'_>, links: &mut [Option<Link>]) -> Vec<usize>
     let (chains, chain_of) = chains(nodes, links);
     let levels = levels(nodes, &chains);
     let most = chains.iter().map(|chain| levels[chain.first]).max().unwrap_or(0);
-    let linked_when_full = |&at: &usize| levels[at] >= most && !nodes.list[at].is_bound && matches!(links[at], Some(Link::After(_)));
+    let linked_when_full = |&at: &usize| {
+        levels[at] >= most && !nodes.list[at].is_bound && matches!(links[at], Some(Link::After(_)))
+    };
     let mut suspects: Vec<usize> = (0..links.len()).filter(linked_when_full).collect();
     if suspects.is_empty() {
         return suspects;

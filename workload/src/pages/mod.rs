@@ -135,7 +135,9 @@ impl Learnt {
         beyond_chance::link(&mut sample);
         let fans = Fans::find(&sample);
         sample.stretches.iter_mut().for_each(|traffic| fans.mark(traffic));
-        if !fans.is_empty() || sample.stretches.iter().any(Traffic::has_turns_beside) {
+        sample.find_clumps();
+        let has_turns_beside = sample.stretches.iter().any(Traffic::has_turns_beside);
+        if sample.clumping > 1.0 || !fans.is_empty() || has_turns_beside {
             beyond_chance::link(&mut sample);
         }
         let punctual = Punctual::find(&sample);

@@ -6,6 +6,8 @@ use super::client::Client;
 use super::node::Node;
 use super::stretch::{LENGTH, Stretch};
 use super::traffic::Traffic;
+use crate::chance::{CONVINCING, excess};
+use crate::overlap::Overlap;
 use crate::table::Column;
 
 /// An application that is longer than one stretch is learnt from as many nodes, in so many pieces.
@@ -17,6 +19,8 @@ pub(super) struct Sample {
     /// How long it would last at the rate that its steps meet with, on average. That is not its
     /// overall rate, since most of them come when it is busy.
     pub span: f64,
+    /// How many times that rate they meet with, once [`Self::find_clumps`] has looked.
+    pub clumping: f64,
     pub blur: Nanos,
 }
 
@@ -32,11 +36,29 @@ impl Sample {
             stretches.extend(Traffic::by_process(&piece));
         }
         let span = f64::from((length * pieces).max(1)) / rate;
-        Self { stretches, is_whole, span, blur: client.blur() }
+        Self { stretches, is_whole, span, clumping: 1.0, blur: client.blur() }
     }
 
     pub fn len(&self) -> usize {
         self.stretches.iter().map(|traffic| traffic.turns.len()).sum()
+    }
+
+    /// Pages come in clumps where users think for just as long, and then many start just after
+    /// another's end. That shows in as many starting just before it, while the other is under way.
+    /// Only a fan's branches and a pool's logins do that by design.
+    pub fn find_clumps(&mut self) {
+        let (mut met, mut expected) = (0.0, 0.0);
+        for traffic in &self.stretches {
+            let mut overlap = Overlap::default();
+            for turn in traffic.turns.iter().filter(|turn| !turn.is_branch && !turn.is_login()) {
+                let end = turn.end.saturating_sub(traffic.tick).max(turn.start);
+                met += f64::from(overlap.add(turn.start, end) - 1);
+                expected += (end - turn.start) as f64 * traffic.rate * traffic.share;
+            }
+        }
+        if excess(met, expected) >= CONVINCING {
+            self.clumping = met / expected;
+        }
     }
 
     /// Steps meet only within a process, so the more processes share them, the less often.

@@ -78,6 +78,10 @@ impl Turn {
         self.opens_as >> 1
     }
 
+    pub fn is_login(&self) -> bool {
+        self.ends_as == 0
+    }
+
     /// Whether it only goes on from its connection's login or ping.
     pub fn is_led_in(&self) -> bool {
         self.opens_as == LED_IN

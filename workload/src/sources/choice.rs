@@ -15,7 +15,7 @@ use crate::patterns::IDLE;
 use crate::table::{Column, Tables};
 
 /// In nats a page. A page that the linking has cut in two looks like a worker that goes on, so
-/// workers must beat a site by this much.
+/// workers must beat a site by this much. But cut pages come in bunches, and never evenly.
 const MISCUT: f64 = 0.1;
 /// The candidates that are kept.
 const KEPT: usize = 3;
@@ -199,7 +199,7 @@ fn rank(
             (true, _) => 0.0,
             // One thread that rests steadily keeps time too, and is commoner than a schedule.
             (false, 1) if candidate.score > starts.gaps.len() as f64 => miscut,
-            (false, _) if starts.evenness(count as usize) >= DOUBTFUL => 0.0,
+            (false, _) if starts.evenness(count as usize) >= DOUBTFUL => -miscut.min(DOUBTFUL),
             (false, _) => -miscut,
         };
     }

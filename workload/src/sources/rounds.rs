@@ -48,6 +48,8 @@ pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>) -> Option<Candidate> {
     let nodes = starts.chains.first()?.first..starts.chains.last()?.first + 1;
     let mut gaps = starts.gaps.iter().peekable();
     let (mut rests, mut lags, mut forked, mut leaders) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    // The leaders that came in a pause of the slowest chain, and not after its end.
+    let mut early = 0.0;
     for entry in entries(work, nodes) {
         let chain = work.chain(entry.chain);
         let Some(&(at, gap)) = gaps.next_if(|it| starts.chains[it.0].first == chain.first) else {
@@ -57,6 +59,7 @@ pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>) -> Option<Candidate> {
         leaders = entry.leaders;
         if entry.leader == chain.first {
             rests.extend(entry.slowest.map(|slowest| since(work.node(slowest).end)));
+            early += f64::from(entry.slowest.is_some_and(|it| work.nodes.next(it).is_some()));
         } else if chain.start >= starts.ends[0] {
             // Any threads start together once.
             lags.push(since(work.node(entry.leader).start));
@@ -71,9 +74,11 @@ pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>) -> Option<Candidate> {
     {
         return None;
     }
-    // It must also say which leaders have forks, and which fork is the last of each.
+    // It must also say which pauses bring those, which leaders have forks, and which fork is the last.
     let rounds = forked.len() as f64;
-    let which = choosing(rounds, leaders as f64) + choosing(rounds, lags.len() as f64);
+    let which = choosing(early, leaders as f64)
+        + choosing(rounds, leaders as f64)
+        + choosing(rounds, lags.len() as f64);
     let lag = in_words(usual_mean(&lags));
     Some(Candidate {
         source: Source::Rounds(work.real().most_at_once().max(1)),

@@ -111,9 +111,11 @@ impl<'a> Starts<'a> {
         let left = |&(at, gap): &(usize, f64)| {
             gap - (self.chains[at - 1].end - self.chains[at - 1].start) as f64 / count as f64
         };
-        let mut rests: Vec<f64> = self.gaps.windows(run).map(|it| it.iter().map(left).sum()).collect();
+        let mut rests: Vec<f64> =
+            self.gaps.windows(run).map(|it| it.iter().map(left).sum()).collect();
         // As a share of the variance that random gaps have.
-        let variance = ((spread(&mut rests) / MIDDLE_HALF * self.rate).powi(2) / run as f64).min(1.0);
+        let variance =
+            ((spread(&mut rests) / MIDDLE_HALF * self.rate).powi(2) / run as f64).min(1.0);
         (self.gaps.len() / run) as f64 * (variance - 1.0 - variance.ln()) / 2.0
     }
 

@@ -62,7 +62,11 @@ pub(super) fn steady(nodes: &Nodes<'_>, chains: &Groups, tables: &Tables) -> BTr
 
 /// Takes those `timers` out of `work`, unless they are all that it does. `load` is a sample of its
 /// chains.
-pub(super) fn take_out(mut timers: BTreeMap<Name, Timer>, work: &mut Work<'_>, load: &[Group]) -> Timers {
+pub(super) fn take_out(
+    mut timers: BTreeMap<Name, Timer>,
+    work: &mut Work<'_>,
+    load: &[Group],
+) -> Timers {
     let (nodes, all) = (work.nodes, work.nodes.client.statements);
     if !timers.is_empty() {
         keep_those_apart_from_the_load(&mut timers, nodes, load);
@@ -91,7 +95,11 @@ fn head(nodes: &Nodes<'_>, chain: &Group) -> Option<(Name, Node)> {
 
 /// A steady load's pages take turns on one clock, so all keep better time together than any part
 /// does alone. Timers may keep time with each other, but not with the rest of the work.
-fn keep_those_apart_from_the_load(timers: &mut BTreeMap<Name, Timer>, nodes: &Nodes<'_>, load: &[Group]) {
+fn keep_those_apart_from_the_load(
+    timers: &mut BTreeMap<Name, Timer>,
+    nodes: &Nodes<'_>,
+    load: &[Group],
+) {
     let score = |chains: &[Group]| {
         schedule::fit(&Starts::of(nodes, (0..).zip(chains.iter().copied()))).score.max(0.0)
     };

@@ -146,7 +146,8 @@ impl<T: Cell, I: Iterator<Item = usize>> Items<'_, T, I> {
         let (Column { store, len, blocks }, index) = (self.column, self.blocks.next()?);
         self.at = u32::try_from(index * block_len::<T>()).ok().filter(|at| at < len)?;
         let count = block_len::<T>().min((len - self.at) as usize);
-        self.copied = Vec::from(&blocks.borrow_mut().at_hand(index, store).items[..count]).into_iter();
+        self.copied =
+            Vec::from(&blocks.borrow_mut().at_hand(index, store).items[..count]).into_iter();
         Some(())
     }
 }
