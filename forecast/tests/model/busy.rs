@@ -40,13 +40,13 @@ fn a_loop_that_changes_connection_at_every_turn_stays_in_its_page() {
     for seed in 0..4 {
         let (mut random, mut due) = (Rng::with_seed(seed), 2 * S);
         let arrive = |_| {
-            due += (-(1.0 - random.f64()).ln() * (8 * MS) as f64) as Nanos;
+            due += (-(1.0 - random.f64()).ln() * (5 * MS) as f64) as Nanos;
             vec![Until(due), Spawn(list_page(&mut random))]
         };
-        let world = World::of([fill_pool(50), vec![Spawn(repeat(400, arrive))]].concat());
+        let world = World::of([fill_pool(60), vec![Spawn(repeat(400, arrive))]].concat());
         let site = &answer(&world.record(rtt(0)).records, &ask(rtt(10 * MS))).applications[0];
         assert_eq!(site.model.source(), Some(Source::Arrivals), "{seed}");
-        assert!(site.actions.abs_diff(400) <= 20, "{seed}: {} pages", site.actions);
+        assert!(site.actions.abs_diff(400) <= 40, "{seed}: {} pages", site.actions);
     }
 }
 

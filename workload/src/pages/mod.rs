@@ -175,7 +175,9 @@ impl Learnt {
                 traffic.write(&mut links);
             }
         }
-        sleepers::part(stretch, &mut links);
+        if stretch.client.is_coarse() {
+            sleepers::part(stretch, &mut links);
+        }
         transactions::keep_whole(stretch, &mut links);
         links
     }

@@ -1,4 +1,6 @@
 //! Threads that sleep in step keep starting just after one another's ends, and so get linked.
+//! Where their overlaps show, they are [a clump](super::sample::Sample::find_clumps). A trace's
+//! tick hides those.
 
 use std::collections::BTreeMap;
 
