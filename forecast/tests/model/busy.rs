@@ -66,10 +66,11 @@ fn users_who_think_for_just_as_long_come_in_clumps_of_whole_pages() {
 fn workers_who_rest_for_a_random_time_and_share_a_pool_are_no_arrivals() {
     for seed in 0..4 {
         let mut random = Rng::with_seed(seed);
-        let mut turn = |_| [short_page(&mut random), vec![Sleep(random.u64(..20 * MS))]].concat();
+        let mut turn = |_| [list_page(&mut random), vec![Sleep(random.u64(..30 * MS))]].concat();
         let world = site([fill_pool(8), workers(3, |_| repeat(300, &mut turn))].concat());
         let answer = answer(&world.record(rtt(0)).records, &ask(rtt(10 * MS)));
-        assert!(!answer.applications[0].interactive, "{seed}");
+        let job = &answer.applications[0];
+        assert!(!job.interactive && job.actions.abs_diff(900) <= 45, "{seed}: {}", job.actions);
         let error = answer.runs[0].predicted_s / world.record(rtt(10 * MS)).span_s - 1.0;
         assert!(error.abs() < 0.1, "{seed}: {error}");
     }

@@ -28,7 +28,7 @@ pub(crate) struct Sources {
     pub findings: Vec<Finding>,
     /// How much of a start's time the likeliest leaves to chance, where random arrivals leave 1.
     pub randomness: f64,
-    /// A site's chains, or a job's rounds.
+    /// Its chains, or their rounds if the chains do not end.
     pub pages: Groups,
     /// By page: whether it is a timer's, and whether it counts as the application's work.
     pub polls: Column<bool>,
@@ -58,7 +58,7 @@ pub(crate) fn choose(work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
     let find_pages = {
         let (nodes, chains, polls) = (work.nodes.clone(), work.chains.clone(), work.polls.clone());
         let origin = work.origin;
-        move || pages(&Work { nodes: &nodes, chains: &chains, polls, origin }, is_site && has_pages)
+        move || pages(&Work { nodes: &nodes, chains: &chains, polls, origin }, has_pages)
     };
     let ((pages, [polls, counted]), mut wirings) = alongside(find_pages, || wire(&work, &ranked));
     let mut evidence = best.evidence.as_str();
@@ -108,8 +108,8 @@ fn survey<'a>(work: &Work<'a>) -> (Starts<'a>, bool) {
 }
 
 /// [`Sources::pages`], with their `polls` and `counted`.
-fn pages(work: &Work<'_>, are_chains: bool) -> (Groups, [Column<bool>; 2]) {
-    let rounds = (!are_chains).then(|| Groups::rounds(work.nodes));
+fn pages(work: &Work<'_>, has_pages: bool) -> (Groups, [Column<bool>; 2]) {
+    let rounds = (!has_pages).then(|| Groups::rounds(work.nodes));
     let (mut polls, mut counted) = (work.nodes.column(), work.nodes.column());
     for (_, page) in rounds.as_ref().unwrap_or(work.chains).list.iter() {
         let chain = work.chain_of(page.first);
