@@ -130,7 +130,7 @@ impl Application {
             host: addresses.next().filter(|&first| addresses.all(|address| address == first)),
             steps: Steps { members, places, tick: client.tick },
         };
-        application.name_kinds(tables);
+        application.name_kinds(tables, setting.scratch);
         for (connections, coverage) in peers.iter().filter_map(|it| recording.peers.get(it)) {
             application.connections += connections;
             application.coverage += coverage;

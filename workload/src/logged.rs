@@ -53,11 +53,12 @@ impl Workload {
             })
         };
         let fits = logs.iter().map(fit).collect();
+        let scratch = self.capture.store.fresh();
         for (application, routes) in self.applications.iter_mut().zip(routes) {
             let pages =
                 application.pages.open().iter().filter(|(_, page)| page.kind.is_some()).count();
             let coverage = routes.iter().flatten().count() as f64 / pages.max(1) as f64;
-            application.sort_by_route(&routes, NamedBy::WebLog, coverage);
+            application.sort_by_route(routes.iter().cloned(), NamedBy::WebLog, coverage, &scratch);
         }
         fits
     }

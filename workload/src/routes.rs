@@ -6,7 +6,7 @@ use sqlhop_capture::record::Text;
 
 use crate::application::Application;
 use crate::pages::{Kind, MAX_KINDS, NamedBy, choose_examples, originals};
-use crate::table::Tables;
+use crate::table::{Column, Store, Tables};
 
 /// A statement that names no table stands for its kind with this many characters.
 const GIST: usize = 40;
@@ -22,14 +22,14 @@ pub(crate) struct Route {
 
 /// What makes pages one kind after they are sorted again.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Key<'a> {
-    Route(&'a Text),
+enum Key {
+    Route(Text),
     Unchanged(u16),
 }
 
 impl Application {
     /// Names each kind by its tags' route, or else by the statement that tells it from the others.
-    pub(crate) fn name_kinds(&mut self, tables: &Tables) {
+    pub(crate) fn name_kinds(&mut self, tables: &Tables, scratch: &Store) {
         let counts = self.join_variants(tables);
         self.name_by_statements(&counts, tables);
         let tagged: Vec<Option<Text>> =
@@ -37,14 +37,17 @@ impl Application {
         if tagged.iter().all(Option::is_none) {
             return;
         }
-        let mut routes = vec![None; self.pages.len() as usize];
+        // By page, its first statement that has a route.
+        let mut telling = Column::<Option<u32>>::new(scratch);
         for step in self.steps.blocks().flatten().filter(|step| step.kind.is_work()) {
-            if let Some(name) = &tagged[step.statement as usize] {
-                let route = || Route { name: name.clone(), own_s: 0.0 };
-                routes[step.place.page as usize].get_or_insert_with(route);
+            if tagged[step.statement as usize].is_some() {
+                telling.get_mut(step.place.page).get_or_insert(step.statement);
             }
         }
-        self.sort_by_route(&routes, NamedBy::Tag, 1.0);
+        let routes = (0..self.pages.len()).map(|page| {
+            Some(Route { name: tagged[telling.get(page)? as usize].clone()?, own_s: 0.0 })
+        });
+        self.sort_by_route(routes, NamedBy::Tag, 1.0, scratch);
     }
 
     /// A variant's own kind is left with no pages. Returns how many each kind then has.
@@ -104,51 +107,65 @@ impl Application {
 
     /// Makes a kind of each route. `routes` has one for each page, where it is known; `coverage` is
     /// the share of a route's pages for which it should be.
-    pub(crate) fn sort_by_route(&mut self, routes: &[Option<Route>], by: NamedBy, coverage: f64) {
-        let kept = commonest(routes.iter().flatten().map(|route| &route.name), MAX_KINDS);
+    pub(crate) fn sort_by_route(
+        &mut self,
+        routes: impl Iterator<Item = Option<Route>> + Clone,
+        by: NamedBy,
+        coverage: f64,
+        scratch: &Store,
+    ) {
+        let kept = commonest(routes.clone().flatten().map(|route| route.name), MAX_KINDS);
         if kept.is_empty() {
             return;
         }
-        let heirs = self.heirs(routes, coverage);
-        let mut numbers = HashMap::<Key<'_>, u16>::default();
+        let heirs = self.heirs(routes.clone(), coverage);
+        let mut numbers = HashMap::<Key, u16>::default();
         let mut kinds: Vec<Kind> = Vec::new();
-        let mut own_times: Vec<Vec<f64>> = Vec::new();
+        // By kind, the pages that have a route, and the sum of their own times.
+        let mut own_times: Vec<(f64, f64)> = Vec::new();
         let mut pages = self.pages.open();
-        for (route, page) in routes.iter().zip(0..) {
+        for (route, page) in routes.zip(0..) {
             let Some(old) = pages.get(page).kind else { continue };
-            let name = route.as_ref().map(|route| &route.name).or(heirs[usize::from(old)]);
+            let name = route.as_ref().map(|route| &route.name).or(heirs[usize::from(old)].as_ref());
             let name = name.filter(|name| kept.contains(name));
-            let key = name.map_or(Key::Unchanged(old), Key::Route);
+            let key = name.cloned().map_or(Key::Unchanged(old), Key::Route);
             let number = *numbers.entry(key).or_insert_with(|| {
                 let like = self.kinds[usize::from(old)].clone();
                 kinds.push(match name {
                     Some(name) => Kind { name: name.clone(), named_by: by, ..like },
                     None => like,
                 });
-                own_times.push(Vec::new());
+                own_times.push((0.0, 0.0));
                 kinds.len() as u16 - 1
             });
             pages.get_mut(page).kind = Some(number);
-            own_times[usize::from(number)].extend(route.iter().map(|route| route.own_s));
+            if let Some(route) = route {
+                let (count, sum) = &mut own_times[usize::from(number)];
+                (*count, *sum) = (*count + 1.0, *sum + route.own_s);
+            }
         }
-        for (kind, times) in kinds.iter_mut().zip(own_times) {
-            kind.own_s = times.iter().sum::<f64>() / times.len().max(1) as f64;
+        for (kind, (count, sum)) in kinds.iter_mut().zip(own_times) {
+            kind.own_s = sum / count.max(1.0);
         }
         self.kinds = kinds;
         self.pages = pages.shelve();
-        self.choose_examples();
+        self.choose_examples(scratch);
     }
 
     /// By kind, the route that its pages with none are taken to have served: that of most of the
     /// others, if the kind has at least half as many with a route as it should.
-    fn heirs<'a>(&self, routes: &'a [Option<Route>], coverage: f64) -> Vec<Option<&'a Text>> {
-        let mut seen = vec![HashMap::<&Text, usize>::default(); self.kinds.len()];
+    fn heirs(
+        &self,
+        routes: impl Iterator<Item = Option<Route>>,
+        coverage: f64,
+    ) -> Vec<Option<Text>> {
+        let mut seen = vec![HashMap::<Text, usize>::default(); self.kinds.len()];
         for ((_, page), route) in self.pages.open().iter().zip(routes) {
             if let (Some(kind), Some(route)) = (page.kind, route) {
-                *seen[usize::from(kind)].entry(&route.name).or_default() += 1;
+                *seen[usize::from(kind)].entry(route.name).or_default() += 1;
             }
         }
-        let heir = |(seen, pages): (HashMap<&'a Text, usize>, usize)| {
+        let heir = |(seen, pages): (HashMap<Text, usize>, usize)| {
             let known: usize = seen.values().sum();
             let (name, _) = seen.into_iter().find(|&(_, count)| 2 * count > known)?;
             (2.0 * known as f64 >= coverage * pages as f64).then_some(name)
@@ -156,18 +173,16 @@ impl Application {
         seen.into_iter().zip(self.pages_of_kinds()).map(heir).collect()
     }
 
-    fn choose_examples(&mut self) {
-        let mut sizes = vec![0_u32; self.pages.len() as usize];
+    fn choose_examples(&mut self, scratch: &Store) {
+        let mut sizes = Column::<u32>::new(scratch);
         let steps = self.steps.blocks().flatten();
         for step in steps.filter(|step| step.kind.is_work() && step.selected) {
-            sizes[step.place.page as usize] += 1;
+            *sizes.get_mut(step.place.page) += 1;
         }
         let pages = self.pages.open();
-        let chosen = pages.iter().zip(sizes.iter().copied()).filter(|&(_, size)| size > 0);
-        choose_examples(
-            &mut self.kinds,
-            chosen.filter_map(|((at, page), size)| Some((at, page.kind?, size))),
-        );
+        let chosen = sizes.iter().filter(|&(_, size)| size > 0);
+        let chosen = chosen.filter_map(|(at, size)| Some((at, pages.get(at).kind?, size)));
+        choose_examples(&mut self.kinds, chosen);
     }
 }
 
@@ -178,13 +193,13 @@ fn unlabelled(pattern: Option<&str>) -> String {
     }
 }
 
-fn commonest<'a>(names: impl Iterator<Item = &'a Text>, most: usize) -> HashSet<&'a Text> {
-    let mut counts = HashMap::<&Text, usize>::default();
+fn commonest(names: impl Iterator<Item = Text>, most: usize) -> HashSet<Text> {
+    let mut counts = HashMap::<Text, usize>::default();
     for name in names {
         *counts.entry(name).or_default() += 1;
     }
     let mut counts: Vec<_> = counts.into_iter().collect();
-    counts.sort_by_key(|&(name, count)| (std::cmp::Reverse(count), name.as_str()));
+    counts.sort_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.as_str().cmp(&b.0)));
     counts.into_iter().take(most).map(|(name, _)| name).collect()
 }
 

@@ -372,7 +372,7 @@ impl OpenPage {
     /// How much longer it took than in the recording, in nanoseconds. `last` is the leg that closes
     /// it. Of several rounds, only the sum is known.
     fn gain(&self, last: &Leg) -> Option<f64> {
-        (self.rounds_before == 0).then(|| self.end - self.start - last.page_length as f64)
+        (self.rounds_before == 0).then_some(self.end - self.start - last.page_length as f64)
     }
 
     fn time(&self, application: &Application, last: &Leg) -> Option<PageTime> {

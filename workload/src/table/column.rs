@@ -13,7 +13,7 @@ use super::store::{Extent, Store};
 /// The blocks that a column has in memory.
 const AT_HAND: usize = 16;
 
-/// The items that are stored and fetched together: some tens of kilobytes, or a few thousand.
+/// The items that are stored and fetched together: about a hundred kilobytes, or some thousands.
 const fn block_len<T>() -> usize {
     (128 << 10) / (size_of::<T>() + size_of::<u64>()).next_power_of_two()
 }
