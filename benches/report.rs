@@ -20,9 +20,8 @@ type Shape = (&'static str, u64, bool, fn(u64) -> u64);
 /// Its transactions are four requests long, and each locks one of a hundred rows.
 const LOCKING: &str = "32 workers, locks and a pool";
 
-/// Its pauses vary, and each puts off all that follows. Every other shape keeps to a clock, so
-/// where its requests do not stay on their connections, each is a page of a steady load.
-const THREAD: &str = "one thread on a pool of 8";
+/// Its requests start on time however long the last took, so each is a page.
+const STEADY: &str = "a steady load on a pool of 8";
 
 const SHAPES: [Shape; 6] = [
     (LOCKING, 32, true, |n| n / 32 % 4),
@@ -30,8 +29,8 @@ const SHAPES: [Shape; 6] = [
     ("32 workers, 200 statements", 32, true, |n| {
         n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40 & 0xFFFF
     }),
-    (THREAD, 8, false, |n| n % 3),
-    ("a steady load on a pool of 8", 8, false, |n| n % 3),
+    ("one thread on a pool of 8", 8, false, |n| n % 3),
+    (STEADY, 8, false, |n| n % 3),
     ("every statement differs", 4, true, |n| n + (1 << 16)),
 ];
 
@@ -112,10 +111,12 @@ fn write(
     let common: Vec<Text> = (0..200).map(text).collect();
     let table = Text::from("Ledger");
     let length = if overlap { 200_000 * (connections - 1) + 50_000 } else { 150_000 };
-    let (mut random, mut late) = (fastrand::Rng::with_seed(1), 0);
+    let mut random = fastrand::Rng::with_seed(1);
     for n in 0..exchanges {
-        late += if name == THREAD { random.u64(..50_000) } else { 0 };
-        let due = n * 200_000 + late;
+        let (due, length) = match name {
+            STEADY => (n * 1_000_000, random.u64(150_000..800_000)),
+            _ => (n * 200_000, length),
+        };
         let noise = n.wrapping_mul(0xBF58_476D_1CE4_E5B9);
         let (conn, seq) = (ConnId(n % connections), n / connections);
         let (start, end) = (due + (noise >> 50), due + length + (noise >> 49));
