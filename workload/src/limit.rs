@@ -33,6 +33,8 @@ pub(crate) struct Limit {
     pub missing: f64,
     /// The pages that came just as a place fell free, beyond those that chance brings then.
     pub handed_over: u64,
+    /// How often it stayed at that level until after a schedule's next page was due.
+    pub overdue: u64,
 }
 
 /// What one process did at the most that any had in progress.
@@ -51,8 +53,8 @@ struct Process {
     starts: Vec<Nanos>,
 }
 
-/// `spells` are in order of start.
-pub(crate) fn find(nodes: &Nodes<'_>, spells: &Column<Spell>) -> Limit {
+/// `spells` are in order of start. A schedule has another page `due_within` some time of the last.
+pub(crate) fn find(nodes: &Nodes<'_>, spells: &Column<Spell>, due_within: Option<f64>) -> Limit {
     let client = nodes.client;
     let spells = spells
         .iter()
@@ -65,8 +67,12 @@ pub(crate) fn find(nodes: &Nodes<'_>, spells: &Column<Spell>) -> Limit {
         processes[spell.process as usize].pages += usize::from(spell.opens);
     }
     let prompt = promptly(nodes);
+    let next_due = due_within.map_or(f64::MAX, |time| time * client.processes as f64);
     for spell in spells {
-        processes[spell.process as usize].add(spell, limit.most, prompt);
+        let process = &mut processes[spell.process as usize];
+        process.add(spell, limit.most, prompt);
+        let time_full = process.freed_at.map_or(0, |freed| freed - spell.start);
+        limit.overdue += u64::from(time_full as f64 > next_due);
     }
     for process in &processes {
         let rate = process.rate();

@@ -116,7 +116,7 @@ impl Evidence<'_> {
     fn infer(&self, holdings: &Holdings, open: u32, told: Option<Framework>, model: &mut Model) {
         let source = self.sources.wirings[0].source;
         let processes = self.nodes.client.processes as u32;
-        let (held, pages) = (&holdings.held, limit::find(self.nodes, &holdings.pages));
+        let (held, pages) = (&holdings.held, self.limit(&holdings.pages));
         let size = |limit: &Limit, size| match self.proof(limit, source) >= CONVINCING {
             true => PoolSize::Plateau(size),
             false => PoolSize::Unknown(size),
@@ -144,11 +144,16 @@ impl Evidence<'_> {
         }
     }
 
+    fn limit(&self, spells: &Column<Spell>) -> Limit {
+        limit::find(self.nodes, spells, self.sources.due_within)
+    }
+
     /// In nats. Each page that is missing counts for one. So does each that came just as a place fell
     /// free, and for no more, since stalls make such coincidences too.
     fn proof(&self, limit: &Limit, source: Source) -> f64 {
         let left_to_chance = match source {
-            Source::Schedule => return 0.0,
+            // Its pages may always come just as others end.
+            Source::Schedule => return limit.overdue as f64,
             // Those who are being served ask for nothing more, and those who think for a steady
             // time keep their distance.
             Source::Users(users) => {
@@ -226,7 +231,7 @@ impl Evidence<'_> {
             }
             grew |= node.is_login();
         }
-        Holdings { checkouts, held: limit::find(nodes, &spells), pages, grew }
+        Holdings { checkouts, held: self.limit(&spells), pages, grew }
     }
 
     /// Those that count as the application's work.

@@ -43,12 +43,17 @@ fn a_steady_load_is_a_schedule_however_close_its_pages_come() {
 }
 
 /// Ten ticks a second, each of which brings what `page` gives for its number.
-fn steady(mut page: impl FnMut(usize) -> Vec<Op>) -> Vec<Op> {
+fn steady(page: impl FnMut(usize) -> Vec<Op>) -> Vec<Op> {
+    steady_on(10, page)
+}
+
+/// The same, with so many `connections` open beforehand.
+fn steady_on(connections: usize, mut page: impl FnMut(usize) -> Vec<Op>) -> Vec<Op> {
     let mut random = fastrand::Rng::with_seed(1);
     let tick = |number: usize| {
         vec![Until(number as Nanos * 100 * MS + random.u64(..MS)), Spawn(page(number))]
     };
-    [fill_pool(10), vec![Sleep(2_000 * MS), Spawn(repeat(300, tick))]].concat()
+    [fill_pool(connections), vec![Sleep(2_000 * MS), Spawn(repeat(300, tick))]].concat()
 }
 
 /// A page in one checkout, whose queries take 8 ms and always ask the same.
@@ -123,6 +128,24 @@ fn a_steady_loads_page_may_run_its_first_statement_again() {
         _ => checkout("order", 7),
     });
     assert_eq!(check_steady(main), (300, vec![Source::Schedule]));
+}
+
+#[test]
+fn a_steady_load_that_sometimes_waits_for_its_pool_shows_its_size() {
+    for size in [1, 2, 4] {
+        let mut random = fastrand::Rng::with_seed(3);
+        // Now and then, all of its connections are busy for longer than a tick.
+        let page = |number| {
+            slow_visit("order", if number % 20 < size { 15 * size } else { random.usize(2..6) })
+        };
+        let world = World { pool_size: size, ..site(steady_on(size, page)) };
+        let answer = answer(&world.record(rtt(0)).records, &ask(rtt(100 * MS)));
+        let site = &answer.applications[0];
+        let found = (site.model.source(), site.model.pool);
+        assert_eq!(found, (Some(Source::Schedule), PoolSize::Plateau(size as u32)));
+        let error = answer.runs[0].action_s / world.record(rtt(100 * MS)).visits_s - 1.0;
+        assert!(error.abs() < 0.05, "{size}: {error}");
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod fans;
 mod link;
 mod loads;
 mod long;
+mod one_thread;
 mod queues;
 mod threads;
 mod world;

@@ -28,6 +28,8 @@ pub(crate) struct Sources {
     pub findings: Vec<Finding>,
     /// How much of a start's time the likeliest leaves to chance, where random arrivals leave 1.
     pub randomness: f64,
+    /// If the likeliest is a schedule, the time in which another page is due.
+    pub due_within: Option<f64>,
     /// Its chains, or their rounds if the chains do not end.
     pub pages: Groups,
     /// By page: whether it is a timer's, and whether it counts as the application's work.
@@ -97,7 +99,8 @@ pub(crate) fn choose(work: Work<'_>, tables: &Tables, hint: Hint) -> Sources {
     }
     let findings = [finding].into_iter().chain(timers.finding).collect();
     let randomness = (-best.score / starts.gaps.len().max(1) as f64).exp().min(1.0);
-    Sources { wirings, findings, randomness, pages, polls, counted }
+    let due_within = (best.source == Source::Schedule).then(|| best.rest.max(1.0 / starts.rate));
+    Sources { wirings, findings, randomness, due_within, pages, polls, counted }
 }
 
 /// A sample of its chains, and whether they can be pages.
@@ -155,12 +158,9 @@ fn candidates(work: &Work<'_>, starts: &Starts<'_>, has_pages: bool, hint: Hint)
         None => all.extend(shared_lines::fit(starts)),
     }
     all.extend(rounds::fit(work, starts).filter(|_| !matches!(hint, Hint::Users(_))));
-    let counts = all.iter().map(|it| it.source.count() as usize).filter(|&count| count > 0);
-    let mut counts = counts.chain([starts.most_at_once()]);
-    if all[0].source.is_open() && counts.any(|count| schedule::does_not_drift(starts, count)) {
-        all.retain(|it| it.source == Source::Schedule);
-    } else if !starts.are_apart_by(if starts.most_at_once() == 1 { SEVERAL } else { 1 }) {
-        // A trace's tick hides the small delays that tell workers from a schedule.
+    // A tick hides the small delays that tell workers from a schedule, until they add up.
+    let ticks = if starts.most_at_once() == 1 { SEVERAL } else { 1 };
+    if !starts.are_apart_by(ticks) && !schedule::does_not_drift(starts) {
         all.retain(|it| it.source != Source::Schedule);
     }
     all

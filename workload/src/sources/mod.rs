@@ -31,7 +31,8 @@ struct Candidate {
     source: Source,
     /// How much likelier it makes their starts than random arrivals would, in nats.
     score: f64,
-    /// The usual time from the end of one chain to the next that waits for it, or 0.
+    /// The usual time from the end of one chain to the next that waits for it. A schedule has its
+    /// period here, and arrivals have 0.
     rest: f64,
     /// The measurement that speaks for it, in words.
     evidence: String,

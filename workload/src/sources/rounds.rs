@@ -74,7 +74,7 @@ pub(super) fn fit(work: &Work<'_>, starts: &Starts<'_>) -> Option<Candidate> {
     {
         return None;
     }
-    // It must also say which pauses bring those, which leaders have forks, and which fork is the last.
+    // It must also say which leaders come early, which have forks, and which fork is a round's last.
     let rounds = forked.len() as f64;
     let which = choosing(early, leaders as f64)
         + choosing(rounds, leaders as f64)

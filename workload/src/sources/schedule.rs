@@ -65,12 +65,12 @@ fn keeping(starts: &Starts<'_>, period: f64, late: &[f64]) -> Candidate {
     };
     let rests: Vec<Rest> = starts.gaps.iter().map(since_due).collect();
     let scatter = quantile(&mut rests.iter().map(|it| it.to.abs()).collect::<Vec<_>>(), 0.5);
-    let [period, scatter] = [period, scatter].map(in_words);
+    let [every, scatter] = [period, scatter].map(in_words);
     Candidate {
         source: Source::Schedule,
         score: starts.score(&rests) - starts.parameter(),
-        rest: 0.0,
-        evidence: format!("one starts every {period}, give or take {scatter}, without drifting"),
+        rest: period,
+        evidence: format!("one starts every {every}, give or take {scatter}, without drifting"),
         wire: by_the_clock,
     }
 }
@@ -80,14 +80,14 @@ fn keeping(starts: &Starts<'_>, period: f64, late: &[f64]) -> Candidate {
 pub(super) fn hidden_by_a_tick(work: &Work<'_>) -> Option<Groups> {
     let rounds = work.nodes.client.is_coarse().then(|| Groups::rounds(work.nodes))?;
     let starts = Starts::of(work.nodes, work.in_rounds(&rounds).real());
-    let keep_time =
-        does_not_drift(&starts, starts.most_at_once()) && fit(&starts).score >= CONVINCING;
+    let keep_time = does_not_drift(&starts) && fit(&starts).score >= CONVINCING;
     keep_time.then_some(rounds)
 }
 
-/// Whether every `threads`th start keeps time, though as many threads would have drifted by what
-/// their pages took.
-pub(super) fn does_not_drift(starts: &Starts<'_>, threads: usize) -> bool {
+/// Whether the starts keep time over a long run, where threads would have drifted by what their
+/// pages took.
+pub(super) fn does_not_drift(starts: &Starts<'_>) -> bool {
+    let threads = starts.most_at_once();
     let back = LONG_RUN.next_multiple_of(threads);
     let spread = |figure: &dyn Fn(&[Group]) -> f64| {
         spread(&mut starts.chains.windows(back + 1).map(figure).collect::<Vec<_>>())
@@ -97,7 +97,8 @@ pub(super) fn does_not_drift(starts: &Starts<'_>, threads: usize) -> bool {
         |of: fn(&Group) -> Nanos| spread(&|run| run[1..].iter().map(|it| of(it) as f64).sum());
     // A trace's tick adds to the spread of their lengths, and a fan-out to that of their steps' times.
     let worked = sum(|it| it.end - it.start).min(sum(|it| it.busy));
+    // The errors in timing them add up too.
+    let mistimed = FINEST as f64 * (back as f64).sqrt();
     starts.chains.len() >= SEVERAL * back
-        && 2.0 * (lasted.max(starts.client.tick as f64 / 2.0) + FINEST as f64)
-            < worked / threads as f64
+        && (2.0 * lasted).max(starts.client.tick as f64) < (worked - mistimed) / threads as f64
 }

@@ -8,7 +8,7 @@ use super::rests::{Rest, likelihood};
 use super::work::Chains;
 use crate::chance::{SEVERAL, quantile, spread};
 use crate::overlap::Overlap;
-use crate::pages::{Client, Group, Nodes};
+use crate::pages::{Client, FINEST, Group, Nodes};
 
 /// Candidates are scored on at most this many chains in a row, from the busiest stretch.
 const SAMPLE: usize = 1024;
@@ -96,10 +96,11 @@ impl<'a> Starts<'a> {
         rest >= REACTION.min(SEVERAL as f64 * self.length())
     }
 
-    /// Whether they usually come more than so many of a trace's `ticks` apart. Any closer, their
-    /// rhythm is partly the importer's, which spaces a tick's steps evenly.
+    /// Whether they usually come more than so many `ticks` of the recording's clock apart. Any closer,
+    /// their rhythm is partly that of the recorder, or of an importer that spaces a tick's steps evenly.
     pub fn are_apart_by(&self, ticks: usize) -> bool {
-        1.0 / self.rate - self.client.blur() as f64 >= ticks as f64 * self.client.tick as f64
+        1.0 / self.rate - self.client.blur() as f64
+            >= ticks as f64 * self.client.tick.max(FINEST) as f64
     }
 
     /// The evidence that `count` threads keep them coming: over a few turns of each, the time that

@@ -93,15 +93,17 @@ fn head(nodes: &Nodes<'_>, chain: &Group) -> Option<(Name, Node)> {
     Some(((nodes.client.line(&head).process, head.symbol), head))
 }
 
-/// A steady load's pages take turns on one clock, so all keep better time together than any part
-/// does alone. Timers may keep time with each other, but not with the rest of the work.
+/// A steady load's pages take turns on one clock, and a job's pieces on one thread. So all keep better
+/// time together than any part does alone. Timers may keep time with each other, but not with the
+/// rest of the work.
 fn keep_those_apart_from_the_load(
     timers: &mut BTreeMap<Name, Timer>,
     nodes: &Nodes<'_>,
     load: &[Group],
 ) {
     let score = |chains: &[Group]| {
-        schedule::fit(&Starts::of(nodes, (0..).zip(chains.iter().copied()))).score.max(0.0)
+        let starts = Starts::of(nodes, (0..).zip(chains.iter().copied()));
+        schedule::fit(&starts).score.max(shared_lines::of(&starts, 1).score).max(0.0)
     };
     let together = score(load);
     let take_turns = |is_chosen: &dyn Fn(Name) -> bool| {
