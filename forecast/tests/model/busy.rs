@@ -75,3 +75,23 @@ fn workers_who_rest_for_a_random_time_and_share_a_pool_are_no_arrivals() {
         assert!(error.abs() < 0.1, "{seed}: {error}");
     }
 }
+
+#[test]
+fn a_page_that_goes_round_a_small_pool_is_one_page() {
+    for (seed, size) in (0..8).zip([2, 4].repeat(4)) {
+        let mut random = Rng::with_seed(seed);
+        let mut turn = |_| {
+            let kind = random.usize(..3);
+            let step = |at: usize| {
+                let name = format!("SELECT {kind}_{}", at.min(3));
+                let query = Query { server: about(50 * US, &mut random), ..query(&name) };
+                vec![Sleep(100 * US), Borrow, Run(query), Release]
+            };
+            [repeat(12, step), vec![Sleep(about(S, &mut random))]].concat()
+        };
+        let main = [fill_pool(size), workers(size, |_| repeat(400 / size, &mut turn))].concat();
+        let world = World { seed, stall_every: 200, ..World::of(main) };
+        let site = &answer(&world.record(rtt(0)).records, &ask(rtt(10 * MS))).applications[0];
+        assert!(site.actions.abs_diff(400) <= 20, "{seed}: {} pages", site.actions);
+    }
+}

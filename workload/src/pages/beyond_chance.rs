@@ -121,24 +121,29 @@ fn convincing(sample: &Sample, left: Left) -> Vec<(f64, Meeting)> {
     let mut strengths: Vec<Option<f64>> = vec![None; left.meetings.len()];
     for (pair, seen) in &left.pairs {
         let pauses: Vec<Nanos> = seen.iter().map(|&at| left.meetings[at as usize].pause).collect();
-        // In a clump, a step is no likelier to get the very connection that has fallen free.
-        let span =
-            if pair.same_connection { span } else { span.min(sample.span / sample.clumping) };
-        let rate = left.statements[&pair.statement] * crowding / span;
-        let events = &left.events[&pair.event];
-        let expected = |pause: f64| {
-            let stops =
-                [&events.reused, &events.repeated].into_iter().filter(|_| pair.same_connection);
-            rate * (events.count * pause - stops.map(|it| it.within(pause)).fold(0.0, f64::max))
+        let rate = |span: f64| left.statements[&pair.statement] * crowding / span;
+        let Events { count: events, reused, repeated } = &left.events[&pair.event];
+        // The time that chance had to bring a step within `pause` of the events.
+        let time = |stops: &Stops, pause: f64| {
+            events * pause - if pair.same_connection { stops.within(pause) } else { 0.0 }
         };
+        // In a clump, a step is no likelier to get the very connection that has fallen free.
+        let clumped =
+            if pair.same_connection { span } else { span.min(sample.span / sample.clumping) };
+        let expected = |pause| rate(clumped) * time(reused, pause).min(time(repeated, pause));
         let Some(count) = beyond_chance(&pauses, expected, left.pairs.len()) else { continue };
+
+        // Rivals are ranked on one scale, or a page that goes round its pool would be linked along each
+        // connection. A pause is judged with those up to it, so that a few stalls weaken no others.
         let is_specific = pair.event.is_some() && pair.statement.is_some();
-        let strength =
-            if is_specific { count as f64 / expected(pauses[count - 1] as f64) } else { 0.0 };
-        for &at in &seen[..count] {
-            let lines = sample.stretches[left.meetings[at as usize].stretch as usize].lines as f64;
+        let mut strength = 0f64;
+        for (rank, &at) in seen[..count].iter().enumerate().rev() {
+            if is_specific {
+                let by_chance = rate(span) * time(reused, pauses[rank] as f64);
+                strength = strength.max((rank + 1) as f64 / by_chance);
+            }
             let known = strengths[at as usize].get_or_insert(0.0);
-            *known = known.max(if pair.same_connection { strength * lines } else { strength });
+            *known = known.max(strength);
         }
     }
     let strong = strengths.into_iter().zip(left.meetings);

@@ -17,9 +17,9 @@ use super::traffic::Traffic;
 use crate::chance::quantile;
 use crate::clock::{self, LONG_RUN, SHORT_RUN};
 
-/// A clock is followed only if it has most starts within this share of its period. Chance has them
-/// within a quarter.
-const PUNCTUAL: f64 = 0.125;
+/// A clock is followed only if the [`Runs::error`] is under this share of its period. Chance gives
+/// twice as much.
+const PUNCTUAL: f64 = 0.125 / SQRT_2;
 
 /// A clock's start varies about a link's end by at least √2 times as much as about its tick, and a
 /// step that waited for that end varies less about it. This lies midway, as a ratio.
