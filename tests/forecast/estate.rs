@@ -350,3 +350,16 @@ fn a_verdict_does_not_hang_on_the_order_of_the_hops() {
     assert_eq!((&rising[0], &rising[1]), (&falling[1], &falling[0]));
     assert_eq!(rising[1], runs("73ms")[0]);
 }
+
+/// The pricing job runs each statement once, often just as an insert of the ledger's has ended.
+#[test]
+fn two_jobs_that_run_side_by_side_in_one_process_stay_two() {
+    let folder = Folder::new();
+    let capture =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/stand-in/two_jobs_in_one_process.hop");
+    std::fs::copy(capture, folder.path("a.hop")).unwrap();
+    let report = folder.json("report a.hop --rtt 12ms");
+    let applications = report["applications"].as_array().unwrap();
+    let pricing = applications.iter().find(|it| it["name"] == "pricing").unwrap();
+    assert_eq!((applications.len(), &pricing["requests"]), (4, &400.into()));
+}

@@ -7,6 +7,7 @@ mod fans;
 mod link;
 mod loads;
 mod long;
+mod names;
 mod one_thread;
 mod queues;
 mod threads;

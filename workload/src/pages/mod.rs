@@ -104,7 +104,7 @@ pub(crate) fn link<'a>(
 /// The connections about one node.
 pub(crate) struct Neighbours {
     pub own: u32,
-    /// That of the node which it follows beyond chance.
+    /// That of the node which it waited for, or started beside.
     pub linked: Option<u32>,
     /// That of the node before it, if a trace's tick may hide all the pause between them.
     pub close: Option<u32>,
@@ -112,8 +112,7 @@ pub(crate) struct Neighbours {
 
 /// For each node of a sample.
 pub(crate) fn neighbours(client: &Client, nodes: &Column<Node>) -> Vec<Neighbours> {
-    let mut sample = Sample::of(client, nodes);
-    beyond_chance::link(&mut sample);
+    let Learnt { sample, .. } = Learnt::from(Sample::of(client, nodes));
     let mut all = Vec::new();
     for Traffic { turns, links, .. } in &sample.stretches {
         for (at, (turn, link)) in turns.iter().zip(links).enumerate() {
