@@ -59,14 +59,23 @@ fn main() -> anyhow::Result<()> {
         return Ok(());
     }
 
-    println!("| row | wall, s | CPU, s | peak, MB |\n|---|--:|--:|--:|");
     let is_chosen = |row: &&Row| chosen.is_empty() || chosen.contains(&row.0.into());
+    let mut rows = Vec::new();
     for (name, words) in ROWS.iter().filter(is_chosen) {
         let Some(arguments) = arguments(words, &files) else { continue };
         let mut command = sqlhop()?;
         command.args(arguments).current_dir(folder.path()).stderr(Stdio::null());
-        let costs = (0..rounds).map(|_| cost(&mut command));
-        let mut costs = costs.collect::<anyhow::Result<Vec<_>>>()?;
+        rows.push((name, command, Vec::new()));
+    }
+    // The rows take turns, so that their ratios hold while the machine's speed drifts.
+    for _ in 0..rounds {
+        for (_, command, costs) in &mut rows {
+            costs.push(cost(command)?);
+        }
+    }
+
+    println!("| row | wall, s | CPU, s | peak, MB |\n|---|--:|--:|--:|");
+    for (name, _, mut costs) in rows {
         costs.sort_by_key(|cost| cost.wall);
         let Cost { wall, cpu, .. } = costs[costs.len() / 2];
         let peak = costs.iter().filter_map(|cost| cost.peak_bytes).max();
