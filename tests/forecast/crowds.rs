@@ -124,10 +124,7 @@ fn a_second_capture_narrows_the_forecast() {
 }
 
 fn site(name: &str) -> Folder {
-    let folder = Folder::new();
-    let capture = format!("{}/tests/data/frameworks/{name}.hop", env!("CARGO_MANIFEST_DIR"));
-    std::fs::copy(capture, folder.path("a.hop")).unwrap();
-    folder
+    Folder::with_capture(&format!("frameworks/{name}.hop"))
 }
 
 #[test]

@@ -80,10 +80,7 @@ fn three_stray_requests_are_no_application() {
 
 #[test]
 fn the_real_site_and_its_two_jobs_get_their_own_verdicts_and_fixes() {
-    let folder = Folder::new();
-    let capture =
-        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/frameworks/three-applications.hop");
-    std::fs::copy(capture, folder.path("a.hop")).unwrap();
+    let folder = Folder::with_capture("frameworks/three-applications.hop");
     let (report, site) =
         (folder.json("report a.hop --rtt 12ms"), "Microsoft JDBC Driver for SQL Server");
     assert_eq!(
@@ -134,9 +131,7 @@ fn the_gate_is_off_by_default_and_exits_with_3_on_a_miss() {
 
 #[test]
 fn a_delay_that_the_recording_holds_is_no_part_of_today() {
-    let folder = Folder::new();
-    let capture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/frameworks/hot-row-at-12ms.hop");
-    std::fs::copy(capture, folder.path("a.hop")).unwrap();
+    let folder = Folder::with_capture("frameworks/hot-row-at-12ms.hop");
     for flags in ["", " --rtt 12ms"] {
         let application = &folder.json(&format!("report a.hop{flags}"))["applications"][0];
         assert!(application["today_s"].as_f64().unwrap() < 0.2, "{application}");
@@ -354,10 +349,7 @@ fn a_verdict_does_not_hang_on_the_order_of_the_hops() {
 /// The pricing job runs each statement once, often just as an insert of the ledger's has ended.
 #[test]
 fn two_jobs_that_run_side_by_side_in_one_process_stay_two() {
-    let folder = Folder::new();
-    let capture =
-        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/stand-in/two_jobs_in_one_process.hop");
-    std::fs::copy(capture, folder.path("a.hop")).unwrap();
+    let folder = Folder::with_capture("stand-in/two_jobs_in_one_process.hop");
     let report = folder.json("report a.hop --rtt 12ms");
     let applications = report["applications"].as_array().unwrap();
     let pricing = applications.iter().find(|it| it["name"] == "pricing").unwrap();

@@ -39,9 +39,7 @@ fn forecasts_meet_what_kernel_tcp_took() {
 /// Each connection's first query is slow, which spreads the tasks' starts as if they were arrivals.
 #[test]
 fn three_threads_on_a_pool_of_eight_are_found() {
-    let folder = Folder::new();
-    let capture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/threads/shared_pool.hop");
-    std::fs::copy(capture, folder.path("a.hop")).unwrap();
+    let folder = Folder::with_capture("threads/shared_pool.hop");
     let replay = folder.json("replay a.hop --rtt 20ms");
     let (found, run) = (&replay["concurrency"], &replay["runs"][0]);
     assert_eq!((&found["threads"], &found["arrivals"]), (&3.into(), &0.into()));

@@ -66,10 +66,21 @@ impl Folder {
         assert!(stderr.contains(words), "{line}: {stderr}");
     }
 
+    /// A folder whose `a.hop` is a copy of a capture in `tests/data`.
+    pub fn with_capture(data: &str) -> Self {
+        let folder = Self::new();
+        std::fs::copy(data_file(data), folder.path("a.hop")).unwrap();
+        folder
+    }
+
     /// Imports a file of `tests/data`.
     pub fn import(&self, data: &str, capture: &str) {
-        let data = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(data);
+        let data = data_file(data);
         let ran = self.command(&format!("import --capture {capture}")).arg(data).output().unwrap();
         assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
     }
+}
+
+fn data_file(name: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(name)
 }
